@@ -1,0 +1,1 @@
+"""Zip files: reading, raw member copy, parallel deflate."""

@@ -1,0 +1,36 @@
+"""Bounded reads from a binary, so that a damaged size cannot exhaust memory."""
+
+from typing import BinaryIO
+
+from orchestrator.binaries.model import DamagedBinaryError
+
+_LARGEST_TABLE = 1 << 30
+
+
+class Window:
+    """A range of an open file."""
+
+    def __init__(self, file: BinaryIO, start: int = 0, size: int | None = None) -> None:
+        self._file = file
+        self._start = start
+        available = file.seek(0, 2) - start
+        self.size = available if size is None else size
+        if self.size > available:
+            raise DamagedBinaryError("it is cut short")
+
+    def require(self, offset: int, size: int) -> None:
+        if size and offset + size > self.size:
+            raise DamagedBinaryError("it is cut short")
+
+    def read(self, offset: int, size: int) -> bytes:
+        self.require(offset, size)
+        if not 0 <= size <= _LARGEST_TABLE or offset < 0:
+            raise DamagedBinaryError("a table has an impossible size")
+        self._file.seek(self._start + offset)
+        return self._file.read(size)
+
+
+def string_at(table: str, offset: int) -> str:
+    """A NUL-terminated name in a string table that was decoded as Latin-1, so that offsets hold."""
+    name = table[offset : table.index("\0", offset)]
+    return name if name.isascii() else name.encode("latin-1").decode(errors="replace")

@@ -1,0 +1,1 @@
+"""Interpreters, environments, source mirrors, and running a project's build."""

@@ -1,0 +1,84 @@
+"""Picking the first real error from a build's log, and naming its cause when it is of a known kind."""
+
+import re
+from itertools import takewhile
+from pathlib import Path
+
+_CONTEXT = 6
+_WIDEST = 240
+_ERROR = re.compile(
+    r"(^|[\s:])(fatal )?error( [A-Z]+\d+)?:|^CMake Error|undefined (reference|symbol)|cannot find -l|^ninja: error"
+    r"|No space left on device|Disk quota exceeded|^Killed|: Killed|^\w*(Error|Exception): |^ERROR\b|: \*\*\* No rule"
+)
+# These only say that something before them failed.
+_ECHO = re.compile(
+    r"CalledProcessError|error: command .* failed|ld returned|linker command failed|subcommand failed"
+)
+_NEXT_TOPIC = re.compile(r"\[|FAILED|Traceback|-- |ninja:|g?make")
+_OUT_OF_MEMORY = (
+    "The compiler was killed, most likely for lack of memory. Lower MAX_JOBS and CMAKE_BUILD_PARALLEL_LEVEL."
+)
+_KINDS = [
+    (
+        r"No space left on device|Disk quota exceeded",
+        "The disk is full. Free space; `split-build cache prune` frees ours.",
+    ),
+    (
+        r"Killed signal terminated|: Killed|^Killed|virtual memory exhausted|out of memory|out of heap space",
+        _OUT_OF_MEMORY,
+    ),
+    (
+        r"""["'](?P<name>\w+)["']:? (macro )?(redefined|redefinition)""",
+        "The macro {name} is defined twice. Put `#undef {name}` (no parameter list) before your definition; "
+        "`split-build headers` finds every such clash.",
+    ),
+    (
+        r'(dependency target|non-existent target|No target|for target|links to(?: target)?:?)\s+"?(?P<name>[\w:.+-]+?)"?'
+        r"(\s+of target|\s+which is not built|\.?\s*$|\s+but the target)",
+        "The CMake target {name} is not built in this phase. An option that needs it is on: "
+        "turn it off here, and give it a rule under [options].",
+    ),
+    (
+        r"(?P<name>\w+)-NOTFOUND|set to NOTFOUND|cannot find -l(?P<lib>\S+?):?\s|unable to find library -l(?P<lld>\S+)"
+        r"|Could not find (?P<found>\w+) using",
+        "A library was not found{of_name}. If it is a native one, the build must look in the folder that "
+        "`build.library-variable` names, or the recipe must set `python.copy-libraries`.",
+    ),
+    (
+        r"undefined (reference to|symbol:) .*(__cxx11|abi:cxx11|std::string|std::basic_string)",
+        "An undefined reference with a std::string in it usually means an ABI mismatch: "
+        "build both phases with the same -D_GLIBCXX_USE_CXX11_ABI.",
+    ),
+]
+_KILLED = (-9, 137)
+
+
+def diagnose(log: Path, status: int) -> tuple[str, str | None]:
+    """The lines to show, and a hint."""
+    text = re.sub(r"\x1b\[[0-9;]*[mK]", "", log.read_text("utf-8", "replace"))
+    # Earlier commands succeeded, whatever they printed.
+    lines = [line for line in re.split(r"(?m)^\$ .*$", text)[-1].splitlines() if line.strip()]
+    start = next((at for at, line in enumerate(lines) if _is_real_error(line)), None)
+    if start is None:
+        shown = lines[-_CONTEXT:]
+    else:
+        shown = [
+            lines[start],
+            *takewhile(lambda line: not _NEXT_TOPIC.match(line), lines[start + 1 : start + _CONTEXT]),
+        ]
+    hint = _hint("\n".join(shown)) or (_OUT_OF_MEMORY if status in _KILLED else None)
+    return "\n".join(f"  {line[:_WIDEST]}" for line in shown) or f"  exit status {status}", hint
+
+
+def _is_real_error(line: str) -> bool:
+    found = _ERROR.search(line)
+    return found is not None and not _ECHO.search(line) and "warning" not in line[: found.start()].lower()
+
+
+def _hint(error: str) -> str | None:
+    # CMake wraps its messages.
+    for pattern, hint in _KINDS:
+        if found := re.search(pattern, re.sub(r"\n +", " ", error) + "\n", re.M):
+            name = next(filter(None, found.groupdict().values()), "")
+            return hint.format(name=name, of_name=f" ({name})" if name else "")
+    return None

@@ -1,0 +1,220 @@
+"""Where a phase builds: a mirror of the source that is kept warm, or the checkout itself."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from orchestrator import records
+from orchestrator.builders.sources import Snapshot, git, signature
+from orchestrator.errors import BuildError
+from orchestrator.files import remove, sha256_of
+
+_BUILD_SCRIPT = re.compile(r"(^|/)(CMakeLists\.txt|setup\.(py|cfg)|pyproject\.toml)$|\.cmake$")
+
+
+class State(msgspec.Struct):
+    schema: int = 1
+    configuration: str = ""
+    """A hash of all that is not a source file. When it changes, nothing that was built can be trusted."""
+    files: dict[str, tuple[str, str]] = {}
+    """For a mirror: each file's snapshot value, and its signature there."""
+    added: list[str] = []
+    """For the checkout: what builds have added. A folder ends with a slash."""
+
+
+class Tree(Protocol):
+    path: Path
+    state: State
+
+    def clean(self) -> None:
+        """Remove what builds added."""
+
+    def update(self, configuration: str) -> None:
+        """Make the tree match the source, leaving nothing stale that a build would reuse."""
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        yield
+
+
+class Mirror(Tree):
+    def __init__(self, path: Path, source: Path, snapshot: Snapshot, outer_build: Path) -> None:
+        self.path, self._source, self._snapshot, self._outer_build = path, source, snapshot, outer_build
+        self._state_path = path.with_name(f"{path.name}.state.json")
+        self.state = records.load(self._state_path, State) or State()
+
+    def clean(self) -> None:
+        self.state.configuration = ""
+        records.save(self._state_path, self.state)
+        for added in self._additions():
+            remove(added)
+        remove(self._outer_build)
+
+    def update(self, configuration: str) -> None:
+        known, wanted = self.state.files, self._snapshot
+        gone = known.keys() - wanted.keys()
+        changed = [
+            path for path, value in wanted.items() if known.get(path) != (value, self._signature(path))
+        ]
+        rescan = bool(gone) or any(path not in known or _BUILD_SCRIPT.search(path) for path in changed)
+        for path in gone:
+            remove(self.path / path)
+        discard_stale_output([self.path, self._outer_build], wanted, reconfigure=rescan)
+        if gone:
+            # Whatever was made from a deleted file would otherwise be packed again.
+            for added in self._additions():
+                if not (added.is_dir() and build_folders(added)):
+                    remove(added)
+        files = {path: known[path] for path in wanted if path in known}
+        for path in changed:
+            self._copy(path, wanted[path])
+            files[path] = (wanted[path], self._signature(path))
+        self.state = State(configuration=configuration, files=files)
+        records.save(self._state_path, self.state)
+
+    def attach_history(self) -> None:
+        """For builds that ask git for their version: a repository of the mirror's own, sharing the objects."""
+        clone = self.path.with_name(f"{self.path.name}.clone")
+        remove(clone)
+        if (
+            git(self._source, "clone", "--quiet", "--shared", "--no-checkout", self._source, clone)
+            is not None
+        ):
+            remove(self.path / ".git")
+            (clone / ".git").rename(self.path / ".git")
+            git(self.path, "reset", "--quiet")
+
+    def _signature(self, path: str) -> str:
+        try:
+            return signature(os.lstat(f"{self.path}/{path}"))
+        except (FileNotFoundError, NotADirectoryError):
+            return ""
+
+    def _copy(self, path: str, value: str) -> None:
+        """The copy gets the present time, so that build tools see the change whatever the original's time."""
+        target = self.path / path
+        if not target.parent.is_dir() or target.parent.is_symlink():
+            for parent in target.relative_to(self.path).parents[:-1]:
+                if not (self.path / parent).is_dir() or (self.path / parent).is_symlink():
+                    remove(self.path / parent)
+            target.parent.mkdir(parents=True, exist_ok=True)
+        remove(target)
+        kind, _, content = value.partition(":")
+        if kind == "link":
+            target.symlink_to(content)
+        else:
+            shutil.copyfile(self._source / path, target)
+            target.chmod(0o755 if kind == "exec" else 0o644)
+            if sha256_of(target) != content:
+                raise BuildError(f"{path} changed while the build was starting.", "Run the command again.")
+
+    def _additions(self) -> list[Path]:
+        folders = {f"{parent}/" for path in self._snapshot for parent in _parents(path)}
+        known = folders | self._snapshot.keys()
+        return [self.path / name for name in _new_paths(self.path, known)]
+
+
+class Checkout(Tree):
+    """Only what appeared while one of our builds ran is ever removed."""
+
+    def __init__(self, path: Path, state_path: Path, outer_build: Path) -> None:
+        self.path, self._state_path, self._outer_build = path, state_path, outer_build
+        self.state = records.load(state_path, State) or State()
+
+    def clean(self) -> None:
+        for name in self.state.added:
+            remove(self.path / name)
+        remove(self._outer_build)
+        self.state = State()
+        records.save(self._state_path, self.state)
+
+    def update(self, configuration: str) -> None:
+        self.state.configuration = configuration
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        before = set(_all_paths(self.path))
+        try:
+            yield
+        finally:
+            added = []
+            for name in _new_paths(self.path, before):
+                # A new dist/ is where wheels are delivered later: only what is in it now is the build's.
+                added += (
+                    [name + inner for inner in _all_paths(self.path / name)] if name == "dist/" else [name]
+                )
+            self.state.added = sorted({*self.state.added, *added})
+            records.save(self._state_path, self.state)
+
+
+def build_folders(root: Path) -> list[Path]:
+    """The CMake, Meson and Ninja build folders at or a little below `root`."""
+    found = []
+    for parent, folders, files in os.walk(root):
+        if {"build.ninja", "CMakeCache.txt", "CMakeFiles"} & {*files, *folders}:
+            found.append(Path(parent))
+            folders.clear()
+        elif len(Path(parent).relative_to(root).parts) >= 3:
+            folders.clear()
+    return found
+
+
+def discard_stale_output(roots: list[Path], sources: Snapshot, reconfigure: bool) -> None:
+    """Remove what build tools would reuse without noticing that it is out of date. Objects stay."""
+    tree = roots[0]
+    for folder in (folder for root in roots for folder in build_folders(root)):
+        with suppress(FileNotFoundError):
+            for line in (folder / "install_manifest.txt").read_text("utf-8", "surrogateescape").splitlines():
+                installed = Path(os.path.normpath(line))
+                if installed.is_relative_to(tree) and installed.relative_to(tree).as_posix() not in sources:
+                    remove(installed)
+        if reconfigure:
+            # Globs and option defaults are read only when configuring.
+            remove(folder / "CMakeCache.txt")
+    _remove_staging(tree, sources)
+
+
+def _remove_staging(tree: Path, sources: Snapshot) -> None:
+    """setuptools packs whatever it finds in these, and does not notice an edited header."""
+    for pattern in ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*"):
+        for folder in tree.glob(pattern):
+            name = folder.relative_to(tree).as_posix()
+            is_cmake_output = name == "build/lib" and (tree / "build/CMakeFiles").exists()
+            if not is_cmake_output and not any(path.startswith(f"{name}/") for path in sources):
+                remove(folder)
+
+
+def _parents(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _entries(folder: Path, prefix: str) -> list[str]:
+    with os.scandir(folder / prefix) as entries:
+        return [
+            prefix + entry.name + "/" * entry.is_dir(follow_symlinks=False)
+            for entry in entries
+            if entry.name != ".git"
+        ]
+
+
+def _all_paths(root: Path, prefix: str = "") -> Iterator[str]:
+    for name in _entries(root, prefix):
+        yield name
+        if name.endswith("/"):
+            yield from _all_paths(root, name)
+
+
+def _new_paths(root: Path, known: set[str], prefix: str = "") -> Iterator[str]:
+    """The outermost paths under `root` that are not `known`."""
+    for name in _entries(root, prefix) if root.is_dir() else ():
+        if name not in known:
+            yield name
+        elif name.endswith("/"):
+            yield from _new_paths(root, known, name)

@@ -1,0 +1,1 @@
+"""Fingerprints of build inputs, and the content-addressed store."""

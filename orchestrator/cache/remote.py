@@ -1,0 +1,51 @@
+"""A cache that machines share, at an fsspec URL. When it fails, the build goes on without it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from orchestrator.files import empty_folder
+from orchestrator.progress import Progress
+from orchestrator.urls import open_url
+
+
+class Remote:
+    def __init__(self, url: str, progress: Progress) -> None:
+        self._url, self._progress = url, progress
+        self._files, root = open_url(url)
+        self._root = f"{root}/store-v1"
+        self._down = False
+
+    def download(self, name: str, folder: Path) -> bool:
+        with self._surviving():
+            if self._down:
+                return False
+            # A damaged or absent entry is a miss. The caller checks whatever arrives.
+            with suppress(FileNotFoundError, json.JSONDecodeError, KeyError):
+                text = self._files.cat_file(f"{self._root}/{name}/entry.json")
+                entry = json.loads(text)
+                empty_folder(folder)
+                if entry["filename"] and entry["sha256"].isalnum():
+                    self._files.get_file(
+                        f"{self._root}/{name}/{entry['sha256']}", str(folder / entry["sha256"])
+                    )
+                (folder / "entry.json").write_bytes(text)
+                return True
+        return False
+
+    def upload(self, name: str, folder: Path, blob: str | None) -> None:
+        # A wheel is stored under its own hash, and first, so racing writers cannot mix their halves.
+        with self._surviving():
+            for file in () if self._down else filter(None, (blob, "entry.json")):
+                self._files.put_file(str(folder / file), f"{self._root}/{name}/{file}")
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each fsspec backend raises its own kinds
+            self._down = True
+            self._progress.warn(
+                f"The shared cache at {self._url} is unavailable ({error}); building locally."
+            )

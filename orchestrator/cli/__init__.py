@@ -1,0 +1,57 @@
+"""The command line, and the only place that turns an error into an exit status."""
+
+import errno
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from orchestrator.cli.parser import parse
+from orchestrator.errors import BuildError, InputError, SplitBuildError
+from orchestrator.findings import FindingsError
+from orchestrator.report.findings import findings_text
+from orchestrator.report.output import error_text, prepare_streams, show, tell, to_json
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    prepare_streams()
+    # CI systems cancel a job with SIGTERM, and it deserves the same tidy exit as Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        args = parse(words)
+        # One module a command, imported late: start-up counts in a rebuild with nothing to do.
+        status: int = import_module(f"{__name__}.{args.module}").run(args)
+        return status
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        _report(SplitBuildError("Interrupted."), words)
+        return _INTERRUPTED
+    except (SplitBuildError, OSError) as caught:
+        error = _from_os_error(caught) if isinstance(caught, OSError) else caught
+        _report(error, words)
+        return error.exit_status
+
+
+def _from_os_error(error: OSError) -> SplitBuildError:
+    message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        hint = "The disk is full. Free space in --out, --cache-dir or TMPDIR; `split-build cache prune` frees ours."
+        return BuildError(message, hint)
+    return InputError(message, "Check the path and its permissions.")
+
+
+def _report(error: SplitBuildError, words: list[str]) -> None:
+    findings = error.findings if isinstance(error, FindingsError) else []
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        tell(findings_text(errors, "-v" in words))
+    tell(error_text(error))
+    if "--json" in words:
+        show(
+            to_json(error={"message": error.message, "hint": error.hint, "log": error.log}, findings=findings)
+        )

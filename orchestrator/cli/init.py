@@ -1,0 +1,31 @@
+"""`init`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.files import scratch_folder, write_whole
+from orchestrator.pipeline.init import recipe_for_tree, recipe_for_wheel_file
+from orchestrator.recipe.loading import RECIPE_FILE
+from orchestrator.report.output import show, to_json
+from orchestrator.report.reference import json_schema
+
+
+def run(args: Namespace) -> int:
+    if args.schema:
+        show(json_schema())
+        return 0
+    is_tree = args.source.is_dir()
+    target = args.source / RECIPE_FILE if is_tree else Path(RECIPE_FILE)
+    if target.exists() and not args.print:
+        raise InputError(
+            f"{target} exists already.", "Move it away, or see what would be written with --print."
+        )
+    with scratch_folder() as scratch:
+        text = recipe_for_tree(args.source) if is_tree else recipe_for_wheel_file(args.source, scratch)
+    if not args.print:
+        write_whole(target, text.encode())
+    command = f"all {args.source}" if is_tree else f"split {args.source} --recipe {target}"
+    message = text.rstrip() if args.print else f"Wrote {target}. Next: split-build {command}"
+    show(to_json(path=None if args.print else target, recipe=text) if args.json else message)
+    return 0

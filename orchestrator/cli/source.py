@@ -1,0 +1,50 @@
+"""What the commands that take a SOURCE share."""
+
+from argparse import Namespace
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+from orchestrator.cli.common import cache_dir, cache_url, console, with_flags
+from orchestrator.errors import InputError
+from orchestrator.pipeline.project import Project, Settings, open_project
+from orchestrator.pipeline.results import check_out_folder
+from orchestrator.recipe.loading import LoadedRecipe, bundled_recipes, recipe_for_source
+from orchestrator.recipe.version import normal_version
+from orchestrator.urls import is_url
+
+
+def source_folder(args: Namespace) -> Path:
+    source: Path = args.source
+    if source.is_dir():
+        return source
+    # An installed tool has the example too.
+    example = bundled_recipes().get(source.as_posix().removeprefix("recipes/"))
+    if example and example.with_name("setup.py").exists():
+        return example.parent
+    hint = (
+        "To cut a finished wheel, use `split-build split`."
+        if source.suffix == ".whl"
+        else "Give the project's source folder."
+    )
+    raise InputError(f"{source} is not a folder.", hint)
+
+
+def load(args: Namespace) -> LoadedRecipe:
+    loaded = recipe_for_source(source_folder(args), args.recipe)
+    return replace(loaded, recipe=with_flags(loaded.recipe, args))
+
+
+def opened(args: Namespace, loaded: LoadedRecipe) -> AbstractContextManager[Project]:
+    check_out_folder(args.out)
+    outputs = [args.out, *([Path(args.index)] if args.index and not is_url(args.index) else [])]
+    settings = Settings(cache_dir(args), cache_url(args), outputs, bool(args.in_place), bool(args.force))
+    return open_project(source_folder(args), loaded, settings, console(args))
+
+
+def stamp(args: Namespace) -> str | None:
+    if args.set_version and not normal_version(args.set_version):
+        raise InputError(
+            f"--set-version {args.set_version} is not a version.", "Write it like 2.6.0.dev20250101+cpu."
+        )
+    return normal_version(args.set_version) if args.set_version else None

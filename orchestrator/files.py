@@ -1,0 +1,104 @@
+"""File-system helpers: whole files or none, and scratch space."""
+
+import hashlib
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def cores() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def partial_name(path: Path) -> Path:
+    """A name beside `path` that no installer or glob takes for the finished file."""
+    return path.with_name(f".{os.urandom(6).hex()}.partial")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary name, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = partial_name(path)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def move_whole(source: Path, target: Path) -> None:
+    """Move a file so that `target` is never seen half written, even across file systems."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        source.replace(target)
+    except OSError:
+        copy_whole(source, target)
+
+
+def copy_whole(source: Path, target: Path) -> None:
+    with replacing(target) as partial:
+        shutil.copyfile(source, partial)
+
+
+def link_or_copy(source: Path, target: Path) -> Path:
+    """For files that are never changed in place."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+    return target
+
+
+def remove(path: Path) -> None:
+    """Delete a file, link or folder if it exists, even where a build left it read-only."""
+
+    def unlock(_action: Callable[..., object], name: str, _error: object) -> None:
+        locked = Path(name)
+        locked.parent.chmod(stat.S_IRWXU)
+        if locked.is_dir() and not locked.is_symlink():
+            locked.chmod(stat.S_IRWXU)
+            shutil.rmtree(locked, onerror=unlock)
+        elif os.path.lexists(locked):
+            if not locked.is_symlink():
+                locked.chmod(stat.S_IRWXU)
+            locked.unlink()
+
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, onerror=unlock)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
+def empty_folder(path: Path) -> Path:
+    remove(path)
+    path.mkdir(parents=True)
+    return path
+
+
+def new_folder(parent: Path) -> Path:
+    """A new, empty folder inside `parent`, which its owner deletes."""
+    return Path(tempfile.mkdtemp(dir=parent))
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="split-build-", ignore_cleanup_errors=True) as name:
+        yield Path(name).resolve()

@@ -1,0 +1,1 @@
+"""A wheel set as one virtual site-packages, and each loader's search rules."""

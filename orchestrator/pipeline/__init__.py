@@ -1,0 +1,1 @@
+"""Plans, the steps that carry them out, and their results."""

@@ -1,0 +1,129 @@
+"""`repair`: the two phases' wheels from anywhere, or a third party's extension."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from orchestrator.errors import InputError
+from orchestrator.findings import stop_on_errors
+from orchestrator.linkage.local import Providers
+from orchestrator.pipeline.cutting import RecipeFor, Runner
+from orchestrator.pipeline.results import Outcome, deliver_staged, protect_inputs, stage
+from orchestrator.progress import Progress
+from orchestrator.recipe.model import Recipe
+from orchestrator.repair.job import RepairJob
+from orchestrator.repair.pair import repair_extension, repair_native, repair_thin
+from orchestrator.split.phases import native_half, thin_half, without_native
+from orchestrator.verify.static import check_wheels
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.read import read_sound_wheel
+
+
+def repair_files(
+    paths: Sequence[Path],
+    against: Sequence[Path],
+    recipe_for: RecipeFor,
+    out: Path,
+    scratch: Path,
+    progress: Progress,
+    run: Runner | None,
+    for_pypi: bool,
+) -> Outcome:
+    with progress.step("read"):
+        wheels = [read_sound_wheel(path, scratch) for path in dict.fromkeys(paths)]
+        libraries = [read_sound_wheel(path, scratch) for path in against]
+    with progress.step("repair"):
+        recipe, repaired = (
+            _extensions(wheels, libraries, recipe_for, scratch)
+            if against
+            else _pair(wheels, recipe_for, scratch)
+        )
+        protect_inputs([*paths, *against], [wheel.filename for wheel in repaired], out)
+        staged = [stage(wheel, scratch) for wheel in repaired]
+    with progress.step("check"):
+        checked = check_wheels([*libraries, *staged], recipe.check.accept, for_pypi)
+        theirs = {wheel.label for wheel in libraries}
+        outcome = Outcome(
+            findings=[f for f in checked.findings if f.wheel not in theirs], binaries=checked.binaries
+        )
+        stop_on_errors(outcome.findings, "The repaired wheels would not load, so nothing was written.")
+    if run:
+        with progress.step("verify"):
+            outcome.add(run([*staged, *libraries], recipe))
+            stop_on_errors(
+                outcome.findings, "The repaired wheels failed verification, so nothing was written."
+            )
+    outcome.wheels = [deliver_staged(wheel, out) for wheel in staged]
+    return outcome
+
+
+def _pair(wheels: list[Wheel], recipe_for: RecipeFor, scratch: Path) -> tuple[Recipe, list[Wheel]]:
+    native, thins = _roles(wheels)
+    project = thins[0].name if thins else native.manifest.project if native.manifest else native.name
+    recipe = recipe_for(project)
+    job = RepairJob(recipe, scratch, finished=False)
+    for thin in thins:
+        if Version(thin.version) != Version(native.version):
+            message = f"The phases' versions differ: {native.label} is {native.version}, {thin.label} is {thin.version}."
+            raise InputError(message, "Give two wheels from one build.")
+        if thin.key != thins[0].key or (
+            thin.platform and native.platform and not thin.platform.overlaps(native.platform)
+        ):
+            raise InputError(
+                f"{thin.label} does not belong with {native.label}.",
+                "Repair one project and platform at a time.",
+            )
+    if not native.manifest:
+        native = repair_native(native_half(native, recipe, lambda path, member: False), job)
+        # With both wheels in hand, modules that only the native phase made need not be lost.
+        raw = wheels[[wheel in thins for wheel in wheels].index(False)]
+        modules = {
+            path: m
+            for path, m in raw.files.items()
+            if path.endswith((".py", ".pyi")) and path not in native.files
+        }
+        thins = [replace(thin, files={**modules, **thin.files}) for thin in thins]
+    return recipe, [
+        native,
+        *(t if t.manifest else repair_thin(thin_half(t, native, recipe), native, job) for t in thins),
+    ]
+
+
+def _roles(wheels: list[Wheel]) -> tuple[Wheel, list[Wheel]]:
+    """The native wheel is the one that says so, or else the one that depends least on Python."""
+
+    def rank(wheel: Wheel) -> tuple[bool, int, bool]:
+        is_required = any(
+            canonicalize_name(r.name) == wheel.key for other in wheels for r in other.metadata.requirements()
+        )
+        return wheel.role != "native", len(Providers(wheel.binaries).python_dependent()), not is_required
+
+    native, *thins = sorted(wheels, key=rank)
+    if native.role == "thin" or (rank(native)[1] and (not thins or rank(thins[0]) == rank(native))):
+        hint = "Give the native phase's wheel too. For one finished wheel use `split`; for an extension, --against."
+        raise InputError(f"{native.label} is not a native wheel, and none was given.", hint)
+    return native, thins
+
+
+def _extensions(
+    wheels: list[Wheel], libraries: list[Wheel], recipe_for: RecipeFor, scratch: Path
+) -> tuple[Recipe, list[Wheel]]:
+    # The library's recipe says which of its dependencies are external. The rest of it is not about the extension.
+    recipe = recipe_for(wheels[0].name)
+    theirs = recipe_for(libraries[0].manifest.project if libraries[0].manifest else libraries[0].name)
+    external = tuple(dict.fromkeys((*recipe.repair.external, *theirs.repair.external)))
+    recipe = msgspec.structs.replace(recipe, repair=msgspec.structs.replace(recipe.repair, external=external))
+    repaired = []
+    for wheel in wheels:
+        if wheel.manifest:
+            raise InputError(
+                f"{wheel.label} has been repaired already.", "Give the wheel that it was made from."
+            )
+        for library in libraries:
+            wheel = without_native(wheel, library)
+        repaired.append(repair_extension(wheel, libraries, RepairJob(recipe, scratch, finished=False)))
+    return recipe, repaired

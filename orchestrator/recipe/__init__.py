@@ -1,0 +1,1 @@
+"""The recipe: its model, loading, variants and option rules."""

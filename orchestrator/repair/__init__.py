@@ -1,0 +1,1 @@
+"""Turning divided files into a pair of wheels that loads."""

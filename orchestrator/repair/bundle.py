@@ -1,0 +1,85 @@
+"""Bundling outside libraries. The platform's tool sees only the binaries that need some."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from orchestrator.binaries.model import Binary
+from orchestrator.binaries.names import base_name, unhashed
+from orchestrator.errors import BuildError
+from orchestrator.files import new_folder
+from orchestrator.linkage.local import Providers, needed_names
+from orchestrator.linkage.reach import outside_needs
+from orchestrator.process import CommandError
+from orchestrator.repair.apply import tools_for
+from orchestrator.repair.job import RepairJob
+from orchestrator.wheels.layout import top_of
+from orchestrator.wheels.metadata import Metadata
+from orchestrator.wheels.model import DATA, Wheel
+from orchestrator.wheels.read import read_wheel
+from orchestrator.wheels.write import write_wheel
+
+
+def bundle(
+    wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJob
+) -> tuple[Wheel, dict[str, str]]:
+    """Copy what neither `wheel` nor `beside` holds into `folder`. Also return the names that changed."""
+    platform = wheel.platform
+    if platform is None or platform.system == "macos":
+        return wheel, {}
+    edges = Providers({**beside, **wheel.binaries}).edges
+    users = [
+        path
+        for path, binary in wheel.binaries.items()
+        if not path.startswith(DATA)
+        and not all(map(job.external, outside_needs(binary, edges[path], platform)))
+    ]
+    if not users:
+        return wheel, {}
+    exclude = sorted({name for path in users for name in edges[path]})
+    exclude += [glob for rule in job.recipe.repair.external for glob in rule.libraries]
+    result = _run_tool(wheel, users, folder, exclude, job)
+    files = dict(wheel.files)
+    present = {base_name(path) for path in beside}
+    for path in result.binaries:
+        if path in users:
+            files[path] = result.files[path]._replace(mode=wheel.files[path].mode)
+        elif base_name(path) not in present:
+            files[f"{folder}/{base_name(path)}"] = result.files[path]
+    added = [base_name(path) for path in result.binaries if path not in users]
+    renamed = {unhashed(name): name for name in added}
+    for path in users:
+        before, after = needed_names(wheel.binaries[path]), needed_names(result.binaries[path])
+        if len(before) == len(after):
+            renamed |= {old: new for old, new in zip(before, after, strict=True) if new in added}
+    sboms = {name: member for name, member in result.info.items() if name.startswith("sboms/")}
+    renamed = {old: new for old, new in renamed.items() if old != new}
+    return replace(wheel.with_files(files), info={**wheel.info, **sboms}), renamed
+
+
+def _run_tool(wheel: Wheel, users: list[str], folder: str, exclude: list[str], job: RepairJob) -> Wheel:
+    assert wheel.platform
+    work = new_folder(job.scratch)
+    # auditwheel names its folder after the wheel, so the carrier is named after the folder.
+    name = top_of(folder).removesuffix(".libs").strip("_")
+    metadata = Metadata((("Metadata-Version", "2.1"), ("Name", name), ("Version", wheel.version)))
+    tags = wheel.platform_tags if wheel.platform.system == "windows" else [f"linux_{wheel.platform.archs[0]}"]
+    carrier = Wheel(metadata=metadata, tags=wheel.tags, files={path: wheel.files[path] for path in users})
+    carrier = carrier.with_tags(wheel.interpreters, tags)
+    path = work / carrier.filename
+    write_wheel(carrier, path)
+    try:
+        tools_for(wheel).bundle(path, work / "out", wheel, folder, exclude, job.recipe.repair.search)
+    except CommandError as error:
+        absent = re.search(
+            r'library "(\S+)" could not be located|Unable to find library: (\S+)', error.output
+        )
+        if not absent:
+            raise BuildError(
+                f"Bundling for {wheel.name} failed: {error.output.strip().splitlines()[-1]}"
+            ) from error
+        hint = "Add its folder to `repair.search`, or list it under [[repair.external]] if another wheel supplies it."
+        raise BuildError(
+            f"{wheel.name} needs {absent[1] or absent[2]}, which was not found.", hint
+        ) from error
+    return read_wheel(next((work / "out").glob("*.whl")), job.scratch)

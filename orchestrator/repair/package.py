@@ -1,0 +1,65 @@
+"""The native wheel's import package: its identity, and the folders that downstream builds ask for."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from orchestrator.linkage.paths import folder_of, is_test_path
+from orchestrator.repair.generated import generate
+from orchestrator.wheels.model import DATA, Member, Wheel
+
+
+def build_id(wheel: Wheel) -> str:
+    lines = (f"{path} {wheel.files[path].digest}\n" for path in sorted(wheel.binaries))
+    return hashlib.sha256("".join(lines).encode()).hexdigest()[:16]
+
+
+def library_folders(wheel: Wheel) -> list[str]:
+    """The fullest first."""
+    sizes: Counter[str] = Counter()
+    for path, binary in sorted(wheel.binaries.items()):
+        if not binary.executable:
+            sizes[folder_of(path)] += 0 if is_test_path(folder_of(path)) else wheel.files[path].size
+    return [folder for folder, _ in sizes.most_common()]
+
+
+def with_package(native: Wheel, thin_paths: Iterable[str]) -> Wheel:
+    manifest = native.manifest
+    assert manifest
+    package = manifest.package
+    paths = [*sorted(native.files), *sorted(path for path in thin_paths if not path.startswith(DATA))]
+
+    def first(name: str, default: str) -> str:
+        pattern = re.compile(rf"(\w+/(?:[^/]+/)?{name})/")
+        return next((found[1] for path in paths if (found := pattern.match(path))), default)
+
+    # A package that the native phase brought keeps its own __init__.py.
+    module = "_folders" if f"{package}/__init__.py" in native.files else "__init__"
+    generated = {
+        f"{package}/{module}.py": generate(
+            "native_init",
+            _LIBRARY_FOLDER=next(iter(manifest.library_folders), package),
+            _INCLUDE_FOLDER=first("include", f"{package}/include"),
+            _CMAKE_FOLDER=first("cmake", package),
+            _PKGCONFIG_FOLDER=first("pkgconfig", f"{package}/lib/pkgconfig"),
+        ),
+        f"{package}/__main__.py": generate(
+            "native_main", MODULE=f"{package}.{module}".removesuffix(".__init__")
+        ),
+    }
+    entry_points = Member.of(f"[cmake.prefix]\n{package} = {package}\n")
+    packaged = replace(
+        native.with_files({**generated, **native.files}),
+        info={**native.info, "entry_points.txt": entry_points},
+    )
+    return with_version(packaged, native.version)
+
+
+def with_version(native: Wheel, version: str) -> Wheel:
+    """Stamp a native wheel. Its libraries, and so its build id, stay as they are."""
+    assert native.manifest
+    identity = f'"""What thin wheels check at import."""\n\nVERSION = {version!a}\nBUILD_ID = {native.manifest.build_id!a}\n'
+    files = {**native.files, f"{native.manifest.package}/_identity.py": Member.of(identity)}
+    return replace(native.with_files(files), metadata=native.metadata.with_field("Version", [version]))

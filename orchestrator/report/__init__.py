@@ -1,0 +1,1 @@
+"""Terminal, JSON and Markdown output: the only code that prints."""

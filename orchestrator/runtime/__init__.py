@@ -1,0 +1,1 @@
+"""Code that runs in other interpreters: copied into wheels, or started to probe them."""

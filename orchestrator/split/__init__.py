@@ -1,0 +1,1 @@
+"""Deciding which files go to the native wheel, and where."""

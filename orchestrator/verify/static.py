@@ -1,0 +1,108 @@
+"""Every static check on a wheel set. Nothing runs, so any platform can be checked from any host."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+
+from orchestrator.binaries.names import base_name
+from orchestrator.findings import Finding
+from orchestrator.linkage.graph import Graph, How
+from orchestrator.linkage.site import sites_of
+from orchestrator.recipe.model import Accept
+from orchestrator.verify.contents import content_findings
+from orchestrator.verify.libraries import library_findings
+from orchestrator.verify.symbols import symbol_findings
+from orchestrator.verify.together import (
+    duplicate_findings,
+    environments,
+    pair_findings,
+    pin_findings,
+    program_findings,
+)
+from orchestrator.wheels.model import Wheel
+
+LINKAGE_CODES = frozenset({"missing-library", "missing-symbol", "missing-version", "abi-mismatch"})
+_ORDER = {"error": 0, "warning": 1, "note": 2}
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """One needed library, and where it is found under site-packages."""
+
+    name: str
+    how: How
+    path: str | None
+
+
+@dataclass(frozen=True)
+class Linked:
+    """One binary and its needs."""
+
+    wheel: str
+    path: str
+    root: bool
+    """It is opened by Python or by the user, not as another binary's need."""
+    bindings: bool
+    needs: list[Resolved]
+
+
+@dataclass(frozen=True)
+class Checked:
+    findings: list[Finding]
+    binaries: list[Linked]
+
+
+def check_wheels(wheels: Sequence[Wheel], accept: Sequence[Accept] = (), for_pypi: bool = False) -> Checked:
+    findings = [finding for wheel in wheels for finding in content_findings(wheel)]
+    binaries: dict[tuple[str, str], Linked] = {}
+    for group in environments(wheels):
+        findings += pair_findings(group)
+        for site in sites_of(group):
+            graph = Graph(site)
+            for check in (
+                library_findings,
+                symbol_findings,
+                pin_findings,
+                program_findings,
+                duplicate_findings,
+            ):
+                findings += check(graph)
+            binaries |= {(linked.wheel, linked.path): linked for linked in _linked(graph)}
+    judged = (_judge(finding, accept, for_pypi) for finding in dict.fromkeys(findings))
+    return Checked(in_order(judged), list(binaries.values()))
+
+
+def in_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: _ORDER[finding.severity])
+
+
+def excuse_inherited(findings: Iterable[Finding], inherited: Iterable[Finding]) -> list[Finding]:
+    """Errors that the input had already become warnings: a split neither causes nor mends them."""
+
+    def identity(finding: Finding) -> tuple[str | None, ...]:
+        return finding.code, base_name(finding.file or ""), base_name(finding.library or ""), finding.symbol
+
+    known = set(map(identity, inherited))
+    return in_order(
+        replace(finding, severity="warning", message=f"{finding.message} The input has this fault too.")
+        if finding.severity == "error" and identity(finding) in known
+        else finding
+        for finding in findings
+    )
+
+
+def _judge(finding: Finding, accept: Sequence[Accept], for_pypi: bool) -> Finding:
+    fields = [finding.file, base_name(finding.file or ""), finding.library, finding.symbol, finding.wheel]
+    for rule in accept:
+        if rule.code == finding.code and any(field and fnmatchcase(field, rule.pattern) for field in fields):
+            return replace(finding, severity="note", message=f"Accepted: {finding.message}")
+    return replace(finding, severity="error") if for_pypi and finding.code.startswith("pypi-") else finding
+
+
+def _linked(graph: Graph) -> Iterable[Linked]:
+    roots = {load.root for load in graph.loads}
+    for node, links in graph.links.items():
+        needs = [
+            Resolved(link.need.name, link.how, link.target.path if link.target else None) for link in links
+        ]
+        yield Linked(node.wheel.label, node.path, node in roots, node.binary.uses_python, needs)

@@ -1,0 +1,1 @@
+"""Wheels as data: names, metadata, RECORD, reading and writing."""

@@ -1,0 +1,42 @@
+"""What a wheel's platform tag says about its binaries."""
+
+import re
+from typing import Literal, NamedTuple
+
+from orchestrator.binaries.model import Format
+
+System = Literal["linux", "windows", "macos"]
+
+FORMATS: dict[System, Format] = {"linux": "elf", "windows": "pe", "macos": "macho"}
+SYSTEMS = {kind: system for system, kind in FORMATS.items()}
+_LINUX = re.compile(r"(?:linux|manylinux(?:\d+|_\d+_\d+)|musllinux_\d+_\d+)_(.+)")
+_MACOS = re.compile(r"macosx_\d+_\d+_(.+)")
+_ARCHS = {
+    "arm64": ("aarch64",),
+    "universal2": ("aarch64", "x86_64"),
+    "intel": ("x86_64",),
+    "win_amd64": ("x86_64",),
+    "win_arm64": ("aarch64",),
+    "win32": ("i686",),
+}
+
+
+class Platform(NamedTuple):
+    system: System
+    archs: tuple[str, ...]
+    musl: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.system} {'+'.join(self.archs)}{' (musl)' if self.musl else ''}"
+
+    def overlaps(self, other: "Platform") -> bool:
+        return (self.system, self.musl) == (other.system, other.musl) and bool({*self.archs} & {*other.archs})
+
+
+def parse_platform(tag: str) -> Platform | None:
+    """None for `any`, and for platforms whose loader we do not model."""
+    if linux := _LINUX.fullmatch(tag):
+        return Platform("linux", (linux[1],), tag.startswith("musl"))
+    if macos := _MACOS.fullmatch(tag):
+        return Platform("macos", _ARCHS.get(macos[1], (macos[1],)))
+    return Platform("windows", _ARCHS[tag]) if tag.startswith("win") and tag in _ARCHS else None

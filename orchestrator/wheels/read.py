@@ -1,0 +1,202 @@
+"""Opening a wheel file."""
+
+import csv
+import hashlib
+import posixpath
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import msgspec
+from installer.records import InvalidRecordEntry
+from packaging.tags import Tag
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from orchestrator.archive.directory import read_directory
+from orchestrator.archive.format import Entry
+from orchestrator.errors import BadWheelError, InputError
+from orchestrator.wheels.manifest import MANIFEST_NAME, MANIFEST_SCHEMA, Manifest
+from orchestrator.wheels.metadata import Metadata
+from orchestrator.wheels.model import DATA, Fault, Member, Wheel
+from orchestrator.wheels.record import encode_digest, parse_record
+from orchestrator.wheels.scan import mode_of, scan
+
+MAX_METADATA = 128 << 20
+_UNLISTED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+
+
+def read_wheel(path: Path, scratch: Path) -> Wheel:
+    """Read every member, and note where RECORD disagrees. Copies of binaries go in `scratch`."""
+    return _open(path, scratch)
+
+
+def read_wheels(paths: Iterable[Path], scratch: Path) -> list[Wheel]:
+    return [read_wheel(path, scratch) for path in dict.fromkeys(paths)]
+
+
+def peek_wheel(path: Path) -> Wheel:
+    """Read the metadata alone and trust RECORD: for wheels that we wrote and have checked."""
+    return _open(path, None)
+
+
+def read_sound_wheel(path: Path, scratch: Path) -> Wheel:
+    """Read a wheel that we are about to rewrite, and refuse it if anything in it is damaged."""
+    wheel = read_wheel(path, scratch)
+    for fault in wheel.faults:
+        if fault.code == "bad-record":
+            raise BadWheelError(path, fault.message)
+    for name, member in wheel.files.items():
+        if member.damage:
+            raise BadWheelError(path, f"{name} is damaged: {member.damage}.")
+    return wheel
+
+
+def _open(path: Path, scratch: Path | None) -> Wheel:
+    if not path.is_file():
+        raise InputError(f"{path}: no such wheel file.", "Give the path of a .whl file.")
+    directory = read_directory(path)
+    try:
+        name, version, build, tags = parse_wheel_filename(path.name)
+    except (InvalidWheelFilename, InvalidVersion) as error:
+        hint = "Give it back its name, of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl."
+        raise BadWheelError(path, "this is not a wheel's file name.", hint) from error
+    entries = {entry.name: entry for entry in directory.entries}
+    info = _dist_info(path, entries)
+    metadata = Metadata.parse(_read_small(path, entries, info + "METADATA"))
+    _check_identity(path, metadata, name, version, info)
+    settings = Metadata.parse(_read_small(path, entries, info + "WHEEL"))
+    try:
+        record = parse_record(_read_small(path, entries, info + "RECORD"))
+    except (InvalidRecordEntry, csv.Error, UnicodeDecodeError) as error:
+        raise BadWheelError(path, "its RECORD is not a list of files, hashes and sizes.") from error
+    _check_links(path, entries)
+    faults = [
+        Fault("pypi-archive", None, f"the archive has {oddity}.") for oddity in sorted(directory.oddities)
+    ]
+    faults += _tag_faults(settings, tags)
+    if scratch:
+        members = scan(directory.entries, scratch)
+        faults += _record_faults(members, record, info)
+    else:
+        members = {n: Member(e, e.size, record.get(n, ("",))[0], mode_of(e)) for n, e in entries.items()}
+    generated = ("METADATA", "WHEEL", MANIFEST_NAME, *_UNLISTED)
+    return Wheel(
+        metadata=metadata,
+        tags=tags,
+        build="".join(map(str, build)),
+        files=_payload(path, members, info),
+        info={
+            n[len(info) :]: m
+            for n, m in members.items()
+            if n.startswith(info) and n[len(info) :] not in generated
+        },
+        manifest=_manifest(path, entries, info + MANIFEST_NAME),
+        path=path,
+        purelib=settings.get("Root-Is-Purelib").lower() == "true",
+        faults=tuple(faults),
+    )
+
+
+def _dist_info(path: Path, entries: Mapping[str, Entry]) -> str:
+    folders = {top for name in entries if (top := name.partition("/")[0]).endswith(".dist-info")}
+    if len(folders) != 1:
+        raise BadWheelError(path, f"it has {len(folders)} .dist-info folders; a wheel has one.")
+    return folders.pop() + "/"
+
+
+def _read_small(path: Path, entries: Mapping[str, Entry], name: str) -> bytes:
+    if name not in entries:
+        raise BadWheelError(path, f"it has no {name}.")
+    if entries[name].size > MAX_METADATA:
+        raise BadWheelError(path, f"{name} is larger than the limit of {MAX_METADATA >> 20} MiB.")
+    return Member(entries[name], 0, "").read()
+
+
+def _check_identity(path: Path, metadata: Metadata, name: str, version: Version, info: str) -> None:
+    try:
+        same_version = Version(metadata.get("Version")) == version
+    except InvalidVersion:
+        same_version = False
+    folder_name = canonicalize_name(info.removesuffix(".dist-info/").rpartition("-")[0])
+    if not same_version or {canonicalize_name(metadata.get("Name")), folder_name} != {name}:
+        said = f"{metadata.get('Name')} {metadata.get('Version')} in {info}METADATA"
+        hint = "Give the file back its original name."
+        raise BadWheelError(path, f"its file name disagrees with its metadata, which says {said}.", hint)
+
+
+def _check_links(path: Path, entries: Mapping[str, Entry]) -> None:
+    for name, entry in entries.items():
+        if stat.S_ISLNK(entry.mode):
+            target = _read_small(path, entries, name).decode(errors="replace").replace("\\", "/")
+            if posixpath.normpath(posixpath.join(posixpath.dirname(name), target)).split("/")[0] in (
+                "",
+                "..",
+            ):
+                raise BadWheelError(path, f"the link {name} leads outside the wheel.", "Do not install it.")
+
+
+def _tag_faults(settings: Metadata, tags: frozenset[Tag]) -> Iterator[Fault]:
+    declared = set()
+    for line in settings.get_all("Tag"):
+        pythons, abis, platforms = ([*(part.split(".") for part in line.split("-")), [], []])[:3]
+        declared |= {
+            Tag(python, abi, platform) for python in pythons for abi in abis for platform in platforms
+        }
+    if declared != tags:
+        said = ", ".join(sorted(map(str, declared))) or "none"
+        yield Fault("wrong-tag", None, f"the tags in its WHEEL file ({said}) are not those of its name.")
+
+
+def _record_faults(
+    members: Mapping[str, Member], record: Mapping[str, tuple[str, str]], info: str
+) -> Iterator[Fault]:
+    unlisted = {info + name for name in _UNLISTED}
+    for name in sorted(members.keys() - unlisted):
+        if name not in record:
+            yield Fault("bad-record", name, f"{name} is not listed in RECORD.")
+        elif not _matches(members[name], *record[name]):
+            yield Fault("bad-record", name, f"{name} does not have the hash and size that RECORD gives.")
+    for name in sorted(record.keys() - members.keys() - unlisted):
+        if not name.endswith("/"):
+            yield Fault("bad-record", name, f"RECORD lists {name}, which the wheel does not hold.")
+
+
+def _matches(member: Member, digest: str, size: str) -> bool:
+    if size and size != str(member.size):
+        return False
+    if digest == member.digest:
+        return True
+    algorithm = digest.partition("=")[0]
+    if algorithm not in ("sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"):
+        return False
+    return digest == encode_digest(algorithm, hashlib.new(algorithm, member.read()).digest())
+
+
+def _payload(path: Path, members: Mapping[str, Member], info: str) -> dict[str, Member]:
+    data = info.lower().removesuffix("dist-info/") + "data"
+    files: dict[str, Member] = {}
+    for name in sorted(members):
+        top, _, rest = name.partition("/")
+        if top + "/" == info:
+            continue
+        target = name
+        if top.lower() == data:
+            scheme, _, inner = rest.partition("/")
+            target = inner if scheme in ("purelib", "platlib") and inner else DATA + rest
+        if target in files:
+            raise BadWheelError(path, f"two of its members are installed as {target} (a duplicate name).")
+        files[target] = members[name]
+    return files
+
+
+def _manifest(path: Path, entries: Mapping[str, Entry], name: str) -> Manifest | None:
+    if name not in entries:
+        return None
+    try:
+        manifest = msgspec.json.decode(_read_small(path, entries, name), type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BadWheelError(path, f"{name} cannot be read: {error}.") from error
+    if manifest.schema > MANIFEST_SCHEMA:
+        raise BadWheelError(path, "a newer split-build made it.", "Upgrade split-build.")
+    return manifest

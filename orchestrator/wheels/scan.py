@@ -1,0 +1,104 @@
+"""The one pass over an archive: inflate each member on all cores, hash it, and read it if it is a binary."""
+
+import hashlib
+import os
+import stat
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from orchestrator.archive.format import CHUNK, Entry
+from orchestrator.archive.reader import inflated_chunks
+from orchestrator.binaries import read_binary, sniff
+from orchestrator.binaries.model import Binary, DamagedBinaryError, Format
+from orchestrator.binaries.names import is_library_name
+from orchestrator.files import cores
+from orchestrator.wheels.model import Member
+from orchestrator.wheels.record import encode_digest
+
+_BATCH_BYTES = 2 * CHUNK
+_BATCH_MEMBERS = 256
+_MOST_THREADS = 8
+
+
+def mode_of(entry: Entry) -> int:
+    # Archives made on Windows have no modes, and installers write a link as a plain file.
+    return 0o644 if stat.S_ISLNK(entry.mode) else entry.mode & 0o777 or 0o644
+
+
+def scan(entries: Sequence[Entry], scratch: Path) -> dict[str, Member]:
+    stop = threading.Event()
+
+    def scan_batch(batch: list[Entry]) -> list[tuple[str, Member]]:
+        with batch[0].archive.open("rb") as file:
+            return [(entry.name, _scan_member(file, entry, scratch, stop)) for entry in batch]
+
+    pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
+    try:
+        # The largest member is the longest job, so it starts first.
+        batches = sorted(_batches(entries), key=lambda batch: -batch[0].size)
+        return dict(chain.from_iterable(pool.map(scan_batch, batches)))
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    batch: list[Entry] = []
+    size = 0
+    for entry in entries:
+        if entry.size >= _BATCH_BYTES:
+            yield [entry]
+            continue
+        batch.append(entry)
+        size += entry.size
+        if size >= _BATCH_BYTES or len(batch) == _BATCH_MEMBERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Event) -> Member:
+    chunks = inflated_chunks(file, entry)
+    head = next(chunks, b"")
+    digest = hashlib.sha256(head)
+    kind = sniff(head)
+    binary = damage = copy = None
+    if kind is None:
+        for chunk in chunks:
+            digest.update(chunk)
+        # A text file under a library's name is a linker script, or a link that a zip tool flattened.
+        if (not head or b"\0" in head[:4096]) and is_library_name(entry.name):
+            damage = "it does not start like a library" if head else "it is empty"
+    else:
+        handle, name = tempfile.mkstemp(dir=scratch)
+        copy = Path(name)
+        with os.fdopen(handle, "wb") as out:
+            out.write(head)
+            for chunk in chunks:
+                if stop.is_set():
+                    raise InterruptedError
+                digest.update(chunk)
+                out.write(chunk)
+        binary, damage = _read(copy, kind, entry)
+        # Bindings are the files that a repair edits.
+        if not (binary and binary.uses_python):
+            copy.unlink()
+            copy = None
+    return Member(
+        entry, entry.size, encode_digest("sha256", digest.digest()), mode_of(entry), binary, damage, copy
+    )
+
+
+def _read(copy: Path, kind: Format, entry: Entry) -> tuple[Binary | None, str | None]:
+    try:
+        return read_binary(copy, kind), None
+    except DamagedBinaryError as error:
+        # Any data file may start with "MZ", and test suites ship broken binaries on purpose.
+        is_program = entry.name.lower().endswith(".exe") if kind == "pe" else entry.mode & stat.S_IXUSR
+        return None, str(error) if is_program or is_library_name(entry.name) else None

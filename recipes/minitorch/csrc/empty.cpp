@@ -1,0 +1,1 @@
+// For libraries that exist only to bring in others.
