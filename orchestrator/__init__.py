@@ -25,9 +25,7 @@ def check_wheels(wheels: Iterable[_Path], *, for_pypi: bool = False) -> list[Fin
     from orchestrator.wheels.read import read_wheel
 
     with scratch_folder() as scratch:
-        return static.check_wheels(
-            [read_wheel(Path(wheel), scratch) for wheel in wheels], for_pypi=for_pypi
-        ).findings
+        return static.check_wheels([read_wheel(Path(wheel), scratch) for wheel in wheels], for_pypi=for_pypi).findings
 
 
 def split_wheels(wheels: Iterable[_Path], out: _Path, *, recipe: _Path | None = None) -> list[Path]:
@@ -40,7 +38,5 @@ def split_wheels(wheels: Iterable[_Path], out: _Path, *, recipe: _Path | None = 
     choice = str(recipe) if recipe else None
     with scratch_folder() as scratch:
         releases = read_releases([Path(wheel) for wheel in wheels], scratch, Progress())
-        outcome = split_releases(
-            releases, lambda name: recipe_for_wheel(name, choice), Path(out), scratch, Progress()
-        )
+        outcome = split_releases(releases, lambda name: recipe_for_wheel(name, choice), Path(out), scratch, Progress())
     return [wheel.path for wheel in outcome.wheels]

@@ -94,9 +94,7 @@ def own_program(name: str) -> Path:
     folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", user_scheme), *os.get_exec_path()]
     found = shutil.which(name, path=os.pathsep.join(folders))
     if not found:
-        raise InputError(
-            f"{name} is not installed.", f"Install {name} beside split-build, or put it on PATH."
-        )
+        raise InputError(f"{name} is not installed.", f"Install {name} beside split-build, or put it on PATH.")
     return Path(found)
 
 

@@ -22,6 +22,8 @@ def open_url(url: str) -> tuple[Any, str]:
 
         files, root = fsspec.url_to_fs(url, **options.get(protocol, {}))
     except (ImportError, ValueError) as error:
-        hint = "Install split-build's `s3` extra for S3; otherwise its `remote` extra and the protocol's fsspec backend."
+        hint = (
+            "Install split-build's `s3` extra for S3; otherwise its `remote` extra and the protocol's fsspec backend."
+        )
         raise InputError(f"Cannot open {protocol}:// URLs: {error}.", hint) from error
     return files, root.rstrip("/")

@@ -36,9 +36,7 @@ def read_directory(path: Path) -> Directory:
             raise BadWheelError(path, f"the data of {entry.name} overlaps what follows it.")
     files = [entry for entry in entries if not entry.name.endswith("/")]
     if sum(entry.size for entry in files) > zip_format.MAX_UNPACKED:
-        raise BadWheelError(
-            path, f"it unpacks to more than {zip_format.MAX_UNPACKED >> 30} GiB.", _LIMIT_HINT
-        )
+        raise BadWheelError(path, f"it unpacks to more than {zip_format.MAX_UNPACKED >> 30} GiB.", _LIMIT_HINT)
     _check_names(path, files)
     return Directory(files, oddities)
 
@@ -67,9 +65,7 @@ def _find_directory(path: Path, file: BinaryIO, oddities: set[str]) -> tuple[int
         limit = zip_format.MAX_DIRECTORY >> 20
         raise BadWheelError(path, f"its zip directory is larger than {limit} MiB.", _LIMIT_HINT)
     if start + size != end:
-        raise BadWheelError(
-            path, "its zip directory is not where the archive says; bytes were added or lost."
-        )
+        raise BadWheelError(path, "its zip directory is not where the archive says; bytes were added or lost.")
     return count, start, size
 
 
@@ -93,9 +89,7 @@ def _parse_entries(path: Path, table: bytes, count: int, oddities: set[str]) -> 
         if magic != zip_format.CENTRAL_MAGIC:
             raise struct.error
         extra_at = at + CENTRAL.size + name_size
-        name = table[at + CENTRAL.size : extra_at].decode(
-            "utf-8" if flags & zip_format.UTF8_FLAG else "cp437"
-        )
+        name = table[at + CENTRAL.size : extra_at].decode("utf-8" if flags & zip_format.UTF8_FLAG else "cp437")
         if FULL32 in (size, packed, offset):
             size, packed, offset = _widen(table[extra_at : extra_at + extra_size], [size, packed, offset])
         if flags & zip_format.ENCRYPTED_FLAG or method not in (zip_format.STORED, zip_format.DEFLATED):

@@ -58,7 +58,7 @@ def _inflate(packed: Iterator[bytes], entry: Entry) -> Iterator[bytes]:
                 if not (data := next(packed, b"")):
                     raise _damaged(entry, "its compressed data ends early")
                 yield inflater.decompress(data, CHUNK)
-    except igzip_lib.IsalError as error:
+    except igzip_lib.IsalError as error:  # type: ignore[misc]  # its stub has the wrong type
         raise _damaged(entry, "its compressed data is invalid") from error
 
 

@@ -50,9 +50,7 @@ def write_archive(path: Path, items: Iterable[Item]) -> None:
                 out.write(header)
                 out.writelines(packed_chunks(sources[content.archive], content))
             else:
-                entry = _write_deflated(
-                    out, pool, Entry(path, name, mode, DEFLATED, 0, 0, 0, offset), content
-                )
+                entry = _write_deflated(out, pool, Entry(path, name, mode, DEFLATED, 0, 0, 0, offset), content)
                 header = _local_header(entry)
             directory += _central_header(entry)
             offset += len(header) + entry.packed_size
@@ -135,7 +133,5 @@ def _end_records(count: int, start: int, size: int) -> bytes:
     end = END.pack(zip_format.END_MAGIC, 0, 0, short, short, min(size, FULL32), min(start, FULL32), 0)
     if count < FULL16 and start < FULL32:
         return end
-    end64 = END64.pack(
-        zip_format.END64_MAGIC, END64.size - 12, _UNIX | 45, 45, 0, 0, count, count, size, start
-    )
+    end64 = END64.pack(zip_format.END64_MAGIC, END64.size - 12, _UNIX | 45, 45, 0, 0, count, count, size, start)
     return end64 + zip_format.LOCATOR64.pack(zip_format.LOCATOR64_MAGIC, 0, start + size, 1) + end

@@ -56,9 +56,7 @@ class _Reader:
         self.wide = elf.elfclass == 64
         step = self.elf["e_phentsize"]
         table = window.read(self.elf["e_phoff"], step * self.elf["e_phnum"])
-        self.segments = [
-            self.elf.structs.Elf_Phdr.parse(table[at : at + step]) for at in range(0, len(table), step)
-        ]
+        self.segments = [self.elf.structs.Elf_Phdr.parse(table[at : at + step]) for at in range(0, len(table), step)]
         self.loads = [segment for segment in self.segments if segment.p_type == "PT_LOAD"]
         if not self.loads:
             raise DamagedBinaryError("it has no loadable segment")
@@ -87,13 +85,10 @@ class _Reader:
         needed = list(self._version_needs(strings))
         origins = {index: (library, version) for index, library, version, _ in needed}
         imports = tuple(
-            Import(
-                string_at(strings, name),
-                *origins.get(index & ~_HIDDEN_VERSION, (None, None)),
-                info >> 4 == _WEAK,
-            )
+            Import(string_at(strings, name), library, version, info >> 4 == _WEAK)
             for (name, info, section), index in zip(layout.iter_unpack(symbols), versions, strict=True)
             if not section and name
+            for library, version in [origins.get(index & ~_HIDDEN_VERSION, (None, None))]
         )
         exports = partial(_exports, layout, symbols, versions, defined, strings)
         search = self.tags.get(_RUNPATH, self.tags.get(_RPATH))
@@ -101,9 +96,7 @@ class _Reader:
         extension = any(prefix in strings for prefix in MODULE_ENTRY_POINTS) and any(
             name.startswith(MODULE_ENTRY_POINTS) for name in exports()
         )
-        is_pie = bool(self.tags.get(_FLAGS_1, 0) & _PIE_FLAG) or (
-            has_interpreter and _SONAME not in self.tags
-        )
+        is_pie = bool(self.tags.get(_FLAGS_1, 0) & _PIE_FLAG) or (has_interpreter and _SONAME not in self.tags)
         return Binary(
             format="elf",
             arch=arch,

@@ -78,9 +78,7 @@ class Shell:
         return made[0]
 
     def _project(self, environment: Environment) -> ProjectBuilder:
-        def runner(
-            cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
-        ) -> None:
+        def runner(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
             self.log.run(cmd, self.tree, {**self.env, **(extra_environ or {})})
 
         return ProjectBuilder(self.tree, str(environment.python), runner)

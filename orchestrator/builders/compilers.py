@@ -32,9 +32,7 @@ def compiler_command(language: str, env: Mapping[str, str]) -> list[str]:
 
 def compiler_identities(build: Build, env: Mapping[str, str]) -> dict[str, str]:
     if build.launcher and not shutil.which(build.launcher, path=env.get("PATH")):
-        raise InputError(
-            f"The launcher `{build.launcher}` was not found.", "Install it, or remove `build.launcher`."
-        )
+        raise InputError(f"The launcher `{build.launcher}` was not found.", "Install it, or remove `build.launcher`.")
     # Build tools find MSVC by themselves, off the PATH.
     languages = [
         language
@@ -50,6 +48,4 @@ def _identity(command: list[str]) -> str:
         version = process.capture([*command, "--version"]).partition("\n")[0]
     except process.CommandError as error:
         version = error.output.partition("\n")[0]
-    return " ".join(
-        [ascii(version), *(sha256_of(Path(word))[:16] for word in command if Path(word).is_file())]
-    )
+    return " ".join([ascii(version), *(sha256_of(Path(word))[:16] for word in command if Path(word).is_file())])

@@ -11,9 +11,7 @@ _ERROR = re.compile(
     r"|No space left on device|Disk quota exceeded|^Killed|: Killed|^\w*(Error|Exception): |^ERROR\b|: \*\*\* No rule"
 )
 # These only say that something before them failed.
-_ECHO = re.compile(
-    r"CalledProcessError|error: command .* failed|ld returned|linker command failed|subcommand failed"
-)
+_ECHO = re.compile(r"CalledProcessError|error: command .* failed|ld returned|linker command failed|subcommand failed")
 _NEXT_TOPIC = re.compile(r"\[|FAILED|Traceback|-- |ninja:|g?make")
 _OUT_OF_MEMORY = (
     "The compiler was killed, most likely for lack of memory. Lower MAX_JOBS and CMAKE_BUILD_PARALLEL_LEVEL."
@@ -39,7 +37,7 @@ _KINDS = [
         "turn it off here, and give it a rule under [options].",
     ),
     (
-        r"(?P<name>\w+)-NOTFOUND|set to NOTFOUND|cannot find -l(?P<lib>\S+?):?\s|unable to find library -l(?P<lld>\S+)"
+        r"(?P<name>\w+)-NOTFOUND|set to NOTFOUND|(?:cannot find|unable to find library) -l(?P<lib>\S+?):?\s"
         r"|Could not find (?P<found>\w+) using",
         "A library was not found{of_name}. If it is a native one, the build must look in the folder that "
         "`build.library-variable` names, or the recipe must set `python.copy-libraries`.",

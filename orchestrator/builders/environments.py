@@ -31,9 +31,7 @@ def other_requirements(lines: Iterable[str], wheels: Sequence[Wheel], names: Ite
     """Without those on `wheels`, which are installed by file: their names may be a stranger's on an index."""
     own = {*(wheel.key for wheel in wheels), *map(canonicalize_name, names)}
     own |= {
-        canonicalize_name(wheel.manifest.phase_name)
-        for wheel in wheels
-        if wheel.manifest and wheel.manifest.phase_name
+        canonicalize_name(wheel.manifest.phase_name) for wheel in wheels if wheel.manifest and wheel.manifest.phase_name
     }
     return [
         line
@@ -44,9 +42,7 @@ def other_requirements(lines: Iterable[str], wheels: Sequence[Wheel], names: Ite
 
 
 def requirements_of(wheels: Sequence[Wheel]) -> list[str]:
-    return other_requirements(
-        (line for wheel in wheels for line in wheel.metadata.get_all("Requires-Dist")), wheels
-    )
+    return other_requirements((line for wheel in wheels for line in wheel.metadata.get_all("Requires-Dist")), wheels)
 
 
 @dataclass(frozen=True)
@@ -62,9 +58,7 @@ class Environment:
     @property
     def site_packages(self) -> Path:
         return (
-            self.path / "Lib/site-packages"
-            if sys.platform == "win32"
-            else next(self.path.glob("lib/*/site-packages"))
+            self.path / "Lib/site-packages" if sys.platform == "win32" else next(self.path.glob("lib/*/site-packages"))
         )
 
     def create(self) -> None:
@@ -89,9 +83,7 @@ class Environment:
         self.create()
         if not isolated:
             # Layered over the user's environment, so that installing the native wheel does not change theirs.
-            lines = (
-                f"import site; site.addsitedir({folder!a})\n" for folder in self.interpreter.site_folders
-            )
+            lines = (f"import site; site.addsitedir({folder!a})\n" for folder in self.interpreter.site_folders)
             (self.site_packages / "split-build.pth").write_text("".join(lines), encoding="ascii")
         self.install(requirements)
         records.save(stamp, wanted)

@@ -47,9 +47,7 @@ def default_python(uses_its_packages: bool) -> str:
 
 def find_interpreter(request: str) -> Interpreter:
     """`request` is a program, or a version such as 3.12."""
-    executable = (
-        _find_version(request) if re.fullmatch(r"(pypy)?\d(\.\d+){0,2}t?", request) else shutil.which(request)
-    )
+    executable = _find_version(request) if re.fullmatch(r"(pypy)?\d(\.\d+){0,2}t?", request) else shutil.which(request)
     if not executable:
         hint = "Install it (`uv python install VERSION` does), or give the path of an interpreter."
         raise InputError(f"The interpreter {request} was not found.", hint)
@@ -57,9 +55,7 @@ def find_interpreter(request: str) -> Interpreter:
         output = process.capture([executable, "-E", Path(runtime.__file__).with_name("describe.py")])
         return msgspec.json.decode(output.splitlines()[-1], type=Interpreter)
     except (process.CommandError, OSError, IndexError, msgspec.DecodeError) as error:
-        raise InputError(
-            f"{request} is not a working Python 3 interpreter.", "Give another with --python."
-        ) from error
+        raise InputError(f"{request} is not a working Python 3 interpreter.", "Give another with --python.") from error
 
 
 def _find_version(request: str) -> str | None:

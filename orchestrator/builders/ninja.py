@@ -24,9 +24,7 @@ def files_read(tree: Path, outer_build: Path, env: Mapping[str, str]) -> set[str
             headers = process.capture([ninja, "-t", "deps"], folder, env)
             # Inputs of the default target cover generators; those of build.ninja cover configuring.
             targets = process.capture([ninja, "-t", "targets", "all"], folder, env)
-            roots = [
-                name for name in ("all", "install", "build.ninja") if re.search(rf"^{name}:", targets, re.M)
-            ]
+            roots = [name for name in ("all", "install", "build.ninja") if re.search(rf"^{name}:", targets, re.M)]
             inputs = process.capture(
                 [ninja, "-t", "inputs", *(roots or re.findall(r"^(.+): ", targets, re.M))], folder, env
             )

@@ -38,9 +38,7 @@ def _member(path: Path, prefix: Path) -> Member:
     if path.suffix in _OWN_FOLDER:
         way = f"{_OWN_FOLDER[path.suffix]}/{Path(os.path.relpath(prefix, path.parent)).as_posix()}".encode()
         absolute = os.fsencode(prefix.as_posix())
-        return Member.of(
-            path.read_bytes().replace(absolute.replace(b" ", b"\\ "), way).replace(absolute, way), mode
-        )
+        return Member.of(path.read_bytes().replace(absolute.replace(b" ", b"\\ "), way).replace(absolute, way), mode)
     with path.open("rb") as file:
         kind = sniff(file.read(8))
     try:

@@ -60,9 +60,7 @@ def signature(status: os.stat_result) -> str:
 def git(source: Path, *arguments: str | Path) -> str | None:
     """None where there is no git, or no repository."""
     try:
-        return process.capture(
-            ["git", "--no-optional-locks", "-c", "safe.directory=*", "-C", source, *arguments]
-        )
+        return process.capture(["git", "--no-optional-locks", "-c", "safe.directory=*", "-C", source, *arguments])
     except SplitBuildError:
         return None
 
@@ -86,9 +84,7 @@ def _files(
             real = Path(os.path.realpath(root + path))
             if not real.exists():
                 continue
-            inner = (
-                real.relative_to(source / prefix).as_posix() if real.is_relative_to(source / prefix) else None
-            )
+            inner = real.relative_to(source / prefix).as_posix() if real.is_relative_to(source / prefix) else None
             if inner and (inner == "." or any(f"{other}/".startswith(f"{inner}/") for other in names)):
                 # Made relative, so that a build cannot write through the mirror's link into the checkout.
                 yield path, Path(os.path.relpath(real, (source / path).parent)).as_posix()
@@ -96,11 +92,7 @@ def _files(
             status = real.stat()
         if stat.S_ISREG(status.st_mode):
             yield path, status
-        elif (
-            real
-            and stat.S_ISDIR(status.st_mode)
-            and not any(parent.is_relative_to(real) for parent in parents)
-        ):
+        elif real and stat.S_ISDIR(status.st_mode) and not any(parent.is_relative_to(real) for parent in parents):
             # A submodule, or a link to a folder elsewhere.
             yield from _files(source, f"{path}/", excluded, (*parents, real))
 
@@ -112,9 +104,7 @@ def _names(folder: Path) -> Iterator[str]:
         marked = [name.rpartition("/") for name in untracked]
         outputs = tuple(f"{parent}/" for parent, _, name in marked if parent and name in _MARKS_OF_OUTPUT)
         yield from filter(None, dict.fromkeys(tracked.split("\0")))
-        yield from (
-            name for name in untracked if name and not name.startswith(outputs) and "__pycache__/" not in name
-        )
+        yield from (name for name in untracked if name and not name.startswith(outputs) and "__pycache__/" not in name)
         return
     for parent, folders, files in os.walk(folder):
         prefix = Path(parent).relative_to(folder).as_posix().removeprefix("./") + "/"

@@ -34,12 +34,7 @@ def copy_libraries(native: Wheel, library_folder: Path, target: Path) -> None:
     scripts = set(map(base_name, native.manifest.linker_scripts))
     for path in sorted(library_folder.iterdir(), key=Path.is_symlink):
         copy = target / path.name
-        if (
-            path.is_file()
-            and path.name not in scripts
-            and path.suffix != ".py"
-            and not _is_current(copy, path)
-        ):
+        if path.is_file() and path.name not in scripts and path.suffix != ".py" and not _is_current(copy, path):
             remove(copy)
             if path.is_symlink():
                 _alias(target / path.readlink().name, copy)
@@ -54,8 +49,7 @@ def search_variables(prefix: Path, library_folder: Path, env: Mapping[str, str])
         "PKG_CONFIG_PATH": [library_folder / "pkgconfig", prefix / "share" / "pkgconfig"],
     }
     return {
-        name: os.pathsep.join(filter(None, [*map(str, folders), env.get(name)]))
-        for name, folders in wanted.items()
+        name: os.pathsep.join(filter(None, [*map(str, folders), env.get(name)])) for name, folders in wanted.items()
     }
 
 

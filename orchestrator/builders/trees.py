@@ -59,9 +59,7 @@ class Mirror(Tree):
     def update(self, configuration: str) -> None:
         known, wanted = self.state.files, self._snapshot
         gone = known.keys() - wanted.keys()
-        changed = [
-            path for path, value in wanted.items() if known.get(path) != (value, self._signature(path))
-        ]
+        changed = [path for path, value in wanted.items() if known.get(path) != (value, self._signature(path))]
         rescan = bool(gone) or any(path not in known or _BUILD_SCRIPT.search(path) for path in changed)
         for path in gone:
             remove(self.path / path)
@@ -82,10 +80,7 @@ class Mirror(Tree):
         """For builds that ask git for their version: a repository of the mirror's own, sharing the objects."""
         clone = self.path.with_name(f"{self.path.name}.clone")
         remove(clone)
-        if (
-            git(self._source, "clone", "--quiet", "--shared", "--no-checkout", self._source, clone)
-            is not None
-        ):
+        if git(self._source, "clone", "--quiet", "--shared", "--no-checkout", self._source, clone) is not None:
             remove(self.path / ".git")
             (clone / ".git").rename(self.path / ".git")
             git(self.path, "reset", "--quiet")
@@ -146,9 +141,7 @@ class Checkout(Tree):
             added = []
             for name in _new_paths(self.path, before):
                 # A new dist/ is where wheels are delivered later: only what is in it now is the build's.
-                added += (
-                    [name + inner for inner in _all_paths(self.path / name)] if name == "dist/" else [name]
-                )
+                added += [name + inner for inner in _all_paths(self.path / name)] if name == "dist/" else [name]
             self.state.added = sorted({*self.state.added, *added})
             records.save(self._state_path, self.state)
 
@@ -198,9 +191,7 @@ def _parents(path: str) -> Iterator[str]:
 def _entries(folder: Path, prefix: str) -> list[str]:
     with os.scandir(folder / prefix) as entries:
         return [
-            prefix + entry.name + "/" * entry.is_dir(follow_symlinks=False)
-            for entry in entries
-            if entry.name != ".git"
+            prefix + entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries if entry.name != ".git"
         ]
 
 

@@ -27,9 +27,7 @@ class Remote:
                 entry = json.loads(text)
                 empty_folder(folder)
                 if entry["filename"] and entry["sha256"].isalnum():
-                    self._files.get_file(
-                        f"{self._root}/{name}/{entry['sha256']}", str(folder / entry["sha256"])
-                    )
+                    self._files.get_file(f"{self._root}/{name}/{entry['sha256']}", str(folder / entry["sha256"]))
                 (folder / "entry.json").write_bytes(text)
                 return True
         return False
@@ -46,6 +44,4 @@ class Remote:
             yield
         except Exception as error:  # each fsspec backend raises its own kinds
             self._down = True
-            self._progress.warn(
-                f"The shared cache at {self._url} is unavailable ({error}); building locally."
-            )
+            self._progress.warn(f"The shared cache at {self._url} is unavailable ({error}); building locally.")

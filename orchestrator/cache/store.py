@@ -76,11 +76,7 @@ def entry_lock(folder: Path) -> FileLock:
 
 def _checked(folder: Path) -> Entry | None:
     entry = records.load(folder / ENTRY_FILE, Entry)
-    if (
-        entry is None
-        or not entry.sha256.isalnum()
-        or Path(entry.filename or "").name != (entry.filename or "")
-    ):
+    if entry is None or not entry.sha256.isalnum() or Path(entry.filename or "").name != (entry.filename or ""):
         return None
     blob = folder / entry.sha256
     actual = (blob.is_file() and sha256_of(blob)) if entry.filename else records.digest(entry.data)

@@ -52,6 +52,4 @@ def _report(error: SplitBuildError, words: list[str]) -> None:
         tell(findings_text(errors, "-v" in words))
     tell(error_text(error))
     if "--json" in words:
-        show(
-            to_json(error={"message": error.message, "hint": error.hint, "log": error.log}, findings=findings)
-        )
+        show(to_json(error={"message": error.message, "hint": error.hint, "log": error.log}, findings=findings))

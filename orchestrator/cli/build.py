@@ -16,9 +16,7 @@ def run(args: Namespace) -> int:
     loaded = load(args)
     variants = select_variants(loaded.recipe, args.variant, every_by_default=bool(args.configure_only))
     if args.native_wheel and (len(variants) > 1 or loaded.recipe.build.mode == "whole"):
-        raise InputError(
-            "--native-wheel serves one variant of a build in two phases.", "Choose it with --variant."
-        )
+        raise InputError("--native-wheel serves one variant of a build in two phases.", "Choose it with --variant.")
     outcome = Outcome()
     with opened(args, loaded) as project:
         plans = building.prepare(project, dict.fromkeys(variants, stamp(args)), args.python)
@@ -30,9 +28,7 @@ def run(args: Namespace) -> int:
             building.clean(plans)
         else:
             target = install_target(plans) if args.install else None
-            outcome = building.build(
-                plans, args.out, _depth(args), args.command != "python", args.native_wheel
-            )
+            outcome = building.build(plans, args.out, _depth(args), args.command != "python", args.native_wheel)
             if target:
                 install(project, target, outcome.wheels)
     return finish(args, outcome)

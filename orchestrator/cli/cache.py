@@ -12,9 +12,7 @@ from orchestrator.report.output import show, size_text, table, to_json
 def run(args: Namespace) -> int:
     folder, pruning = cache_dir(args), args.action == "prune"
     if pruning != (args.max_size is not None or args.max_age is not None):
-        raise InputError(
-            "`cache prune` goes with --max-size or --max-age.", "`cache prune --max-size 0` empties it."
-        )
+        raise InputError("`cache prune` goes with --max-size or --max-age.", "`cache prune --max-size 0` empties it.")
     items = prune(folder, args.max_size, args.max_age) if pruning else list_items(folder)
     total = sum(item.size for item in items)
     if args.json:

@@ -15,7 +15,7 @@ from orchestrator.wheels.read import read_wheels
 def run(args: Namespace) -> int:
     with scratch_folder() as scratch:
         wheels = read_wheels(args.wheels, scratch)
-        checked = check_wheels(wheels, wheel_recipe(args, project_of(wheels)).check.accept, args.for_pypi)
+        checked = check_wheels(wheels, wheel_recipe(args, project_of(wheels)).accepted, args.for_pypi)
     findings = checked.findings
     if args.json:
         show(to_json(findings=findings, **({"binaries": checked.binaries} if args.tree else {})))

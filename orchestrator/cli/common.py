@@ -27,11 +27,7 @@ def cache_dir(args: Namespace) -> Path:
     from platformdirs import user_cache_path
 
     given = next(
-        (
-            place
-            for place in (args.cache_dir, os.environ.get("SPLIT_BUILD_CACHE_DIR"))
-            if place and not is_url(place)
-        ),
+        (place for place in (args.cache_dir, os.environ.get("SPLIT_BUILD_CACHE_DIR")) if place and not is_url(place)),
         None,
     )
     return (Path(given).expanduser() if given else user_cache_path("split-build", appauthor=False)).resolve()
@@ -45,8 +41,7 @@ def cache_url(args: Namespace) -> str | None:
 def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
     """Flags that have a recipe key add to it, so that the pipeline reads one place."""
     accepted = (
-        Accept(code=code, pattern=glob or "*")
-        for code, _, glob in (text.partition(":") for text in args.accept)
+        Accept(code=code, pattern=glob or "*") for code, _, glob in (text.partition(":") for text in args.accept)
     )
     excluded = [External(libraries=tuple(args.exclude))] if args.exclude else []
     repair = replace(
@@ -55,9 +50,7 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
         external=(*recipe.repair.external, *excluded),
         search=(*recipe.repair.search, *map(os.path.abspath, args.add_path)),
     )
-    return replace(
-        recipe, repair=repair, check=replace(recipe.check, accept=(*recipe.check.accept, *accepted))
-    )
+    return replace(recipe, repair=repair, check=replace(recipe.check, accept=(*recipe.check.accept, *accepted)))
 
 
 def wheel_recipe(args: Namespace, project: str) -> Recipe:

@@ -11,9 +11,7 @@ from orchestrator.report.output import show, to_json
 
 def run(args: Namespace) -> int:
     with scratch_folder() as scratch:
-        findings = macro_clashes(
-            args.files, args.against, [*args.flags, *args.passed], args.compile_commands, scratch
-        )
+        findings = macro_clashes(args.files, args.against, [*args.flags, *args.passed], args.compile_commands, scratch)
     if args.json:
         show(to_json(findings=findings))
     else:

@@ -18,9 +18,7 @@ def run(args: Namespace) -> int:
     is_tree = args.source.is_dir()
     target = args.source / RECIPE_FILE if is_tree else Path(RECIPE_FILE)
     if target.exists() and not args.print:
-        raise InputError(
-            f"{target} exists already.", "Move it away, or see what would be written with --print."
-        )
+        raise InputError(f"{target} exists already.", "Move it away, or see what would be written with --print.")
     with scratch_folder() as scratch:
         text = recipe_for_tree(args.source) if is_tree else recipe_for_wheel_file(args.source, scratch)
     if not args.print:

@@ -63,9 +63,7 @@ def _shared(parser: Parser) -> None:
 
 
 def _source(parser: Parser) -> None:
-    parser.add_argument(
-        "source", nargs="?", type=Path, default=Path(), metavar="SOURCE", help="default: this folder"
-    )
+    parser.add_argument("source", nargs="?", type=Path, default=Path(), metavar="SOURCE", help="default: this folder")
 
 
 def _wheels(parser: Parser) -> None:
@@ -83,28 +81,20 @@ def _building(parser: Parser) -> None:
 
 
 def _one_build(parser: Parser) -> None:
-    parser.add_argument(
-        "--in-place", action="store_true", help="build and clean in the checkout, not in a mirror"
-    )
+    parser.add_argument("--in-place", action="store_true", help="build and clean in the checkout, not in a mirror")
     parser.add_argument("--set-version", metavar="VERSION", help="stamp the wheels with this version")
 
 
 def _configure_only(parser: Parser) -> None:
-    parser.add_argument(
-        "--configure-only", action="store_true", help="only configure, every variant by default"
-    )
+    parser.add_argument("--configure-only", action="store_true", help="only configure, every variant by default")
 
 
 def _develop(parser: Parser) -> None:
-    parser.add_argument(
-        "--install", action="store_true", help="install the result into the active environment"
-    )
+    parser.add_argument("--install", action="store_true", help="install the result into the active environment")
 
 
 def _native_wheel(parser: Parser) -> None:
-    parser.add_argument(
-        "--native-wheel", type=Path, metavar="FILE", help="use this native wheel, and make none"
-    )
+    parser.add_argument("--native-wheel", type=Path, metavar="FILE", help="use this native wheel, and make none")
 
 
 def _python(parser: Parser) -> None:
@@ -115,15 +105,11 @@ def _python(parser: Parser) -> None:
 
 def _checking(parser: Parser) -> None:
     parser.add_argument("--for-pypi", action="store_true", help="what PyPI would refuse is an error")
-    parser.add_argument(
-        "--accept", action="append", default=[], metavar="CODE[:GLOB]", help="make a finding a note"
-    )
+    parser.add_argument("--accept", action="append", default=[], metavar="CODE[:GLOB]", help="make a finding a note")
 
 
 def _runner(parser: Parser) -> None:
-    parser.add_argument(
-        "--runner", metavar="COMMAND", help="starts a foreign Python, as 'wine python.exe' does"
-    )
+    parser.add_argument("--runner", metavar="COMMAND", help="starts a foreign Python, as 'wine python.exe' does")
 
 
 def _optional_verify(parser: Parser) -> None:
@@ -178,9 +164,7 @@ def _headers(parser: Parser) -> None:
 
 
 def _dated(parser: Parser) -> None:
-    parser.add_argument(
-        "--date", type=date.fromisoformat, metavar="YYYY-MM-DD", help="default: today, in UTC"
-    )
+    parser.add_argument("--date", type=date.fromisoformat, metavar="YYYY-MM-DD", help="default: today, in UTC")
     parser.add_argument("--serial", type=_count, metavar="N", help="which of the date's nightlies this is")
 
 
@@ -203,9 +187,7 @@ def _index(parser: Parser) -> None:
 
 
 def _nightly(parser: Parser) -> None:
-    parser.add_argument(
-        "--jobs", "-j", type=_count, metavar="N", help="builds at once (default: the cores, up to 4)"
-    )
+    parser.add_argument("--jobs", "-j", type=_count, metavar="N", help="builds at once (default: the cores, up to 4)")
 
 
 def _init(parser: Parser) -> None:
@@ -216,12 +198,8 @@ def _init(parser: Parser) -> None:
 
 def _cache(parser: Parser) -> None:
     parser.add_argument("action", nargs="?", choices=["list", "prune"], default="list")
-    parser.add_argument(
-        "--max-size", type=_size, metavar="SIZE", help="prune until the rest fits, such as 20GB"
-    )
-    parser.add_argument(
-        "--max-age", type=_age, metavar="AGE", help="prune what was last used longer ago, such as 30d"
-    )
+    parser.add_argument("--max-size", type=_size, metavar="SIZE", help="prune until the rest fits, such as 20GB")
+    parser.add_argument("--max-age", type=_age, metavar="AGE", help="prune what was last used longer ago, such as 30d")
 
 
 _STEP = (_source, _building, _one_build)

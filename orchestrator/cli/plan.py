@@ -34,9 +34,7 @@ def run(args: Namespace) -> int:
     elif args.against:
         old = with_flags(named_recipe(args.against).recipe, args)
         selected = {job.variant for job in jobs}
-        old_jobs = _jobs(
-            args, old, [name for name in variants_of(old) if not args.variant or name in selected]
-        )
+        old_jobs = _jobs(args, old, [name for name in variants_of(old) if not args.variant or name in selected])
         reached = jobs_reached(old, old_jobs, recipe, jobs)
         fields, text = {"reached": reached}, reached_text(reached)
     else:
@@ -57,13 +55,9 @@ def _jobs(args: Namespace, recipe: Recipe, variants: list[str]) -> list[Job]:
     if args.nightly:
         declared = version_file(recipe, source_folder(args))
         if not declared:
-            raise InputError(
-                "The source declares no version to date.", "Set `project.version-file` in the recipe."
-            )
+            raise InputError("The source declares no version to date.", "Set `project.version-file` in the recipe.")
         versions.update(
-            nightly_versions(
-                recipe, variants, declared[1], args.date or datetime.now(UTC).date(), args.serial or 1
-            )
+            nightly_versions(recipe, variants, declared[1], args.date or datetime.now(UTC).date(), args.serial or 1)
         )
     return plan_jobs(recipe, versions, args.python or ["{}.{}".format(*sys.version_info)], os.environ)
 

@@ -44,7 +44,5 @@ def opened(args: Namespace, loaded: LoadedRecipe) -> AbstractContextManager[Proj
 
 def stamp(args: Namespace) -> str | None:
     if args.set_version and not normal_version(args.set_version):
-        raise InputError(
-            f"--set-version {args.set_version} is not a version.", "Write it like 2.6.0.dev20250101+cpu."
-        )
+        raise InputError(f"--set-version {args.set_version} is not a version.", "Write it like 2.6.0.dev20250101+cpu.")
     return normal_version(args.set_version) if args.set_version else None

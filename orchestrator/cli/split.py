@@ -30,7 +30,5 @@ def run(args: Namespace) -> int:
             show(to_json(files=files, findings=[]) if args.json else placements_text(files, args.verbose))
             return 0
         given = read_sound_wheel(args.native_wheel, scratch) if args.native_wheel else None
-        outcome = split_releases(
-            releases, recipe_for, args.out, scratch, progress, given, test, args.for_pypi
-        )
+        outcome = split_releases(releases, recipe_for, args.out, scratch, progress, given, test, args.for_pypi)
     return finish(args, outcome)

@@ -27,13 +27,7 @@ def run(args: Namespace) -> int:
         wheels = read_wheels(args.wheels, scratch)
         for wheel in wheels:
             wanted = wheel.manifest
-            if (
-                wanted
-                and wanted.role == "thin"
-                and not any(other.name == wanted.native_name for other in wheels)
-            ):
-                raise InputError(
-                    f"{wheel.label} needs its native wheel, {wanted.native_name}.", "Give both wheels."
-                )
+            if wanted and wanted.role == "thin" and not any(other.name == wanted.native_name for other in wheels):
+                raise InputError(f"{wheel.label} needs its native wheel, {wanted.native_name}.", "Give both wheels.")
         outcome = verify_wheels(wheels, wheel_recipe(args, project_of(wheels)), test, args.for_pypi)
     return finish(args, outcome)

@@ -46,9 +46,7 @@ class Graph:
             if node.binary.executable:
                 self._load(node, {})
         # What is left is opened by path or by name, once its package has been imported.
-        needed = {
-            target for node in site.nodes for need in node.binary.needs for target in site.named(need.name)
-        }
+        needed = {target for node in site.nodes for need in node.binary.needs for target in site.named(need.name)}
         for node in sorted(site.nodes, key=lambda node: node in needed):
             if node not in self.links:
                 self._load(node, self._ambient_for_plugin(node.wheel))
@@ -68,11 +66,7 @@ class Graph:
         """The libraries that are in a process once it has imported the wheel's extension modules."""
         if wheel not in self._imported:
             self._imported[wheel] = {}  # requirements may form a cycle
-            ambient = {
-                name: node
-                for other in self.site.required[wheel]
-                for name, node in self._import(other).items()
-            }
+            ambient = {name: node for other in self.site.required[wheel] for name, node in self._import(other).items()}
             loaded = dict(ambient)
             for node in self.site.nodes:
                 if node.wheel is wheel and node.binary.extension:
@@ -81,11 +75,7 @@ class Graph:
         return self._imported[wheel]
 
     def _ambient_for_plugin(self, wheel: Wheel) -> dict[str, Node]:
-        users = [
-            other
-            for other in self.site.wheels
-            if wheel.role == "native" and wheel in self.site.required[other]
-        ]
+        users = [other for other in self.site.wheels if wheel.role == "native" and wheel in self.site.required[other]]
         return {name: node for owner in (*users, wheel) for name, node in self._imported[owner].items()}
 
     def _load(self, root: Node, ambient: Mapping[str, Node]) -> dict[str, Node]:

@@ -50,10 +50,7 @@ class Providers:
     def depending_on(self, seeds: Iterable[str]) -> set[str]:
         """`seeds` and all that need one of them, however indirectly."""
         found = set(seeds)
-        while (
-            more := {path for path, needs in self.edges.items() if not found.isdisjoint(needs.values())}
-            - found
-        ):
+        while more := {path for path, needs in self.edges.items() if not found.isdisjoint(needs.values())} - found:
             found |= more
         return found
 

@@ -26,9 +26,7 @@ def finds(binary: Binary, file: str, name: str, target: str, trusting: bool) -> 
     if binary.format == "macho" and not name.startswith("@rpath/"):
         return False
     inherits = trusting and binary.search_inherited and not binary.executable
-    return folder_of(target) in search_folders(binary, path) or (
-        inherits and folder_of(target) == folder_of(path)
-    )
+    return folder_of(target) in search_folders(binary, path) or (inherits and folder_of(target) == folder_of(path))
 
 
 def outside_needs(binary: Binary, served: Collection[str], platform: Platform | None) -> list[str]:

@@ -17,11 +17,7 @@ def _elf(name: str, chain: Sequence[Node]) -> Iterator[str]:
         if (path := expand_origin(name, node.path)) is not None:
             yield path
         return
-    owners = (
-        [owner for owner in chain if owner.binary.search_inherited]
-        if node.binary.search_inherited
-        else [node]
-    )
+    owners = [owner for owner in chain if owner.binary.search_inherited] if node.binary.search_inherited else [node]
     for owner in owners:
         for folder in owner.folders:
             yield join(folder, name)

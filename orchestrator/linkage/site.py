@@ -109,12 +109,10 @@ def active_requirements(wheel: Wheel, platform: Platform) -> list[Requirement]:
 
 def sites_of(wheels: Sequence[Wheel]) -> list[Site]:
     """One site for each architecture that the wheels can be installed on together."""
-    sites = {}
+    sites: dict[Platform, None] = {}
     for wheel in wheels:
         if platform := wheel.platform:
-            peers = [
-                other.platform for other in wheels if other.platform and other.platform.overlaps(platform)
-            ]
+            peers = [other.platform for other in wheels if other.platform and other.platform.overlaps(platform)]
             for arch in platform.archs:
                 if all(arch in peer.archs for peer in peers):
                     sites[platform._replace(archs=(arch,))] = None

@@ -88,6 +88,4 @@ class PythonSources:
         """Whether a package's `__init__.py` imports this extension module."""
         module = re.escape(base_name(extension).partition(".")[0]).encode()
         statement = re.compile(rb"^\s*(from|import)\b[^\n#]*\b" + module + rb"\b", re.M)
-        return any(
-            path.endswith("__init__.py") and statement.search(code) for path, code in self._code.items()
-        )
+        return any(path.endswith("__init__.py") and statement.search(code) for path, code in self._code.items())

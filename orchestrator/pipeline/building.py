@@ -39,9 +39,7 @@ class VariantTasks:
     pythons: list[Task]
 
 
-def prepare(
-    project: Project, versions: Mapping[str, str | None], pythons: Sequence[str]
-) -> list[VariantTasks]:
+def prepare(project: Project, versions: Mapping[str, str | None], pythons: Sequence[str]) -> list[VariantTasks]:
     """Plan, and find every mistake that can be found before anything compiles."""
     recipe = project.recipe
     requests = list(pythons) or [default_python(not recipe.python.isolated)]
@@ -59,9 +57,7 @@ def prepare(
     return [
         VariantTasks(
             variant,
-            next(
-                (task for task in tasks if task.job.variant == variant and task.job.phase == "native"), None
-            ),
+            next((task for task in tasks if task.job.variant == variant and task.job.phase == "native"), None),
             [task for task in tasks if task.job.variant == variant and task.job.phase == "python"],
         )
         for variant in versions
@@ -79,15 +75,14 @@ def build(
     outcome = Outcome()
     for plan in plans:
         if plan.native:
-            native = (
-                given_native(plan.native, given) if given else native_wheel(plan.native, may_build_native)
-            )
+            native = given_native(plan.native, given) if given else native_wheel(plan.native, may_build_native)
             thins = [python_wheel(task, native) for task in plan.pythons]
         else:
             native, thins = build_whole(plan.pythons)
-        pairs = list(zip(plan.pythons, thins, strict=False))
-        for task, thin in pairs or [(plan.native or plan.pythons[0], None)]:
+        for task, thin in zip(plan.pythons, thins, strict=False):
             outcome.add(verified(task, native, thin, depth))
+        if not thins:
+            outcome.add(verified(plan.native or plan.pythons[0], native, None, depth))
         folder = out / plan.variant if len(plans) > 1 else out
         outcome.wheels += [deliver_built(built, folder, plan.variant) for built in (native, *thins)]
         outcome.bytes_saved += native.path.stat().st_size * max(len(thins) - 1, 0)
@@ -124,9 +119,7 @@ def verified(task: Task, native: Built, thin: Built | None, depth: Depth) -> Out
     if depth == "none":
         return Outcome(verified=[f"{builts[-1].path.name}: not verified"])
     where = (task.interpreter.tag, task.interpreter.version, recipe.verify, recipe.check, VERSION)
-    key_of = {
-        level: records.digest([built.sha256 for built in builts], where, level) for level in ("full", depth)
-    }
+    key_of = {level: records.digest([built.sha256 for built in builts], where, level) for level in ("full", depth)}
     with project.progress.step(task.title("verify")):
         for key in () if project.settings.force else key_of.values():
             if hit := project.store.get("verify", key):

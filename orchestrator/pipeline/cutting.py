@@ -46,9 +46,7 @@ def read_releases(paths: Sequence[Path], scratch: Path, progress: Progress) -> l
         wheels = [read_sound_wheel(path, scratch) for path in sorted({*paths}, key=lambda path: path.name)]
     for wheel in wheels:
         for other in wheels[: wheels.index(wheel)]:
-            if other.key == wheel.key and (
-                other.version != wheel.version or other.filename == wheel.filename
-            ):
+            if other.key == wheel.key and (other.version != wheel.version or other.filename == wheel.filename):
                 message = f"{other.label} and {wheel.label} are not one release's wheels for different interpreters."
                 raise InputError(message, "Split each release by itself.")
         groups[wheel.key, *wheel.platform_tags].append(wheel)
@@ -73,9 +71,7 @@ def placements(releases: Sequence[Sequence[Wheel]], recipe_for: RecipeFor) -> li
     ]
 
 
-def cut_and_repair(
-    cuts: Sequence[Cut], job: RepairJob, native: Wheel | None = None
-) -> tuple[Wheel, list[Wheel]]:
+def cut_and_repair(cuts: Sequence[Cut], job: RepairJob, native: Wheel | None = None) -> tuple[Wheel, list[Wheel]]:
     """All libraries come from the first wheel, or from `native`: files of two builds are never mixed."""
     if native:
         return native, [repair_thin(item.thin, adopt(native, item), job) for item in cuts]
@@ -112,13 +108,11 @@ def split_releases(
                 made = list(pool.map(lambda wheel: stage(wheel, scratch), made))
         pair = [given, *made] if given else made
         with progress.step("check"):
-            checked = check_wheels(pair, recipe.check.accept, for_pypi)
+            checked = check_wheels(pair, recipe.accepted, for_pypi)
             findings = checked.findings
             if has_errors(findings):
                 inherited = (finding for wheel in wheels for finding in check_wheels([wheel]).findings)
-                findings = excuse_inherited(
-                    findings, (f for f in inherited if not f.code.startswith("pypi-"))
-                )
+                findings = excuse_inherited(findings, (f for f in inherited if not f.code.startswith("pypi-")))
             stop_on_errors(findings, f"The split of {wheels[0].name} would not load, so nothing was written.")
         outcome.add(Outcome(findings=findings, binaries=checked.binaries))
         if run:
@@ -130,9 +124,7 @@ def split_releases(
                 )
         staged += made
     outcome.wheels = [deliver_staged(wheel, out) for wheel in staged]
-    outcome.bytes_saved = sum(path.stat().st_size for path in inputs) - sum(
-        item.size for item in outcome.wheels
-    )
+    outcome.bytes_saved = sum(path.stat().st_size for path in inputs) - sum(item.size for item in outcome.wheels)
     return outcome
 
 

@@ -41,9 +41,7 @@ def _misfit(task: Task, wheel: Wheel) -> str | None:
     ):
         return f"it is version {wheel.version}, and this source is {declared[1]}"
     if not manifest.sources:
-        project.progress.warn(
-            f"{wheel.label} does not record its sources, so only its symbols can be checked."
-        )
+        project.progress.warn(f"{wheel.label} does not record its sources, so only its symbols can be checked.")
         return None
     # Listed files that its build read are recorded by content, like any other input.
     unread = mark_of("shared")

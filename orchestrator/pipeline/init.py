@@ -21,20 +21,14 @@ def _toml(value: object) -> str:
 
 def recipe_for_tree(source: Path) -> str:
     if not any((source / name).is_file() for name in ("pyproject.toml", "setup.py")):
-        raise InputError(
-            f"{source} has no pyproject.toml or setup.py.", "Give a Python project's folder, or a wheel."
-        )
+        raise InputError(f"{source} has no pyproject.toml or setup.py.", "Give a Python project's folder, or a wheel.")
     name = project_name(source)
     if name and (bundled := bundled_recipe_for(name)):
         return bundled.path.read_text(encoding="utf-8")
     folders = [
-        path.parent
-        for glob in ("*", "src/*", "python/*")
-        for path in sorted(source.glob(f"{glob}/__init__.py"))
+        path.parent for glob in ("*", "src/*", "python/*") for path in sorted(source.glob(f"{glob}/__init__.py"))
     ]
-    packages = [
-        folder.relative_to(source).as_posix() for folder in folders if folder.name not in _NOT_PACKAGES
-    ]
+    packages = [folder.relative_to(source).as_posix() for folder in folders if folder.name not in _NOT_PACKAGES]
     name = name or (packages[0].rpartition("/")[2] if packages else identifier(source.resolve().name))
     globs = _toml([f"/{package}/**/*.py" for package in packages])
     scripts = "".join(

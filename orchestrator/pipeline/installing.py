@@ -26,9 +26,7 @@ def install_target(plans: Sequence[VariantTasks]) -> Interpreter:
             )
         return target
     target = built_for[0]
-    was_named = plans[0].pythons[0].job.python != default_python(
-        not plans[0].pythons[0].project.recipe.python.isolated
-    )
+    was_named = plans[0].pythons[0].job.python != default_python(not plans[0].pythons[0].project.recipe.python.isolated)
     if not was_named or not (Path(target.executable).parent.parent / "pyvenv.cfg").exists():
         raise InputError(
             "--install found no active environment.", "Activate one, or name its interpreter with --python."
@@ -48,6 +46,4 @@ def install(project: Project, target: Interpreter, delivered: Sequence[Delivered
         if changed:
             install_files(log, python, changed)
         for wheel in wheels:
-            project.progress.say(
-                f"{wheel.name}: {'installed' if wheel in changed else 'unchanged, left alone'}"
-            )
+            project.progress.say(f"{wheel.name}: {'installed' if wheel in changed else 'unchanged, left alone'}")

@@ -70,18 +70,12 @@ def with_reads(project: Project, inputs: Inputs, reads: list[str]) -> Inputs:
     return Inputs(inputs.facts, inputs.files | {path: project.snapshot.get(path, "absent") for path in reads})
 
 
-def python_configuration(
-    project: Project, job: Job, interpreter: Interpreter, native: Wheel | None
-) -> dict[str, str]:
+def python_configuration(project: Project, job: Job, interpreter: Interpreter, native: Wheel | None) -> dict[str, str]:
     packages = () if project.recipe.python.isolated else interpreter.packages
     facts = configuration(project, job)
-    facts["the interpreter"] = records.digest(
-        interpreter.tag, interpreter.version, interpreter.platform, packages
-    )
+    facts["the interpreter"] = records.digest(interpreter.tag, interpreter.version, interpreter.platform, packages)
     if native:
-        contents = {
-            path: (m.digest, m.mode) for path, m in native.files.items() if not path.endswith("/_identity.py")
-        }
+        contents = {path: (m.digest, m.mode) for path, m in native.files.items() if not path.endswith("/_identity.py")}
         facts["the native wheel"] = records.digest(native.name, native.platform_tags, contents)
     return facts
 

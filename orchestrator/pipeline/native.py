@@ -72,9 +72,7 @@ def _build(task: Task, base: Inputs) -> Built:
     inputs = keys.with_reads(project, base, reads)
     with project.progress.step(task.title("repair")):
         half = _native_half(task, raw, inputs)
-        wheel = stage(
-            repair_native(half, RepairJob(recipe, project.scratch, finished=False)), project.scratch
-        )
+        wheel = stage(repair_native(half, RepairJob(recipe, project.scratch, finished=False)), project.scratch)
     assert wheel.path
     declared = project.declared_version[1] if project.declared_version else None
     if workshop.source_changed():
@@ -100,9 +98,7 @@ def _native_half(task: Task, raw: Wheel, inputs: Inputs) -> Wheel:
     def copies(paths: set[str]) -> set[tuple[str, str]]:
         values = ((path, task.project.snapshot[path].partition(":")) for path in paths)
         return {
-            (base_name(p), encode_digest("sha256", bytes.fromhex(v)))
-            for p, (kind, _, v) in values
-            if kind != "link"
+            (base_name(p), encode_digest("sha256", bytes.fromhex(v))) for p, (kind, _, v) in values if kind != "link"
         }
 
     counted = {path for path in task.project.snapshot if inputs.files.get(path, "shared") != "shared"}
@@ -126,9 +122,7 @@ def _stamped(task: Task, built: Built, declared_then: str | None) -> Built:
     wheel = stage(with_version(built.wheel, version), project.scratch)
     assert wheel.path
     project.progress.say(f"stamped as {version}")
-    return Built(
-        wheel, sha256_of(wheel.path), "restamped" if built.origin == "cached" else "built", built_as=own
-    )
+    return Built(wheel, sha256_of(wheel.path), "restamped" if built.origin == "cached" else "built", built_as=own)
 
 
 def _why(task: Task, base: Inputs) -> str:

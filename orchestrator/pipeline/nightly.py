@@ -76,12 +76,8 @@ def run_nightly(project: Project, request: Request) -> Night:
     plans = prepare(project, versions, request.pythons)
     night = Night(project.recipe.project.name, commit, request.day, versions)
     runner = _Runner(project, request, night)
-    natives = runner.wave(
-        [plan.native for plan in plans if plan.native], lambda task: native_wheel(task, True)
-    )
-    ready = [
-        task for plan in plans for task in plan.pythons if not plan.native or plan.native.job.name in natives
-    ]
+    natives = runner.wave([plan.native for plan in plans if plan.native], lambda task: native_wheel(task, True))
+    ready = [task for plan in plans for task in plan.pythons if not plan.native or plan.native.job.name in natives]
     native_of = {plan.variant: natives.get(plan.native.job.name) for plan in plans if plan.native}
     thins = runner.wave(ready, lambda task: python_wheel(task, native_of.get(task.job.variant)))
     for plan in plans:
@@ -113,11 +109,7 @@ def _versions(project: Project, request: Request, base: str, source: str) -> dic
     taken: dict[str, str | None] = dict(used)
     if request.index:
         with request.index.session():
-            taken |= {
-                f.version: f.source
-                for name in request.variants
-                for f in read_ledger(request.index, name).files
-            }
+            taken |= {f.version: f.source for name in request.variants for f in read_ledger(request.index, name).files}
     serial = request.serial or free_serial(project.recipe, request.variants, base, request.day, source, taken)
     versions = nightly_versions(project.recipe, request.variants, base, request.day, serial)
     records.save(path, used | dict.fromkeys(versions.values(), source))
@@ -134,17 +126,13 @@ class _Runner:
         pool = ThreadPoolExecutor(at_once)
         try:
             share = max(1, cores() // at_once)
-            results = list(
-                pool.map(lambda task: self._attempt(task, lambda: work(replace(task, cores=share))), tasks)
-            )
+            results = list(pool.map(lambda task: self._attempt(task, lambda: work(replace(task, cores=share))), tasks))
         except BaseException:
             process.stop_all()
             raise
         finally:
             pool.shutdown(cancel_futures=True)
-        return {
-            task.job.name: result for task, result in zip(tasks, results, strict=True) if result is not None
-        }
+        return {task.job.name: result for task, result in zip(tasks, results, strict=True) if result is not None}
 
     def _attempt(self, task: Task, work: Callable[[], T], phase: str | None = None) -> T | None:
         try:
@@ -156,7 +144,7 @@ class _Runner:
                 else []
             )
             text = "\n".join(
-                filter(None, [error.message, *details, error.hint, error.log and f"Log: {error.log}"])
+                filter(None, [error.message, *details, error.hint, f"Log: {error.log}" if error.log else None])
             )
             self.project.progress.warn(f"{task.job.name} failed: {text}")
             self._record(task, phase, status="failed", error=masker(task.job.env)(text))
@@ -175,9 +163,7 @@ class _Runner:
             task.job.variant, phase, task.interpreter.tag if phase == "python" else None, status, error=error
         )
         if built:
-            result = replace(
-                result, wheel=built.path.name, sha256=built.sha256, size=built.path.stat().st_size
-            )
+            result = replace(result, wheel=built.path.name, sha256=built.sha256, size=built.path.stat().st_size)
             result = replace(result, seconds=round(built.seconds, 2), cache_hit=built.origin != "built")
         self.night.jobs.append(result)
 
@@ -200,11 +186,7 @@ class _Runner:
             self._record(lead, "native", "ok", built=native)
         if not passed:
             return
-        good = [
-            (task, thin_of[task.job.name])
-            for task in checked
-            if task.job.name in passed.keys() & thin_of.keys()
-        ]
+        good = [(task, thin_of[task.job.name]) for task in checked if task.job.name in passed.keys() & thin_of.keys()]
         for task, thin in good:
             self._record(task, None, "ok", built=thin)
         outcome = self.night.outcome
@@ -216,8 +198,7 @@ class _Runner:
         outcome.bytes_saved += native.path.stat().st_size * max(len(good) - 1, 0)
         if index := self.request.index:
             self.night.published += (
-                self._attempt(lead, lambda: self._publish(index, plan.variant, builts, source), "publish")
-                or []
+                self._attempt(lead, lambda: self._publish(index, plan.variant, builts, source), "publish") or []
             )
 
     def _publish(self, index: Storage, variant: str, builts: list[Built], source: str) -> list[str]:

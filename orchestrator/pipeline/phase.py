@@ -117,15 +117,10 @@ class Workshop:
                 prefix = empty_folder(task.beside(".prefix"))
                 for command in commands:
                     shell.run(command)
-                package = (
-                    recipe.native.package
-                    or f"{recipe.project.package or identifier(recipe.project.name)}_native"
-                )
+                package = recipe.native.package or f"{recipe.project.package or identifier(recipe.project.name)}_native"
                 licences = self.tree.path / (recipe.native.cmake.source if recipe.native.cmake else ".")
                 return wheel_of_prefix(prefix, package, recipe.project.name, version, licences)
-            path = shell.build_wheel(
-                self.builder, commands, environment, [self.native] if self.native else []
-            )
+            path = shell.build_wheel(self.builder, commands, environment, [self.native] if self.native else [])
         try:
             return read_sound_wheel(path, self.project.scratch)
         except BadWheelError as error:
@@ -148,9 +143,7 @@ class Workshop:
         if version := (declared and normal_version(declared[1])) or self.task.job.version:
             return version
         hint = "Set `project.version-file` in the recipe, or give --set-version."
-        raise InputError(
-            "An installed library has no version of its own, and the source declares none.", hint
-        )
+        raise InputError("An installed library has no version of its own, and the source declares none.", hint)
 
     def shell(self, what: str, log: Log) -> tuple[Shell, Environment]:
         task, recipe = self.task, self.project.recipe
@@ -185,9 +178,7 @@ class Workshop:
             env.setdefault(recipe.build.library_variable, values["libraries"])
         if not self.builder.isolated:
             env = with_path(env, Path(task.interpreter.executable).parent)
-        return Shell(
-            what, self.tree.path, with_path(env, environment.python.parent), values, log
-        ), environment
+        return Shell(what, self.tree.path, with_path(env, environment.python.parent), values, log), environment
 
     def _environment(self, log: Log) -> Environment:
         natives = [self.native] if self.native else []

@@ -7,7 +7,7 @@ import msgspec
 
 from orchestrator.builders.commands import phase_commands
 from orchestrator.errors import InputError
-from orchestrator.recipe.model import Phase, Recipe, Words
+from orchestrator.recipe.model import PHASES, Phase, Recipe, Words
 from orchestrator.recipe.options import apply_rules, effective, is_on
 from orchestrator.recipe.variables import inherited
 from orchestrator.recipe.variants import Setting, phase_settings, variants_of
@@ -44,13 +44,9 @@ def plan_jobs(
     jobs = []
     for variant, version in versions.items():
         wanted = variants_of(recipe)[variant].phases
-        phases: Sequence[Phase] = (
-            ["python"] if recipe.build.mode == "whole" else ["native", "python"][: len({*wanted})]
-        )
+        phases: Sequence[Phase] = ["python"] if recipe.build.mode == "whole" else [p for p in PHASES if p in wanted]
         for phase in phases:
-            settings, broken = apply_rules(
-                recipe.options, phase_settings(recipe, variant, phase, passed, version)
-            )
+            settings, broken = apply_rules(recipe.options, phase_settings(recipe, variant, phase, passed, version))
             commands = phase_commands(recipe, phase) or [_PEP_517]
             for python in pythons if phase == "python" else [None]:
                 jobs.append(Job(variant, phase, python, version, settings, commands, broken))
@@ -108,11 +104,7 @@ def _changes(old: Recipe, before: Job, new: Recipe, after: Job) -> Iterator[str]
         if was.get(name) != now.get(name):
             yield f"{name}: {was.get(name, '(unset)')} -> {now.get(name, '(unset)')}"
     tables = recipe_tables(old, before.phase)
-    yield from (
-        f"[{name}] changed"
-        for name, table in recipe_tables(new, after.phase).items()
-        if tables[name] != table
-    )
+    yield from (f"[{name}] changed" for name, table in recipe_tables(new, after.phase).items() if tables[name] != table)
 
 
 def recipe_tables(recipe: Recipe, phase: Phase) -> dict[str, object]:

@@ -75,9 +75,7 @@ class Project:
         outside = [self.settings.cache_dir, *self.settings.outputs]
         outside += [] if self.recipe_path.name == "pyproject.toml" else [self.recipe_path]
         real = (path.resolve() for path in outside)
-        names = [
-            path.relative_to(self.source).as_posix() for path in real if path.is_relative_to(self.source)
-        ]
+        names = [path.relative_to(self.source).as_posix() for path in real if path.is_relative_to(self.source)]
         names += (records.load(self.checkout_state, State) or State()).added
         prefixes = tuple(f"{name.rstrip('/')}/" for name in names)
         listed = matcher(self.recipe.project.exclude)
@@ -108,9 +106,7 @@ class Project:
 
 
 @contextmanager
-def open_project(
-    source: Path, loaded: LoadedRecipe, settings: Settings, progress: Progress
-) -> Iterator[Project]:
+def open_project(source: Path, loaded: LoadedRecipe, settings: Settings, progress: Progress) -> Iterator[Project]:
     remote = Remote(settings.cache_url, progress) if settings.cache_url else None
     with run_scratch(settings.cache_dir) as scratch:
         store = Store(settings.cache_dir, scratch, remote)

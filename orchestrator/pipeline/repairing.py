@@ -38,25 +38,19 @@ def repair_files(
         libraries = [read_sound_wheel(path, scratch) for path in against]
     with progress.step("repair"):
         recipe, repaired = (
-            _extensions(wheels, libraries, recipe_for, scratch)
-            if against
-            else _pair(wheels, recipe_for, scratch)
+            _extensions(wheels, libraries, recipe_for, scratch) if against else _pair(wheels, recipe_for, scratch)
         )
         protect_inputs([*paths, *against], [wheel.filename for wheel in repaired], out)
         staged = [stage(wheel, scratch) for wheel in repaired]
     with progress.step("check"):
-        checked = check_wheels([*libraries, *staged], recipe.check.accept, for_pypi)
+        checked = check_wheels([*libraries, *staged], recipe.accepted, for_pypi)
         theirs = {wheel.label for wheel in libraries}
-        outcome = Outcome(
-            findings=[f for f in checked.findings if f.wheel not in theirs], binaries=checked.binaries
-        )
+        outcome = Outcome(findings=[f for f in checked.findings if f.wheel not in theirs], binaries=checked.binaries)
         stop_on_errors(outcome.findings, "The repaired wheels would not load, so nothing was written.")
     if run:
         with progress.step("verify"):
             outcome.add(run([*staged, *libraries], recipe))
-            stop_on_errors(
-                outcome.findings, "The repaired wheels failed verification, so nothing was written."
-            )
+            stop_on_errors(outcome.findings, "The repaired wheels failed verification, so nothing was written.")
     outcome.wheels = [deliver_staged(wheel, out) for wheel in staged]
     return outcome
 
@@ -68,7 +62,9 @@ def _pair(wheels: list[Wheel], recipe_for: RecipeFor, scratch: Path) -> tuple[Re
     job = RepairJob(recipe, scratch, finished=False)
     for thin in thins:
         if Version(thin.version) != Version(native.version):
-            message = f"The phases' versions differ: {native.label} is {native.version}, {thin.label} is {thin.version}."
+            message = (
+                f"The phases' versions differ: {native.label} is {native.version}, {thin.label} is {thin.version}."
+            )
             raise InputError(message, "Give two wheels from one build.")
         if thin.key != thins[0].key or (
             thin.platform and native.platform and not thin.platform.overlaps(native.platform)
@@ -82,9 +78,7 @@ def _pair(wheels: list[Wheel], recipe_for: RecipeFor, scratch: Path) -> tuple[Re
         # With both wheels in hand, modules that only the native phase made need not be lost.
         raw = wheels[[wheel in thins for wheel in wheels].index(False)]
         modules = {
-            path: m
-            for path, m in raw.files.items()
-            if path.endswith((".py", ".pyi")) and path not in native.files
+            path: m for path, m in raw.files.items() if path.endswith((".py", ".pyi")) and path not in native.files
         }
         thins = [replace(thin, files={**modules, **thin.files}) for thin in thins]
     return recipe, [
@@ -120,9 +114,7 @@ def _extensions(
     repaired = []
     for wheel in wheels:
         if wheel.manifest:
-            raise InputError(
-                f"{wheel.label} has been repaired already.", "Give the wheel that it was made from."
-            )
+            raise InputError(f"{wheel.label} has been repaired already.", "Give the wheel that it was made from.")
         for library in libraries:
             wheel = without_native(wheel, library)
         repaired.append(repair_extension(wheel, libraries, RepairJob(recipe, scratch, finished=False)))

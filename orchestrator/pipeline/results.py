@@ -58,9 +58,7 @@ class Outcome:
         self.wheels += other.wheels
         self.findings = list(dict.fromkeys([*self.findings, *other.findings]))
         self.verified += other.verified
-        self.binaries = list(
-            {(item.wheel, item.path): item for item in (*self.binaries, *other.binaries)}.values()
-        )
+        self.binaries = list({(item.wheel, item.path): item for item in (*self.binaries, *other.binaries)}.values())
         self.bytes_saved += other.bytes_saved
 
 
@@ -104,6 +102,4 @@ def protect_inputs(inputs: Sequence[Path], names: Sequence[str], out: Path) -> N
     """A thin wheel has the name of the wheel that it was made from."""
     for target in (out / name for name in names):
         if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
-            raise InputError(
-                f"The output would replace the input {target}.", "Give another folder with --out."
-            )
+            raise InputError(f"The output would replace the input {target}.", "Give another folder with --out.")

@@ -19,9 +19,7 @@ def nightly_version(recipe: Recipe, variant: str, base: str, day: date, serial: 
     return str(Version(f"{release}.dev{day:%Y%m%d}{'+' * bool(local)}{local}"))
 
 
-def nightly_versions(
-    recipe: Recipe, variants: Iterable[str], base: str, day: date, serial: int
-) -> dict[str, str]:
+def nightly_versions(recipe: Recipe, variants: Iterable[str], base: str, day: date, serial: int) -> dict[str, str]:
     return {variant: nightly_version(recipe, variant, base, day, serial) for variant in variants}
 
 
@@ -35,8 +33,6 @@ def free_serial(
 ) -> int:
     """The first serial whose versions are unused, or were used for this same source."""
     serial = 1
-    while any(
-        taken.get(v, source) != source for v in nightly_versions(recipe, variants, base, day, serial).values()
-    ):
+    while any(taken.get(v, source) != source for v in nightly_versions(recipe, variants, base, day, serial).values()):
         serial += 1
     return serial

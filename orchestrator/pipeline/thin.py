@@ -77,15 +77,9 @@ def _as_planned(task: Task, raw: Wheel, native: Built | None) -> Wheel:
     if raw.key != canonicalize_name(recipe.project.name):
         hint = f"Correct `project.name`, or make the build honour {recipe.build.python_flag}."
         raise BuildError(f"The python phase made {raw.label}, not a wheel of {recipe.project.name}.", hint)
-    if (
-        native
-        and native.built_as
-        and Version(raw.version) not in map(Version, filter(None, (native.built_as, stamp)))
-    ):
+    if native and native.built_as and Version(raw.version) not in map(Version, filter(None, (native.built_as, stamp))):
         message = f"The phases' versions differ: native is {native.built_as}, python is {raw.version}."
-        hint = (
-            "Make both read the version from one place. If it follows the clock or git, give --set-version."
-        )
+        hint = "Make both read the version from one place. If it follows the clock or git, give --set-version."
         if not (stamp and recipe.project.version_env):
             raise BuildError(message, hint)
     return replace(raw, metadata=raw.metadata.with_field("Version", [stamp]), path=None) if stamp else raw

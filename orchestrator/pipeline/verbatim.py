@@ -10,9 +10,7 @@ from orchestrator.wheels.model import Member, Wheel
 from orchestrator.wheels.record import encode_digest
 
 
-def updated_wheel(
-    project: Project, last: Wheel, before: Mapping[str, str], read: Collection[str]
-) -> Wheel | None:
+def updated_wheel(project: Project, last: Wheel, before: Mapping[str, str], read: Collection[str]) -> Wheel | None:
     """`before` is the source that `last` was built from, and `read` the files that its build ran or parsed."""
     now, recipe = project.snapshot, project.recipe
     if before.keys() != now.keys():
@@ -25,9 +23,7 @@ def updated_wheel(
     for path in (path for path in now if now[path] != before[path]):
         kind, _, content = before[path].partition(":")
         if (
-            not (
-                path.endswith(".py") and is_verbatim(path) and path not in read and now[path].startswith(kind)
-            )
+            not (path.endswith(".py") and is_verbatim(path) and path not in read and now[path].startswith(kind))
             or kind == "link"
         ):
             return None

@@ -58,9 +58,7 @@ class InstallTest:
                     "Give --runner, or set `verify.runners`.",
                 )
             if not (interpreter := self._interpreter_for(subject)):
-                return _static_only(
-                    subject, f"Python {wheel_python(subject)} was not found", "Give it with --python."
-                )
+                return _static_only(subject, f"Python {wheel_python(subject)} was not found", "Give it with --python.")
         log = Log.start(self.logs / f"verify-{subject.label.removesuffix('.whl')}.log", self.progress)
         # Outside the cache and the source, where no build tree is near.
         with scratch_folder() as folder:
@@ -80,9 +78,7 @@ class InstallTest:
     def _interpreter_for(self, wheel: Wheel) -> Interpreter | None:
         wanted = wheel_python(wheel)
         tags = {f"{python}{'t' * abi.endswith('t')}" for python, abi in wheel.interpreters}
-        if given := next(
-            (item for item in self.interpreters if not wanted or item.tag.rstrip("d") in tags), None
-        ):
+        if given := next((item for item in self.interpreters if not wanted or item.tag.rstrip("d") in tags), None):
             return given
         try:
             return find_interpreter(wanted or default_python(False))
@@ -96,10 +92,8 @@ def _static_only(wheel: Wheel, why: str, hint: str) -> Outcome:
     return Outcome(findings=[note], verified=[f"{wheel.label}: only static checks ran"])
 
 
-def verify_wheels(
-    wheels: Sequence[Wheel], recipe: Recipe, test: InstallTest, for_pypi: bool = False
-) -> Outcome:
-    checked = check_wheels(wheels, recipe.check.accept, for_pypi)
+def verify_wheels(wheels: Sequence[Wheel], recipe: Recipe, test: InstallTest, for_pypi: bool = False) -> Outcome:
+    checked = check_wheels(wheels, recipe.accepted, for_pypi)
     outcome = Outcome(findings=checked.findings, binaries=checked.binaries)
     if not has_errors(outcome.findings):
         outcome.add(test.run(wheels, recipe))

@@ -16,9 +16,7 @@ from orchestrator.publish.storage import Storage
 from orchestrator.wheels.model import Wheel
 
 
-def publish(
-    storage: Storage, variant: str, wheels: Sequence[Wheel], keep: int | None, source: str | None
-) -> list[str]:
+def publish(storage: Storage, variant: str, wheels: Sequence[Wheel], keep: int | None, source: str | None) -> list[str]:
     """Add `wheels` to the variant's index, keep its newest `keep` versions, and return the new file names."""
     with storage.session():
         ledger = read_ledger(storage, variant)
@@ -38,13 +36,9 @@ def publish(
         for file, path, metadata in uploads:
             storage.write(f"{variant}/{file.path}", path)
             storage.write(f"{variant}/{file.path}.metadata", metadata)
-        ledger.retiring = [
-            file for file in ledger.retiring if file.path not in {other.path for other in ledger.files}
-        ]
+        ledger.retiring = [file for file in ledger.retiring if file.path not in {other.path for other in ledger.files}]
         write_ledger(storage, variant, ledger)
-        _write_pages(
-            storage, variant, [*ledger.files, *_still_needed(ledger)], ledger.retiring, natives_first=True
-        )
+        _write_pages(storage, variant, [*ledger.files, *_still_needed(ledger)], ledger.retiring, natives_first=True)
         _retire(storage, variant, ledger, keep)
     return [file.filename for file, _, _ in uploads]
 
@@ -52,9 +46,7 @@ def publish(
 def _metadata(wheel: Path) -> bytes:
     with ZipFile(wheel) as archive:
         name = next(
-            name
-            for name in archive.namelist()
-            if name.endswith(".dist-info/METADATA") and name.count("/") == 1
+            name for name in archive.namelist() if name.endswith(".dist-info/METADATA") and name.count("/") == 1
         )
         return archive.read(name)
 
@@ -72,9 +64,7 @@ def _describe(wheel: Wheel, metadata: bytes, ledger: Ledger, source: str | None)
             and all(pin.specifier.contains(file.version, prereleases=True) for pin in pins)
         )
         if not (needs := next(natives, None)):
-            raise BuildError(
-                f"The index does not have the native wheel of {wheel.label}.", "Publish the two together."
-            )
+            raise BuildError(f"The index does not have the native wheel of {wheel.label}.", "Publish the two together.")
     return File(
         project=wheel.key,
         version=wheel.version,
@@ -94,9 +84,7 @@ def _still_needed(ledger: Ledger) -> list[File]:
     return [file for file in ledger.retiring if file.role == "native"]
 
 
-def _write_pages(
-    storage: Storage, variant: str, files: list[File], gone: list[File], natives_first: bool
-) -> None:
+def _write_pages(storage: Storage, variant: str, files: list[File], gone: list[File], natives_first: bool) -> None:
     is_native = {file.project: file.role == "native" for file in (*gone, *files)}
     for project in sorted(is_native, key=lambda project: is_native[project] != natives_first):
         page = project_page(project, (file for file in files if file.project == project))

@@ -85,9 +85,7 @@ def recipe_for_source(source: Path, choice: str | None) -> LoadedRecipe:
     name = project_name(source)
     if name and (found := bundled_recipe_for(name)):
         return found
-    raise InputError(
-        f"{source} has no recipe.", "Run `split-build init` there to write one, or give --recipe."
-    )
+    raise InputError(f"{source} has no recipe.", "Run `split-build init` there to write one, or give --recipe.")
 
 
 def recipe_for_wheel(project: str, choice: str | None) -> Recipe:

@@ -36,20 +36,12 @@ class Project(Table, frozen=True, kw_only=True):
         Words,
         doc("Source globs that are python-only where Ninja's record shows that the native build skips them."),
     ] = ()
-    verbatim: Annotated[
-        Words, doc("Globs of `.py` files that the build only copies into the thin wheel.")
-    ] = ()
+    verbatim: Annotated[Words, doc("Globs of `.py` files that the build only copies into the thin wheel.")] = ()
     exclude: Annotated[Words, doc("Source globs that are not inputs, and that builds do not see.")] = ()
-    version_file: Annotated[
-        str | None, doc("The file that holds the version. Default: `pyproject.toml`.")
-    ] = None
+    version_file: Annotated[str | None, doc("The file that holds the version. Default: `pyproject.toml`.")] = None
     version_env: Annotated[Env, doc("Variables that pass a stamped `{version}` to the build.")] = {}
-    version_in_libraries: Annotated[
-        bool, doc("If false, a new version restamps the cached native wheel.")
-    ] = True
-    default_variant: Annotated[str | None, doc("The variant to build when none is named. Default: all.")] = (
-        None
-    )
+    version_in_libraries: Annotated[bool, doc("If false, a new version restamps the cached native wheel.")] = True
+    default_variant: Annotated[str | None, doc("The variant to build when none is named. Default: all.")] = None
 
 
 class Build(Table, frozen=True, kw_only=True):
@@ -97,9 +89,9 @@ class Python(Builder, frozen=True, kw_only=True):
 
 
 class Clean(Table, frozen=True, kw_only=True):
-    command: Annotated[
-        Command | None, doc("Runs in the python phase's tree. Default: remove what builds added.")
-    ] = None
+    command: Annotated[Command | None, doc("Runs in the python phase's tree. Default: remove what builds added.")] = (
+        None
+    )
 
 
 class Split(Table, frozen=True, kw_only=True):
@@ -114,12 +106,8 @@ class Split(Table, frozen=True, kw_only=True):
 
 class External(Table, frozen=True, kw_only=True):
     libraries: Annotated[Command, doc("Globs of library names that must not be bundled.")]
-    requirement: Annotated[str | None, doc("The requirement that supplies them. None: the system does.")] = (
-        None
-    )
-    folder: Annotated[str | None, doc("Their folder under site-packages, which becomes a search path.")] = (
-        None
-    )
+    requirement: Annotated[str | None, doc("The requirement that supplies them. None: the system does.")] = None
+    folder: Annotated[str | None, doc("Their folder under site-packages, which becomes a search path.")] = None
 
 
 class LoaderPlace(Table, frozen=True, kw_only=True):
@@ -131,22 +119,16 @@ class Repair(Table, frozen=True, kw_only=True):
     plat: Annotated[str | None, doc("The newest platform tag allowed, like `--plat`.")] = None
     search: Annotated[Words, doc("Further folders in which to find libraries to bundle.")] = ()
     external: Annotated[tuple[External, ...], doc("Libraries that other wheels or the system supply.")] = ()
-    loader: Annotated[LoaderPlace | None, doc("Default: after the docstring and `__future__` imports.")] = (
-        None
-    )
+    loader: Annotated[LoaderPlace | None, doc("Default: after the docstring and `__future__` imports.")] = None
 
 
 class Patch(Table, frozen=True, kw_only=True):
     file: Annotated[str, doc("A text file of the thin wheel.")]
     find: Annotated[str, Meta(min_length=1), doc("The text to replace.")]
-    replace: Annotated[
-        str, doc("Its replacement. `{loader}` and `{package}` name the loader and native package.")
-    ]
+    replace: Annotated[str, doc("Its replacement. `{loader}` and `{package}` name the loader and native package.")]
     name: Annotated[str | None, doc("What the patch is called when it no longer applies.")] = None
     regex: Annotated[bool, doc("Whether `find` is a regular expression.")] = False
-    count: Annotated[
-        int | tuple[int, ...], doc("How often `find` must match: a number, or a list of them.")
-    ] = 1
+    count: Annotated[int | tuple[int, ...], doc("How often `find` must match: a number, or a list of them.")] = 1
     versions: Annotated[str, doc("A version specifier: patch only these releases.")] = ""
     platforms: Annotated[tuple[System, ...], doc("Patch only these systems' wheels.")] = ()
 
@@ -206,6 +188,12 @@ class Recipe(Table, frozen=True, kw_only=True):
 
     def builder(self, phase: Phase) -> Builder:
         return self.native if phase == "native" else self.python
+
+    @property
+    def accepted(self) -> tuple[Accept, ...]:
+        """The findings to accept. A library that the system is to supply is missing on purpose."""
+        globs = (glob for rule in self.repair.external if not rule.requirement for glob in rule.libraries)
+        return (*self.check.accept, *(Accept(code="missing-library", pattern=glob) for glob in globs))
 
     @property
     def installs_to_prefix(self) -> bool:

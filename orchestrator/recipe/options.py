@@ -25,16 +25,10 @@ def effective(name: str, options: Mapping[str, Option], settings: Mapping[str, S
 
 
 def describe(name: str, setting: Setting) -> str:
-    return (
-        f"{name} is not set"
-        if setting.origin == "nothing"
-        else f"{name}={setting.value} (set by {setting.origin})"
-    )
+    return f"{name} is not set" if setting.origin == "nothing" else f"{name}={setting.value} (set by {setting.origin})"
 
 
-def apply_rules(
-    options: Mapping[str, Option], settings: Mapping[str, Setting]
-) -> tuple[dict[str, Setting], list[str]]:
+def apply_rules(options: Mapping[str, Option], settings: Mapping[str, Setting]) -> tuple[dict[str, Setting], list[str]]:
     """Turn off dependent options whose condition fails. Return the result, and the rules still broken."""
     result = dict(settings)
     # Turning one option off can take away what another requires.

@@ -39,14 +39,10 @@ def phase_settings(
     build = recipe.build
     layers: list[tuple[str, Env]] = []
     if build.mode == "phases":
-        layers.append(
-            ("split-build", {build.native_flag: phase == "native", build.python_flag: phase == "python"})
-        )
+        layers.append(("split-build", {build.native_flag: phase == "native", build.python_flag: phase == "python"}))
     if build.launcher:
         languages = ("C", "CXX", "CUDA")
-        layers.append(
-            ("build.launcher", {f"CMAKE_{name}_COMPILER_LAUNCHER": build.launcher for name in languages})
-        )
+        layers.append(("build.launcher", {f"CMAKE_{name}_COMPILER_LAUNCHER": build.launcher for name in languages}))
     layers += [
         ("[build]", build.env),
         (f"[{phase}]", recipe.builder(phase).env),
@@ -59,9 +55,7 @@ def phase_settings(
     ]
     if version:
         stamp = recipe.project.version_env.items()
-        layers.append(
-            ("project.version-env", {n: expand(text_of(v), {"version": version}) for n, v in stamp})
-        )
+        layers.append(("project.version-env", {n: expand(text_of(v), {"version": version}) for n, v in stamp}))
     settings = {name: Setting(value, SHELL) for name, value in shell.items()}
     for origin, env in layers:
         settings.update((name, Setting(text_of(value), origin)) for name, value in env.items())

@@ -20,9 +20,7 @@ from orchestrator.wheels.read import read_wheel
 from orchestrator.wheels.write import write_wheel
 
 
-def bundle(
-    wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJob
-) -> tuple[Wheel, dict[str, str]]:
+def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJob) -> tuple[Wheel, dict[str, str]]:
     """Copy what neither `wheel` nor `beside` holds into `folder`. Also return the names that changed."""
     platform = wheel.platform
     if platform is None or platform.system == "macos":
@@ -31,8 +29,7 @@ def bundle(
     users = [
         path
         for path, binary in wheel.binaries.items()
-        if not path.startswith(DATA)
-        and not all(map(job.external, outside_needs(binary, edges[path], platform)))
+        if not path.startswith(DATA) and not all(map(job.external, outside_needs(binary, edges[path], platform)))
     ]
     if not users:
         return wheel, {}
@@ -71,15 +68,9 @@ def _run_tool(wheel: Wheel, users: list[str], folder: str, exclude: list[str], j
     try:
         tools_for(wheel).bundle(path, work / "out", wheel, folder, exclude, job.recipe.repair.search)
     except CommandError as error:
-        absent = re.search(
-            r'library "(\S+)" could not be located|Unable to find library: (\S+)', error.output
-        )
+        absent = re.search(r'library "(\S+)" could not be located|Unable to find library: (\S+)', error.output)
         if not absent:
-            raise BuildError(
-                f"Bundling for {wheel.name} failed: {error.output.strip().splitlines()[-1]}"
-            ) from error
+            raise BuildError(f"Bundling for {wheel.name} failed: {error.output.strip().splitlines()[-1]}") from error
         hint = "Add its folder to `repair.search`, or list it under [[repair.external]] if another wheel supplies it."
-        raise BuildError(
-            f"{wheel.name} needs {absent[1] or absent[2]}, which was not found.", hint
-        ) from error
+        raise BuildError(f"{wheel.name} needs {absent[1] or absent[2]}, which was not found.", hint) from error
     return read_wheel(next((work / "out").glob("*.whl")), job.scratch)

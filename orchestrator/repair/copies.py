@@ -20,9 +20,7 @@ def drop_copies(wheel: Wheel, by_soname: bool) -> tuple[Wheel, dict[str, str]]:
     files = dict(wheel.files)
     fates = {}
     for paths in groups.values():
-        kept = min(
-            paths, key=lambda path: (base_name(folder_of(path)) != "lib", "/" not in path, len(path), path)
-        )
+        kept = min(paths, key=lambda path: (base_name(folder_of(path)) != "lib", "/" not in path, len(path), path))
         soname = wheel.binaries[kept].soname
         target = join(folder_of(kept), base_name(soname)) if by_soname and soname else kept
         if target in wheel.binaries and target not in paths:

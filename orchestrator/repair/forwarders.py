@@ -27,20 +27,10 @@ def add_forwarders(thin: Wheel, native: Wheel, job: RepairJob) -> Wheel:
     files = dict(thin.files)
     for old, new in native.manifest.moved.items():
         binary = native.binaries[new]
-        if (
-            binary.format != "elf"
-            or binary.executable
-            or old in files
-            or old in native.files
-            or not folder_of(old)
-        ):
+        if binary.format != "elf" or binary.executable or old in files or old in native.files or not folder_of(old):
             continue
         # A linked library's stem, such as "torch", is too common a word to go by.
-        if (
-            old.endswith(".so")
-            and sources.opening(old)
-            and (new not in linked or sources.naming(base_name(old)))
-        ):
+        if old.endswith(".so") and sources.opening(old) and (new not in linked or sources.naming(base_name(old))):
             model = native.files[new].read()[:_HEADER]
             if model[4:6] == b"\2\1":  # 64-bit, little-endian
                 path = new_folder(job.scratch) / base_name(old)
@@ -63,10 +53,7 @@ def _forwarder(model: bytes, needed: str, search: str) -> bytes:
         [
             model[:24] + struct.pack("<3Q", 0, _HEADER, 0) + model[48:52],
             struct.pack("<6H", _HEADER, _SEGMENT, len(segments), 64, 0, 0),
-            *(
-                struct.pack("<2I6Q", kind, _READ_WRITE, at, at, at, n, n, align)
-                for kind, at, n, align in segments
-            ),
+            *(struct.pack("<2I6Q", kind, _READ_WRITE, at, at, at, n, n, align) for kind, at, n, align in segments),
             struct.pack("<16Q", *tags),
             bytes(24) + struct.pack("<4I", 1, 1, 0, 0) + strings,
         ]

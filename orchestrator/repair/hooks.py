@@ -67,18 +67,14 @@ def _declares_namespace(member: Member) -> bool:
     """Every distribution of an old-style namespace installs this same small file, so a hook would be overwritten."""
     if member.size > 4096:
         return False
-    lines = [
-        line for line in member.read().splitlines() if line.strip() and not line.lstrip().startswith(b"#")
-    ]
+    lines = [line for line in member.read().splitlines() if line.strip() and not line.lstrip().startswith(b"#")]
     own_imports = [line for line in lines if line.startswith((b"from ", b"import ")) and b"pkg" not in line]
     return not own_imports and any(b"extend_path" in line or b"declare_namespace" in line for line in lines)
 
 
 def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> Member:
     if path not in wheel.files:
-        raise BuildError(
-            f"`repair.loader` names {path}, which {wheel.label} does not hold.", "Correct the recipe."
-        )
+        raise BuildError(f"`repair.loader` names {path}, which {wheel.label} does not hold.", "Correct the recipe.")
     data = wheel.files[path].read()
     try:
         encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)

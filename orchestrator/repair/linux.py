@@ -31,9 +31,7 @@ def edit(path: Path, binary: Binary, change: Edit) -> None:
     process.capture([*command, path])
 
 
-def bundle(
-    carrier: Path, out: Path, wheel: Wheel, folder: str, exclude: Sequence[str], search: Sequence[str]
-) -> None:
+def bundle(carrier: Path, out: Path, wheel: Wheel, folder: str, exclude: Sequence[str], search: Sequence[str]) -> None:
     assert wheel.platform
     suffix = folder[len(top_of(folder).removesuffix(".libs")) :]
     command = [

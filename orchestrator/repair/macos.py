@@ -24,6 +24,4 @@ def edit(path: Path, binary: Binary, change: Edit) -> None:
         machotools.replace_signature(path, "-")
     except ValueError as error:
         hint = "Link it with -Wl,-headerpad_max_install_names, or keep its libraries with `split.keep`."
-        raise BuildError(
-            f"{path.name} has too little room in its header for a new search path.", hint
-        ) from error
+        raise BuildError(f"{path.name} has too little room in its header for a new search path.", hint) from error

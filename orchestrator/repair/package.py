@@ -45,9 +45,7 @@ def with_package(native: Wheel, thin_paths: Iterable[str]) -> Wheel:
             _CMAKE_FOLDER=first("cmake", package),
             _PKGCONFIG_FOLDER=first("pkgconfig", f"{package}/lib/pkgconfig"),
         ),
-        f"{package}/__main__.py": generate(
-            "native_main", MODULE=f"{package}.{module}".removesuffix(".__init__")
-        ),
+        f"{package}/__main__.py": generate("native_main", MODULE=f"{package}.{module}".removesuffix(".__init__")),
     }
     entry_points = Member.of(f"[cmake.prefix]\n{package} = {package}\n")
     packaged = replace(
@@ -60,6 +58,8 @@ def with_package(native: Wheel, thin_paths: Iterable[str]) -> Wheel:
 def with_version(native: Wheel, version: str) -> Wheel:
     """Stamp a native wheel. Its libraries, and so its build id, stay as they are."""
     assert native.manifest
-    identity = f'"""What thin wheels check at import."""\n\nVERSION = {version!a}\nBUILD_ID = {native.manifest.build_id!a}\n'
+    identity = (
+        f'"""What thin wheels check at import."""\n\nVERSION = {version!a}\nBUILD_ID = {native.manifest.build_id!a}\n'
+    )
     files = {**native.files, f"{native.manifest.package}/_identity.py": Member.of(identity)}
     return replace(native.with_files(files), metadata=native.metadata.with_field("Version", [version]))

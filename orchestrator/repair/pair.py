@@ -36,18 +36,12 @@ def repair_native(wheel: Wheel, job: RepairJob, thin: Wheel | None = None) -> Wh
         scripts = linker_scripts(wheel, elf)
         wheel = retarget_cmake(wheel.with_files({**wheel.files, **scripts}), _by_name(fates))
         moved = {old: fates.get(new, new) for old, new in manifest.moved.items()}
-        manifest = msgspec.structs.replace(
-            manifest, moved=moved, renamed=renamed, linker_scripts=sorted(scripts)
-        )
-        wheel = apply_edits(
-            replace(wheel, manifest=manifest), rename_edits(wheel, _new_names(fates)), job.scratch
-        )
+        manifest = msgspec.structs.replace(manifest, moved=moved, renamed=renamed, linker_scripts=sorted(scripts))
+        wheel = apply_edits(replace(wheel, manifest=manifest), rename_edits(wheel, _new_names(fates)), job.scratch)
     wheel = _linked(wheel, thin.binaries if thin else {}, job)
     if thin:
         wheel = wheel.with_files({**cmake_forwarders(thin, manifest.package), **wheel.files})
-    manifest = msgspec.structs.replace(
-        manifest, build_id=build_id(wheel), library_folders=library_folders(wheel)
-    )
+    manifest = msgspec.structs.replace(manifest, build_id=build_id(wheel), library_folders=library_folders(wheel))
     wheel = with_package(replace(wheel, manifest=manifest), thin.files if thin else ())
     return wheel.with_tags(wheel.interpreters, platform_tags(wheel, job))
 
@@ -60,18 +54,12 @@ def repair_thin(wheel: Wheel, native: Wheel, job: RepairJob) -> Wheel:
         wheel = add_forwarders(wheel, native, job)
     files = dict(wheel.files)
     if native.platform.system == "linux" and any(map(is_header, files)):
-        files |= linker_scripts(
-            wheel, {old: new for old, new in manifest.moved.items() if old not in native.files}
-        )
+        files |= linker_scripts(wheel, {old: new for old, new in manifest.moved.items() if old not in native.files})
     if native.platform.system == "windows":
         files |= _placeholders(wheel, manifest.moved, native.name)
-    places = _by_name(
-        {path: path for path in native.files if path.endswith((".lib", ".dll.a"))} | manifest.moved
-    )
+    places = _by_name({path: path for path in native.files if path.endswith((".lib", ".dll.a"))} | manifest.moved)
     wheel = retarget_cmake(wheel.with_files(files), places)
-    wheel = apply_patches(
-        wheel, job.recipe.patches, {"loader": loader_name(wheel), "package": manifest.package}
-    )
+    wheel = apply_patches(wheel, job.recipe.patches, {"loader": loader_name(wheel), "package": manifest.package})
     return with_loader(wheel, native, job)
 
 
@@ -132,12 +120,5 @@ def _by_name(fates: Mapping[str, str]) -> dict[str, str]:
 
 def _placeholders(wheel: Wheel, moved: Mapping[str, str], native_name: str) -> dict[str, Member]:
     """`os.add_dll_directory` raises on a folder that is gone, and installers make no empty ones."""
-    emptied = (
-        set(map(folder_of, moved))
-        - set(map(folder_of, wheel.files))
-        - set(map(folder_of, moved.values()))
-        - {""}
-    )
-    return {
-        join(folder, "MOVED.txt"): Member.of(f"These DLLs are now in {native_name}.\n") for folder in emptied
-    }
+    emptied = set(map(folder_of, moved)) - set(map(folder_of, wheel.files)) - set(map(folder_of, moved.values())) - {""}
+    return {join(folder, "MOVED.txt"): Member.of(f"These DLLs are now in {native_name}.\n") for folder in emptied}

@@ -44,9 +44,7 @@ def rename_edits(wheel: Wheel, renames: Mapping[str, str]) -> dict[str, Edit]:
 def link_edits(wheel: Wheel, beside: Mapping[str, Binary], job: RepairJob) -> dict[str, Edit]:
     """The edits for `wheel`, given the binaries of the wheels that are installed `beside` it."""
     linker = _Linker(wheel, beside, job)
-    return {
-        path: linker.edit(path, binary) for path, binary in wheel.binaries.items() if binary.format != "pe"
-    }
+    return {path: linker.edit(path, binary) for path, binary in wheel.binaries.items() if binary.format != "pe"}
 
 
 class _Linker:
@@ -67,9 +65,7 @@ class _Linker:
             binary, self.former.get(path, place), self.edges[path], self.tops, self.wheel.platform
         )
         outside = (name for name in needed_names(binary) if name not in self.edges[path])
-        outward += [
-            rule.folder.strip("/") for rule in map(self.job.external, outside) if rule and rule.folder
-        ]
+        outward += [rule.folder.strip("/") for rule in map(self.job.external, outside) if rule and rule.folder]
         searched = search_folders(binary, place)
 
         def entries(wanted: list[str]) -> list[str]:
@@ -79,11 +75,7 @@ class _Linker:
         spared = is_test_path(path) if binary.executable else self.wheel.files[path].size > _LARGEST_TIDIED
         if self.job.finished and spared and not (first or last or soname or renames):
             return Edit()
-        kept = [
-            entry
-            for entry in binary.search
-            if not is_machine_path(entry) and self._stays_in_site(entry, place)
-        ]
+        kept = [entry for entry in binary.search if not is_machine_path(entry) and self._stays_in_site(entry, place)]
         # Ours come first, so that files left by an unsplit release cannot win.
         search = tuple(dict.fromkeys([*first, *kept, *last]))
         return Edit(None if {*search} == {*binary.search} else search, soname, renames)
@@ -99,9 +91,7 @@ class _Linker:
             untouched = self.job.finished and not self.is_native and not crosses
             # Only a need by plain name (ELF) or by @rpath (Mach-O) is met by a library that was preloaded.
             plain = "@rpath/" * (binary.format == "macho") + base_name(target)
-            if untouched or (
-                finds(binary, path, name, target, self.job.finished) and (name == plain or not crosses)
-            ):
+            if untouched or (finds(binary, path, name, target, self.job.finished) and (name == plain or not crosses)):
                 continue
             if name != plain:
                 renames[name] = plain

@@ -9,7 +9,7 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.platforms import parse_platform
 
 _WINDOWS = {"x86_64": "win_amd64", "aarch64": "win_arm64", "i686": "win32"}
-_MACOS = {("aarch64",): "macosx_11_0_arm64", ("x86_64",): "macosx_11_0_x86_64"}
+_MACOS: dict[tuple[str, ...], str] = {("aarch64",): "macosx_11_0_arm64", ("x86_64",): "macosx_11_0_x86_64"}
 
 
 def concrete_tags(wheel: Wheel) -> list[str]:
@@ -29,12 +29,8 @@ def platform_tags(wheel: Wheel, job: RepairJob, partner_tags: Sequence[str] = ()
     platform, limit = wheel.platform, job.recipe.repair.plat
     if platform is None:
         return list(partner_tags) or wheel.platform_tags
-    if limit and not (
-        (wanted := parse_platform(limit)) and wanted._replace(musl=platform.musl).overlaps(platform)
-    ):
-        raise InputError(
-            f"--plat {limit} is not a tag for {platform}.", "Give a tag of the wheel's platform."
-        )
+    if limit and not ((wanted := parse_platform(limit)) and wanted._replace(musl=platform.musl).overlaps(platform)):
+        raise InputError(f"--plat {limit} is not a tag for {platform}.", "Give a tag of the wheel's platform.")
     if job.finished and wheel.platform_tags != ["any"] and not limit:
         return wheel.platform_tags
     if platform.system != "linux" or (limit or "").startswith("linux_"):

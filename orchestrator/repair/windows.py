@@ -20,9 +20,7 @@ def edit(path: Path, binary: Binary, change: Edit) -> None:
     process.capture([*_DELVEWHEEL, "replace-needed", *changes, path])
 
 
-def bundle(
-    carrier: Path, out: Path, wheel: Wheel, folder: str, exclude: Sequence[str], search: Sequence[str]
-) -> None:
+def bundle(carrier: Path, out: Path, wheel: Wheel, folder: str, exclude: Sequence[str], search: Sequence[str]) -> None:
     command = [*_DELVEWHEEL, "repair", "--analyze-existing", "--analyze-existing-exes"]
     # An import library records its DLL's name, so a DLL that others link against must keep it.
     stems = [base_name(path).partition(".")[0] for path in wheel.files if path.endswith((".lib", ".dll.a"))]

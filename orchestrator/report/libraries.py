@@ -33,9 +33,7 @@ def tree_text(binaries: Sequence[Linked]) -> str:
 def bindings_text(binaries: Sequence[Linked], whole: bool) -> str:
     """The bindings that take most from the wheels come first."""
     bindings = {
-        binary.path: binary
-        for binary in binaries
-        if binary.bindings and any(need.path for need in binary.needs)
+        binary.path: binary for binary in binaries if binary.bindings and any(need.path for need in binary.needs)
     }
     ordered = sorted(bindings.values(), key=lambda binary: -sum(bool(need.path) for need in binary.needs))
     shown = ordered if whole else ordered[:_MOST_BINDINGS]
@@ -56,17 +54,9 @@ def mermaid(binaries: Sequence[Linked]) -> str:
     def label(path: str) -> str:
         folder, _, name = path.rpartition("/")
         short = name.partition(".")[0] if ".cp" in name else name
-        return "".join(
-            char if char.isalnum() or char in "/._-+" else f"#{ord(char)};" for char in f"{folder}/{short}"
-        )
+        return "".join(char if char.isalnum() or char in "/._-+" else f"#{ord(char)};" for char in f"{folder}/{short}")
 
-    edges = dict.fromkeys(
-        (label(b.path), label(need.path)) for b in binaries for need in b.needs if need.path
-    )
-    ids = {
-        name: f"n{index}" for index, name in enumerate(dict.fromkeys(name for edge in edges for name in edge))
-    }
-    lines = [f'  {node}["{name}"]' for name, node in ids.items()] + [
-        f"  {ids[a]} --> {ids[b]}" for a, b in edges
-    ]
+    edges = dict.fromkeys((label(b.path), label(need.path)) for b in binaries for need in b.needs if need.path)
+    ids = {name: f"n{index}" for index, name in enumerate(dict.fromkeys(name for edge in edges for name in edge))}
+    lines = [f'  {node}["{name}"]' for name, node in ids.items()] + [f"  {ids[a]} --> {ids[b]}" for a, b in edges]
     return "\n".join(["```mermaid", "graph LR", *lines, "```"])

@@ -34,6 +34,7 @@ def summary_markdown(night: Night) -> str:
     jobs = {(job.variant, job.python or job.phase): job for job in night.jobs}
     pythons = sorted({job.python for job in night.jobs if job.python}, key=lambda tag: (len(tag), tag))
     columns = ["native", *pythons]
+    saved = size_text(night.outcome.bytes_saved)
     lines = [f"## {_plain(night.project)} nightly, {night.date}", ""]
     lines += [f"Commit `{night.commit}`.", ""] if night.commit else []
     lines += [f"| variant | version | {' | '.join(columns)} |", "|---" * (len(columns) + 2) + "|"]
@@ -42,7 +43,7 @@ def summary_markdown(night: Night) -> str:
         lines.append(f"| {_plain(variant)} | {version} | {cells} |")
     lines += [
         "",
-        f"Saved {size_text(night.outcome.bytes_saved)} against unsplit wheels. Published {len(night.published)} new files.",
+        f"Saved {saved} against unsplit wheels. Published {len(night.published)} new files.",
     ]
     for job in night.jobs:
         if job.status == "failed":

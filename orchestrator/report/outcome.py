@@ -7,9 +7,7 @@ from orchestrator.report.output import size_text, table
 
 
 def outcome_text(outcome: Outcome, whole: bool) -> str:
-    rows = [
-        [wheel.role or "wheel", size_text(wheel.size).rjust(9), str(wheel.path)] for wheel in outcome.wheels
-    ]
+    rows = [[wheel.role or "wheel", size_text(wheel.size).rjust(9), str(wheel.path)] for wheel in outcome.wheels]
     parts = [
         findings_text(outcome.findings, whole),
         bindings_text(outcome.binaries, whole),

@@ -48,7 +48,7 @@ def error_text(error: SplitBuildError) -> str:
     lines = [
         f"error: {error.message}",
         error.hint and f"hint: {error.hint}",
-        error.log and f"log: {error.log}",
+        f"log: {error.log}" if error.log else None,
     ]
     return "\n".join(filter(None, lines))
 

@@ -50,10 +50,7 @@ def jobs_text(jobs: Sequence[Job], recipe: Recipe) -> str:
                 f"  clean: {quoted(recipe.clean.command) if recipe.clean.command else 'remove what builds added'}"
             )
         lines += [f"  run: {quoted(command)}" for command in job.commands]
-        rows = [
-            [f"{name}={setting.value}", f"# {setting.origin}"]
-            for name, setting in _visible(job, recipe).items()
-        ]
+        rows = [[f"{name}={setting.value}", f"# {setting.origin}"] for name, setting in _visible(job, recipe).items()]
         sections.append("\n".join([*lines, table(rows, "    ")]))
     return "\n".join(sections)
 
@@ -64,6 +61,4 @@ def option_text(name: str, states: Sequence[OptionState]) -> str:
 
 
 def reached_text(reached: Sequence[Reached]) -> str:
-    return (
-        "\n".join(f"{item.job}: {'; '.join(item.changes)}" for item in reached) or "The edit reaches no job."
-    )
+    return "\n".join(f"{item.job}: {'; '.join(item.changes)}" for item in reached) or "The edit reaches no job."

@@ -29,10 +29,9 @@ def _tables(table: inspect.StructType, path: str, heading: str) -> Iterator[str]
     ]
     nested = []
     for field in table.fields:
-        kind, meaning = field.type, None
-        if isinstance(kind, inspect.Metadata):
-            kind, meaning = kind.type, (kind.extra_json_schema or {}).get("description")
-        if meaning:
+        kind = field.type
+        if isinstance(field.type, inspect.Metadata):
+            kind, meaning = field.type.type, (field.type.extra_json_schema or {})["description"]
             shown = (
                 "required"
                 if field.required

@@ -36,9 +36,7 @@ def placements_text(placements: Sequence["Placement"], whole: bool) -> str:
                     ]
                 )
             if rest := group[listed:]:
-                rows.append(
-                    [side, size_text(sum(item.size for item in rest)), f"({len(rest)} other files)", reason]
-                )
+                rows.append([side, size_text(sum(item.size for item in rest)), f"({len(rest)} other files)", reason])
             totals[side] += sum(item.packed_size for item in group)
         total = ", ".join(f"{side} {size_text(size)}" for side, size in totals.items())
         sections.append(f"{wheel}\n{table(rows, '  ')}\n  Compressed: {total}")
@@ -48,11 +46,7 @@ def placements_text(placements: Sequence["Placement"], whole: bool) -> str:
 def match_text(match: "Match", whole: bool) -> str:
     declared = {True: "admitted", False: "excluded", None: "-"}
     rows = [["candidate", "resolves", "declared range", "detail"]]
-    rows += [
-        [c.wheel, "yes" if c.resolves else "no", declared[c.declared], c.reason] for c in match.candidates
-    ]
+    rows += [[c.wheel, "yes" if c.resolves else "no", declared[c.declared], c.reason] for c in match.candidates]
     details = [finding for candidate in match.candidates for finding in candidate.findings] if whole else []
     pin = f"Suggested pin: {match.pin}" if match.pin else "No candidate resolves. -v lists what is missing."
-    return "\n".join(
-        filter(None, [table(rows), findings_text([*details, *match.findings], whole), pin, match.caveat])
-    )
+    return "\n".join(filter(None, [table(rows), findings_text([*details, *match.findings], whole), pin, match.caveat]))

@@ -13,12 +13,9 @@ if __name__ == "__main__":
         "executable": sys.executable,
         "implementation": sys.implementation.name,
         "version": sys.version_info[:3],
-        "abiflags": "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-        + "d" * hasattr(sys, "gettotalrefcount"),
+        "abiflags": "t" * bool(sysconfig.get_config_var("Py_GIL_DISABLED")) + "d" * hasattr(sys, "gettotalrefcount"),
         "platform": sysconfig.get_platform(),
         "site_folders": folders,
-        "packages": sorted(
-            name for folder in folders for name in os.listdir(folder) if name.endswith("-info")
-        ),
+        "packages": sorted(name for folder in folders for name in os.listdir(folder) if name.endswith("-info")),
     }
     print(json.dumps(description))

@@ -76,9 +76,7 @@ def _preload() -> None:
         folders = _outside_folders()
         paths = []
         for name in OUTSIDE_LIBRARIES:
-            paths += [
-                path for path in (os.path.join(folder, name) for folder in folders) if os.path.exists(path)
-            ][:1]
+            paths += [path for path in (os.path.join(folder, name) for folder in folders) if os.path.exists(path)][:1]
         for path in paths + [_under(_NATIVE_ROOT, library) for library in PRELOAD]:
             try:
                 _handles.append(dlopen(path, os.RTLD_LOCAL | os.RTLD_NOW))

@@ -16,9 +16,7 @@ FOLDERS = {
 
 if __name__ == "__main__":
     module = import_module(MODULE)
-    parser = argparse.ArgumentParser(
-        prog=f"python -m {__package__}", description="With no option, prints all."
-    )
+    parser = argparse.ArgumentParser(prog=f"python -m {__package__}", description="With no option, prints all.")
     for option, function in FOLDERS.items():
         summary = getattr(module, function).__doc__
         parser.add_argument(f"--{option}", dest="wanted", action="append_const", const=option, help=summary)

@@ -18,11 +18,7 @@ def mapped_files() -> "list[str]":
         kernel = ctypes.WinDLL("kernel32")
         kernel.K32EnumProcessModules(ctypes.c_void_p(-1), handles, ctypes.sizeof(handles), ctypes.byref(size))
         used = handles[: size.value // ctypes.sizeof(ctypes.c_void_p)]
-        return [
-            name.value
-            for handle in used
-            if kernel.GetModuleFileNameW(ctypes.c_void_p(handle), name, len(name))
-        ]
+        return [name.value for handle in used if kernel.GetModuleFileNameW(ctypes.c_void_p(handle), name, len(name))]
     dyld = ctypes.CDLL(None)
     dyld._dyld_get_image_name.restype = ctypes.c_char_p
     return [os.fsdecode(dyld._dyld_get_image_name(index)) for index in range(dyld._dyld_image_count())]
@@ -36,9 +32,7 @@ def main() -> None:
     paths = {os.path.realpath(path) for path in mapped_files()}
     with open(sys.argv[1], "w", encoding="utf-8") as output:
         json.dump(
-            sorted(
-                (path[len(here) :] if path.startswith(here) else path).replace(os.sep, "/") for path in paths
-            ),
+            sorted((path[len(here) :] if path.startswith(here) else path).replace(os.sep, "/") for path in paths),
             output,
         )
     # Some libraries crash while unloading under an emulator, split or not.

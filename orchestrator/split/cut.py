@@ -36,9 +36,7 @@ def cut(wheel: Wheel, recipe: Recipe) -> Cut:
     main = recipe.project.package or main_package(wheel, wheel.name)
     package = recipe.native.package or f"{main}_native"
     if any(top_of(path).partition(".")[0] == package and not is_vendored(path) for path in wheel.files):
-        raise InputError(
-            f"{wheel.label} already has a package {package}.", "Set another `native.package` in a recipe."
-        )
+        raise InputError(f"{wheel.label} already has a package {package}.", "Set another `native.package` in a recipe.")
     placed = place(wheel, moving, main, package, recipe.split.layout)
     # The recipe may be for another distribution name of the same project, such as a -nightly.
     named = recipe.native.name or f"{wheel.name}-native"
@@ -51,14 +49,10 @@ def cut(wheel: Wheel, recipe: Recipe) -> Cut:
         moved={old: new for old, new in placed.items() if old in wheel.binaries},
     )
     native = native_from(wheel, placed, manifest)
-    thin = wheel.with_files(
-        {path: wheel.files[path] for path, choice in decisions.items() if choice.side == "thin"}
-    )
+    thin = wheel.with_files({path: wheel.files[path] for path, choice in decisions.items() if choice.side == "thin"})
     if _BUNDLING_SBOM in wheel.info and any(map(is_vendored, moving)):
         native = replace(native, info={**native.info, _BUNDLING_SBOM: wheel.info[_BUNDLING_SBOM]})
-        thin = replace(
-            thin, info={name: member for name, member in wheel.info.items() if name != _BUNDLING_SBOM}
-        )
+        thin = replace(thin, info={name: member for name, member in wheel.info.items() if name != _BUNDLING_SBOM})
     return Cut(wheel, decisions, placed, native, thin)
 
 

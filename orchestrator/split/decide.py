@@ -86,12 +86,7 @@ class _Decider:
             return None if self.providers.edges[path] else "a program that needs no library of the wheel"
         if user := self.sources.opening(path) or self._binding_that_opens(path):
             return f"{user} may open it by path"
-        if (
-            path not in self.needed
-            and not is_plugin
-            and not is_vendored(path)
-            and not self._is_spare_copy(path)
-        ):
+        if path not in self.needed and not is_plugin and not is_vendored(path) and not self._is_spare_copy(path):
             return "nothing links it, so it is opened by path"
         return None
 
@@ -107,11 +102,7 @@ class _Decider:
         for other in sorted(self.bindings):
             binary = self.binaries[other]
             linked_by_path = any(need.name.endswith(f"/{base_name(path)}") for need in binary.needs)
-            if (
-                not linked_by_path
-                and binary.imports_any(_OPENS_LIBRARIES)
-                and ending in self.wheel.files[other].read()
-            ):
+            if not linked_by_path and binary.imports_any(_OPENS_LIBRARIES) and ending in self.wheel.files[other].read():
                 return other
         return None
 
@@ -128,15 +119,8 @@ class _Decider:
         return [
             other
             for other in self.wheel.files
-            if other != path
-            and other.startswith(near)
-            and top_of(other) == top_of(path)
-            and not is_test_path(other)
-            if (
-                opens and self._is_plugin(other)
-                if other in self.binaries
-                else finds_itself and is_runtime_data(other)
-            )
+            if other != path and other.startswith(near) and top_of(other) == top_of(path) and not is_test_path(other)
+            if (opens and self._is_plugin(other) if other in self.binaries else finds_itself and is_runtime_data(other))
         ]
 
     def _is_plugin(self, path: str) -> bool:
@@ -153,12 +137,10 @@ class _Decider:
 
     def _spread(self, staying: dict[str, str], companions: dict[str, list[str]]) -> None:
         """Keep whatever a staying file would be cut off from, and whatever would be cut off from it."""
-        kept = {
-            path for path, decision in self.fixed.items() if decision.side == "thin" and path in self.binaries
-        }
+        kept = {path for path, decision in self.fixed.items() if decision.side == "thin" and path in self.binaries}
         while True:
             thin = kept | staying.keys()
-            more = {}
+            more: dict[str, str] = {}
             for path in thin:
                 # No loader runs before a program does, so it needs its libraries in its own wheel.
                 if self.binaries[path].executable and not is_test_path(path):
@@ -185,6 +167,5 @@ class _Decider:
             path: Decision("native", "the import library of a DLL that moves")
             for path in (self.wheel.files if moved else ())
             if path.endswith((".lib", ".dll.a")) and path not in self.fixed and not path.startswith(DATA)
-            if base_name(path).lower().removesuffix(".lib").removesuffix(".dll.a").removeprefix("lib")
-            in moved
+            if base_name(path).lower().removesuffix(".lib").removesuffix(".dll.a").removeprefix("lib") in moved
         }

@@ -16,9 +16,7 @@ _LICENCE_PREFIXES = ("LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS", "COPY
 
 def native_name(recipe: Recipe, source: Wheel) -> str:
     project = recipe.project.name
-    return recipe.native.name or (
-        source.name if source.key != canonicalize_name(project) else f"{project}-native"
-    )
+    return recipe.native.name or (source.name if source.key != canonicalize_name(project) else f"{project}-native")
 
 
 def native_from(source: Wheel, placed: Mapping[str, str], manifest: Manifest) -> Wheel:
@@ -32,9 +30,7 @@ def native_from(source: Wheel, placed: Mapping[str, str], manifest: Manifest) ->
     headers += [
         (name, value)
         for name, value in source.metadata.headers
-        if name.lower() in _SHARED_FIELDS
-        or name.lower().startswith("license")
-        or value.startswith("License ::")
+        if name.lower() in _SHARED_FIELDS or name.lower().startswith("license") or value.startswith("License ::")
     ]
     files = {new: source.files[old] for old, new in placed.items()}
     return replace(

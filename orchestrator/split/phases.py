@@ -16,9 +16,7 @@ from orchestrator.wheels.layout import identifier, is_python_file, main_package,
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import DATA, Member, Wheel
 
-_WHOLE_HINT = (
-    'Make the build honour the flags, or set `mode = "whole"` under [build] to cut an ordinary wheel.'
-)
+_WHOLE_HINT = 'Make the build honour the flags, or set `mode = "whole"` under [build] to cut an ordinary wheel.'
 
 
 def native_half(raw: Wheel, recipe: Recipe, is_python_only: Callable[[str, Member], bool]) -> Wheel:
@@ -64,15 +62,9 @@ def thin_half(raw: Wheel, native: Wheel, recipe: Recipe) -> Wheel:
     manifest = native.manifest
     assert manifest
     bindings = set(map(library_stem, Providers(raw.binaries).python_dependent()))
-    if (
-        bindings
-        and bindings <= {*manifest.left_out}
-        and len(without_native(raw, native).files) < len(raw.files)
-    ):
+    if bindings and bindings <= {*manifest.left_out} and len(without_native(raw, native).files) < len(raw.files):
         flags = f"{recipe.build.native_flag} and {recipe.build.python_flag}"
-        raise BuildError(
-            f"The project ignores {flags}: both phases built the libraries and the bindings.", _WHOLE_HINT
-        )
+        raise BuildError(f"The project ignores {flags}: both phases built the libraries and the bindings.", _WHOLE_HINT)
     dropped, moved = matcher(recipe.split.drop), matcher(recipe.split.move)
     lent = dict(_native_phase_files(native))
     files = {path: member for path, member in lent.items() if not moved(path)}
@@ -97,9 +89,7 @@ def without_native(wheel: Wheel, native: Wheel) -> Wheel:
     bindings = Providers(wheel.binaries).python_dependent()
 
     def is_copy(path: str) -> bool:
-        return path in native.files or (
-            path in wheel.binaries and base_name(path) in names and path not in bindings
-        )
+        return path in native.files or (path in wheel.binaries and base_name(path) in names and path not in bindings)
 
     return wheel.with_files({path: member for path, member in wheel.files.items() if not is_copy(path)})
 

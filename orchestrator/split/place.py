@@ -16,9 +16,7 @@ def place(wheel: Wheel, moving: Collection[str], main: str, package: str, layout
     flat = _flat(wheel, moving, main, package)
     if layout == "nested" or len(set(flat.values())) < len(flat):
         return nested
-    return (
-        flat if layout == "flat" or _bytes_to_edit(wheel, flat) <= _bytes_to_edit(wheel, nested) else nested
-    )
+    return flat if layout == "flat" or _bytes_to_edit(wheel, flat) <= _bytes_to_edit(wheel, nested) else nested
 
 
 def flat_path(path: str, main: str, package: str) -> str:
@@ -50,9 +48,7 @@ def _bytes_to_edit(wheel: Wheel, placed: dict[str, str]) -> int:
     for old, new in placed.items():
         if binary := wheel.binaries.get(old):
             needs = providers.edges[old]
-            inward = all(
-                finds(binary, new, name, placed.get(target, target), True) for name, target in needs.items()
-            )
+            inward = all(finds(binary, new, name, placed.get(target, target), True) for name, target in needs.items())
             outward = outward_folders(binary, old, needs, tops, wheel.platform)
             if not inward or not {*outward} <= {*search_folders(binary, new)}:
                 total += wheel.files[old].size

@@ -21,15 +21,9 @@ def adopt(native: Wheel, sibling: Cut) -> Wheel:
     theirs = {unhashed(old): old for old in sibling.native.manifest.moved}
     if ours.keys() != theirs.keys():
         differences = [f"\n  only in {native.label}: {name}" for name in sorted(ours.keys() - theirs.keys())]
-        differences += [
-            f"\n  only in {sibling.source.label}: {name}" for name in sorted(theirs.keys() - ours.keys())
-        ]
-        message = (
-            f"{sibling.source.label} has other native libraries than {native.label}:{''.join(differences)}"
-        )
+        differences += [f"\n  only in {sibling.source.label}: {name}" for name in sorted(theirs.keys() - ours.keys())]
+        message = f"{sibling.source.label} has other native libraries than {native.label}:{''.join(differences)}"
         raise BuildError(message, "Build all wheels with the same options, or split this one by itself.")
     moved = {old: ours[name] for name, old in theirs.items()}
-    renamed = {
-        base_name(old): base_name(new) for old, new in moved.items() if base_name(old) != base_name(new)
-    }
+    renamed = {base_name(old): base_name(new) for old, new in moved.items() if base_name(old) != base_name(new)}
     return replace(native, manifest=msgspec.structs.replace(native.manifest, moved=moved, renamed=renamed))

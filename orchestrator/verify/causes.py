@@ -3,7 +3,7 @@
 import re
 from bisect import bisect
 from functools import cache
-from os.path import commonprefix
+from itertools import takewhile
 
 from orchestrator.binaries.names import demangle
 from orchestrator.linkage.site import Node
@@ -26,9 +26,7 @@ class Causes:
 
     def likeliest_supplier(self, symbol: str, candidates: list[Node]) -> Node | None:
         def nearness(node: Node) -> int:
-            return max(
-                (len(commonprefix([symbol, name])) for name in self._neighbours(symbol, node)), default=0
-            )
+            return max((_shared_length(symbol, name) for name in self._neighbours(symbol, node)), default=0)
 
         return max(candidates, key=nearness, default=None)
 
@@ -55,6 +53,10 @@ class Causes:
             f"Version skew: {user.wheel.name} was built against another {supplier.wheel.name}. "
             "`split-build match` finds one that fits."
         )
+
+
+def _shared_length(one: str, other: str) -> int:
+    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
 
 
 def _without_abi(symbol: str) -> str:

@@ -28,9 +28,7 @@ def sources_with_flags(files: Sequence[Path], flags: Sequence[str], database: Pa
         folders = [Path.cwd(), *files[0].absolute().parents]
         candidates = (folder / sub / "compile_commands.json" for folder in folders for sub in (".", "build"))
         database = next((path for path in candidates if path.is_file()), None)
-    commands = (
-        _load(database / "compile_commands.json" if database.is_dir() else database) if database else {}
-    )
+    commands = _load(database / "compile_commands.json" if database.is_dir() else database) if database else {}
     sources = []
     for file in files:
         if command := commands.get(file.resolve()):

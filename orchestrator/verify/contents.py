@@ -26,9 +26,7 @@ _FAULT_HINTS = {
 def content_findings(wheel: Wheel) -> Iterator[Finding]:
     for check in (_faults, _binaries, _tags, _python_tags, _pypi):
         for code, severity, file, message, hint in check(wheel):
-            yield Finding(
-                code=code, severity=severity, wheel=wheel.label, file=file, message=message, hint=hint
-            )
+            yield Finding(code=code, severity=severity, wheel=wheel.label, file=file, message=message, hint=hint)
 
 
 _Row = tuple[str, Severity, str | None, str, str]
@@ -54,10 +52,7 @@ def _binaries(wheel: Wheel) -> Iterator[_Row]:
             message = f"{path} searches folders of the build machine: {', '.join(dict.fromkeys(absolute))}."
             yield "absolute-search-path", "warning", path, message, "`split-build repair` removes them."
         is_program = (
-            binary.executable
-            and binary.format != "pe"
-            and not binary.extension
-            and ".so" not in base_name(path)
+            binary.executable and binary.format != "pe" and not binary.extension and ".so" not in base_name(path)
         )
         if is_program and not wheel.files[path].mode & 0o100:
             severity: Severity = "warning" if is_test_path(path) else "error"
@@ -105,9 +100,7 @@ def _tags(wheel: Wheel) -> Iterator[_Row]:
         archs = {part.arch for part in binary.slices} if binary.format == FORMATS[platform.system] else set()
         # Some wheels carry helpers for several platforms; a module or a lone library must fit.
         if not archs >= {*platform.archs} and (binary.extension or not wheel.binaries):
-            message = (
-                f"{path} is a {binary.format} file for {binary.arch}, and the wheel is tagged for {platform}."
-            )
+            message = f"{path} is a {binary.format} file for {binary.arch}, and the wheel is tagged for {platform}."
             yield "wrong-tag", "error", path, message, "Tag the wheel for the platform that it was built for."
     if platform.system != "linux":
         return

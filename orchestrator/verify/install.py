@@ -23,9 +23,7 @@ def install_test(
     wheels: Sequence[Wheel], settings: Verify, target: Target, folder: Path, log: Log, fully: bool
 ) -> list[Finding]:
     """`fully` adds the recipe's commands, and the same again with the native wheel in a second prefix."""
-    target.install(
-        wheels, requirements_of(wheels) + other_requirements(settings.requires if fully else (), wheels)
-    )
+    target.install(wheels, requirements_of(wheels) + other_requirements(settings.requires if fully else (), wheels))
     shutil.copyfile(Path(runtime.__file__).with_name("probe.py"), folder / "split_build_probe.py")
     natives = [wheel for wheel in wheels if wheel.role == "native"]
     test = _Test(wheels, settings, target, folder, log)
@@ -40,9 +38,7 @@ def install_test(
 
 
 class _Test:
-    def __init__(
-        self, wheels: Sequence[Wheel], settings: Verify, target: Target, folder: Path, log: Log
-    ) -> None:
+    def __init__(self, wheels: Sequence[Wheel], settings: Verify, target: Target, folder: Path, log: Log) -> None:
         self.wheels, self.settings, self.target, self.folder, self.log = wheels, settings, target, folder, log
         self.users = [wheel for wheel in wheels if wheel.role != "native"]
         self.subject = (self.users or wheels)[0]
@@ -63,9 +59,7 @@ class _Test:
             return
         yield from self._misplaced(mapped, homes, layout)
         for command in self.settings.commands if fully and self.users else ():
-            words = [
-                part for word in command for part in (self.target.python if word == "{python}" else [word])
-            ]
+            words = [part for word in command for part in (self.target.python if word == "{python}" else [word])]
             try:
                 self.log.run(
                     [expand(word, {"python": self.target.python[-1]}) for word in words],
@@ -122,11 +116,7 @@ class _Test:
     def _failure(self, code: str, what: str, error: CommandError) -> Finding:
         lines = [line for line in error.output.splitlines() if line.strip()]
         start = next(
-            (
-                at
-                for at, line in reversed(list(enumerate(lines)))
-                if re.match(r"[\w.]+(Error|Exception)\b", line)
-            ),
+            (at for at, line in reversed(list(enumerate(lines))) if re.match(r"[\w.]+(Error|Exception)\b", line)),
             -1,
         )
         detail = "\n".join(lines[start:]) or f"exit status {error.status}"
@@ -150,9 +140,7 @@ def _packages(wheel: Wheel) -> list[str]:
         if binary.extension and not path.startswith(DATA):
             parts = _module_name(path).split(".")
             packages = (parts[:depth] for depth in range(1, len(parts)))
-            names.append(
-                ".".join(next((p for p in packages if "/".join([*p, "__init__.py"]) in wheel.files), parts))
-            )
+            names.append(".".join(next((p for p in packages if "/".join([*p, "__init__.py"]) in wheel.files), parts)))
     main = main_package(wheel, wheel.name)
     if f"{main}/__init__.py" in wheel.files:
         names.insert(0, main)

@@ -69,13 +69,9 @@ def macro_findings(source: Source, headers: Headers, scratch: Path) -> list[Find
     text, absent = _preprocess(source, headers, new_folder(scratch))
     findings = list(dict.fromkeys(_clashes(text, headers)))
     if absent:
-        message = (
-            f"{source.path.name}: these headers were not found, and were taken as empty: {', '.join(absent)}."
-        )
+        message = f"{source.path.name}: these headers were not found, and were taken as empty: {', '.join(absent)}."
         hint = "Give their folders with -I for a complete check."
-        findings.append(
-            Finding(code="not-checked", severity="note", file=str(source.path), message=message, hint=hint)
-        )
+        findings.append(Finding(code="not-checked", severity="note", file=str(source.path), message=message, hint=hint))
     return findings
 
 

@@ -39,14 +39,10 @@ def try_candidate(extension: Wheel, wheels: Sequence[Wheel]) -> Candidate:
     """`wheels` is the candidate, followed by its native wheel if it is a thin one."""
     library = wheels[0]
     pins = [item for item in extension.metadata.requirements() if canonicalize_name(item.name) == library.key]
-    declared = (
-        any(pin.specifier.contains(library.version, prereleases=True) for pin in pins) if pins else None
-    )
+    declared = any(pin.specifier.contains(library.version, prereleases=True) for pin in pins) if pins else None
 
     def verdict(resolves: bool, reason: str, findings: Iterable[Finding] = ()) -> Candidate:
-        return Candidate(
-            library.label, library.name, library.version, resolves, reason, declared, list(findings)
-        )
+        return Candidate(library.label, library.name, library.version, resolves, reason, declared, list(findings))
 
     if not installable_together(extension, library):
         return verdict(False, "for another platform or Python")
@@ -58,29 +54,18 @@ def try_candidate(extension: Wheel, wheels: Sequence[Wheel]) -> Candidate:
         finding
         for finding in checked.findings
         if finding.severity == "error"
-        and (
-            finding.code == "damaged-binary"
-            or (finding.code in LINKAGE_CODES and finding.wheel == extension.label)
-        )
+        and (finding.code == "damaged-binary" or (finding.code in LINKAGE_CODES and finding.wheel == extension.label))
     ]
     if errors:
         kinds = [
-            {"missing-library": "libraries", "damaged-binary": "sound binaries"}.get(f.code, "symbols")
-            for f in errors
+            {"missing-library": "libraries", "damaged-binary": "sound binaries"}.get(f.code, "symbols") for f in errors
         ]
         return verdict(
             False, "missing " + ", ".join(f"{kind}: {kinds.count(kind)}" for kind in sorted({*kinds})), errors
         )
     theirs = {path for wheel in wheels for path in wheel.binaries}
-    used = any(
-        need.path in theirs
-        for item in checked.binaries
-        if item.wheel == extension.label
-        for need in item.needs
-    )
-    return (
-        verdict(True, "every symbol resolves") if used else verdict(False, "supplies none of its libraries")
-    )
+    used = any(need.path in theirs for item in checked.binaries if item.wheel == extension.label for need in item.needs)
+    return verdict(True, "every symbol resolves") if used else verdict(False, "supplies none of its libraries")
 
 
 def summarise(extension: Wheel, candidates: list[Candidate]) -> Match:

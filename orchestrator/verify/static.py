@@ -102,7 +102,5 @@ def _judge(finding: Finding, accept: Sequence[Accept], for_pypi: bool) -> Findin
 def _linked(graph: Graph) -> Iterable[Linked]:
     roots = {load.root for load in graph.loads}
     for node, links in graph.links.items():
-        needs = [
-            Resolved(link.need.name, link.how, link.target.path if link.target else None) for link in links
-        ]
+        needs = [Resolved(link.need.name, link.how, link.target.path if link.target else None) for link in links]
         yield Linked(node.wheel.label, node.path, node in roots, node.binary.uses_python, needs)

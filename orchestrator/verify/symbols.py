@@ -51,11 +51,7 @@ class _Resolver:
         lacking = set()
         for library, version in node.binary.versions_needed:
             supplier = suppliers.get(library)
-            if (
-                supplier
-                and supplier.binary.versions_defined
-                and version not in supplier.binary.versions_defined
-            ):
+            if supplier and supplier.binary.versions_defined and version not in supplier.binary.versions_defined:
                 lacking.add(version)
                 yield self._missing_version(load, node, supplier, version)
         for symbol in node.binary.imports:
@@ -87,9 +83,7 @@ class _Resolver:
         scope = self.graph.closure(load.root)
         suppliers = self._suppliers(load, node)
         direct = [supplier for supplier in suppliers.values() if supplier]
-        scope += [
-            other for supplier in direct if supplier not in scope for other in self.graph.closure(supplier)
-        ]
+        scope += [other for supplier in direct if supplier not in scope for other in self.graph.closure(supplier)]
         # A flat Mach-O lookup may end in any system library, and we have no list of theirs.
         unseen = node.binary.format == "macho" or any(
             supplier is None and not is_c_runtime(name) for name, supplier in suppliers.items()
@@ -100,9 +94,7 @@ class _Resolver:
             elif not any(other.binary.provides(symbol) for other in scope):
                 left.remove(symbol)
                 family = symbol_family(symbol.name)
-                elsewhere = (
-                    unseen and not symbol.version and not any(family in self.families(n) for n in direct)
-                )
+                elsewhere = unseen and not symbol.version and not any(family in self.families(n) for n in direct)
                 if not elsewhere and not self._is_global(load, symbol):
                     named = suppliers.get(symbol.library or "")
                     yield self._missing_symbol(load, node, symbol, [named] if named else direct)
@@ -115,9 +107,7 @@ class _Resolver:
         owners = [root.wheel, *self.site.required[root.wheel]]
         if not any(node.wheel in owners and node.binary.provides(symbol) for node in self.site.nodes):
             return False
-        return root.binary.format == "macho" or any(
-            self.site.sources[owner].loads_globally for owner in owners
-        )
+        return root.binary.format == "macho" or any(self.site.sources[owner].loads_globally for owner in owners)
 
     def _missing_version(self, load: Load, node: Node, supplier: Node, version: str) -> Finding:
         return Finding(

@@ -37,9 +37,7 @@ def host_platform() -> Platform:
 
 def runner_for(wheel: Wheel, runners: Mapping[str, Sequence[str]]) -> list[str] | None:
     matching = (
-        command
-        for glob, command in runners.items()
-        if any(fnmatchcase(tag, glob) for tag in wheel.platform_tags)
+        command for glob, command in runners.items() if any(fnmatchcase(tag, glob) for tag in wheel.platform_tags)
     )
     return list(next(matching, ())) or None
 
@@ -97,9 +95,7 @@ class LocalTarget:
 class ForeignTarget:
     """Folders on PYTHONPATH, named relative to the working folder so that an emulator reads them too."""
 
-    def __init__(
-        self, folder: Path, runner: list[str], model: Wheel, python_version: str | None, log: Log
-    ) -> None:
+    def __init__(self, folder: Path, runner: list[str], model: Wheel, python_version: str | None, log: Log) -> None:
         platform = model.platform
         assert platform
         self._folder, self._log = folder, log
@@ -107,9 +103,7 @@ class ForeignTarget:
         self.site = folder / "first-prefix"
         separator = ";" if platform.system == "windows" else ":"
         self.env = _clean_env() | {"PYTHONPATH": separator.join([self.site.name, SECOND_PREFIX])}
-        system = {"windows": "pc-windows-msvc", "macos": "apple-darwin", "linux": "manylinux_2_40"}[
-            platform.system
-        ]
+        system = {"windows": "pc-windows-msvc", "macos": "apple-darwin", "linux": "manylinux_2_40"}[platform.system]
         triple = f"{platform.archs[0]}-{'unknown-linux-musl' if platform.musl else system}"
         self._options = ["--python", sys.executable, "--python-platform", triple]
         self._options += ["--python-version", python_version] if python_version else []
@@ -117,9 +111,7 @@ class ForeignTarget:
     def install(self, wheels: Sequence[Wheel], requirements: list[str]) -> None:
         if requirements:
             self._uv(self.site, "--only-binary", ":all:", "--", *requirements)
-        self._uv(
-            self.site, "--no-deps", "--no-cache", *(wheel.path.absolute() for wheel in wheels if wheel.path)
-        )
+        self._uv(self.site, "--no-deps", "--no-cache", *(wheel.path.absolute() for wheel in wheels if wheel.path))
 
     def add_second_prefix(self, native: Wheel) -> None:
         assert native.manifest

@@ -28,8 +28,7 @@ def installable_together(one: Wheel, other: Wheel) -> bool:
     if one.platform and other.platform and not one.platform.overlaps(other.platform):
         return False
     pythons = [
-        {python for python, abi in wheel.interpreters if abi != "abi3" and python[:2] != "py"}
-        for wheel in (one, other)
+        {python for python, abi in wheel.interpreters if abi != "abi3" and python[:2] != "py"} for wheel in (one, other)
     ]
     return not all(pythons) or not pythons[0].isdisjoint(pythons[1])
 
@@ -53,9 +52,7 @@ def environments(wheels: Sequence[Wheel]) -> list[list[Wheel]]:
 
 
 def _suitability(wheel: Wheel, other: Wheel) -> tuple[bool, bool, bool]:
-    same_build = bool(
-        wheel.manifest and other.manifest and wheel.manifest.build_id == other.manifest.build_id
-    )
+    same_build = bool(wheel.manifest and other.manifest and wheel.manifest.build_id == other.manifest.build_id)
     return installable_together(wheel, other), wheel.version == other.version, same_build
 
 
@@ -95,17 +92,10 @@ def _wrong_native(thin: Wheel, native: Wheel) -> Iterator[Finding]:
 
 def pin_findings(graph: Graph) -> Iterator[Finding]:
     site = graph.site
-    linked = {
-        (node.wheel, link.target.wheel)
-        for node, links in graph.links.items()
-        for link in links
-        if link.target
-    }
+    linked = {(node.wheel, link.target.wheel) for node, links in graph.links.items() for link in links if link.target}
     for wheel in site.wheels:
         for requirement in site.requirements[wheel]:
-            other = next(
-                (given for given in site.wheels if given.key == canonicalize_name(requirement.name)), None
-            )
+            other = next((given for given in site.wheels if given.key == canonicalize_name(requirement.name)), None)
             if other is None or other is wheel:
                 continue
             exact = any(
@@ -115,17 +105,15 @@ def pin_findings(graph: Graph) -> Iterator[Finding]:
                 for spec in requirement.specifier
             )
             if not requirement.specifier.contains(other.version, prereleases=True):
-                message = f"{title(wheel)} requires {requirement.name}{requirement.specifier}, and {other.version} was given."
-                hint = "Installers will refuse this set, or replace one of the two."
-                yield Finding(
-                    code="pin-conflict", severity="warning", wheel=wheel.label, message=message, hint=hint
+                message = (
+                    f"{title(wheel)} requires {requirement.name}{requirement.specifier}, and {other.version} was given."
                 )
+                hint = "Installers will refuse this set, or replace one of the two."
+                yield Finding(code="pin-conflict", severity="warning", wheel=wheel.label, message=message, hint=hint)
             elif (wheel, other) in linked and not exact:
                 message = f"{title(wheel)} links against {other.name}, and `{requirement}` admits other builds of it."
                 hint = f"Pin {other.name}=={other.version}."
-                yield Finding(
-                    code="loose-pin", severity="warning", wheel=wheel.label, message=message, hint=hint
-                )
+                yield Finding(code="loose-pin", severity="warning", wheel=wheel.label, message=message, hint=hint)
 
 
 def program_findings(graph: Graph) -> Iterator[Finding]:

@@ -39,9 +39,7 @@ def is_header(path: str) -> bool:
 def is_runtime_data(path: str) -> bool:
     """Whether a library might read the file while it runs."""
     inert = is_python_file(path) or is_header(path) or path.endswith(_BUILD_SUFFIXES) or "/include/" in path
-    return not inert and not re.search(
-        r"(^|/)(LICEN[CS]E|NOTICE|README|COPYING|CMakeLists|\.)[^/]*$", path, re.I
-    )
+    return not inert and not re.search(r"(^|/)(LICEN[CS]E|NOTICE|README|COPYING|CMakeLists|\.)[^/]*$", path, re.I)
 
 
 def identifier(name: str) -> str:

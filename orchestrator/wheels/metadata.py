@@ -16,9 +16,7 @@ class Metadata:
     def parse(cls, data: bytes) -> "Metadata":
         head, *body = re.split(r"\r?\n\r?\n", data.decode("utf-8-sig", "surrogateescape"), maxsplit=1)
         fields = (field.partition(":") for field in re.split(r"\r?\n(?![ \t])", head.rstrip("\r\n")))
-        return cls(
-            tuple((name, value.lstrip(" \t")) for name, colon, value in fields if colon), "".join(body)
-        )
+        return cls(tuple((name, value.lstrip(" \t")) for name, colon, value in fields if colon), "".join(body))
 
     def to_bytes(self) -> bytes:
         head = "".join(f"{name}: {value}\n" for name, value in self.headers)

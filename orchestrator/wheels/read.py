@@ -71,9 +71,7 @@ def _open(path: Path, scratch: Path | None) -> Wheel:
     except (InvalidRecordEntry, csv.Error, UnicodeDecodeError) as error:
         raise BadWheelError(path, "its RECORD is not a list of files, hashes and sizes.") from error
     _check_links(path, entries)
-    faults = [
-        Fault("pypi-archive", None, f"the archive has {oddity}.") for oddity in sorted(directory.oddities)
-    ]
+    faults = [Fault("pypi-archive", None, f"the archive has {oddity}.") for oddity in sorted(directory.oddities)]
     faults += _tag_faults(settings, tags)
     if scratch:
         members = scan(directory.entries, scratch)
@@ -86,11 +84,7 @@ def _open(path: Path, scratch: Path | None) -> Wheel:
         tags=tags,
         build="".join(map(str, build)),
         files=_payload(path, members, info),
-        info={
-            n[len(info) :]: m
-            for n, m in members.items()
-            if n.startswith(info) and n[len(info) :] not in generated
-        },
+        info={n[len(info) :]: m for n, m in members.items() if n.startswith(info) and n[len(info) :] not in generated},
         manifest=_manifest(path, entries, info + MANIFEST_NAME),
         path=path,
         purelib=settings.get("Root-Is-Purelib").lower() == "true",
@@ -140,17 +134,13 @@ def _tag_faults(settings: Metadata, tags: frozenset[Tag]) -> Iterator[Fault]:
     declared = set()
     for line in settings.get_all("Tag"):
         pythons, abis, platforms = ([*(part.split(".") for part in line.split("-")), [], []])[:3]
-        declared |= {
-            Tag(python, abi, platform) for python in pythons for abi in abis for platform in platforms
-        }
+        declared |= {Tag(python, abi, platform) for python in pythons for abi in abis for platform in platforms}
     if declared != tags:
         said = ", ".join(sorted(map(str, declared))) or "none"
         yield Fault("wrong-tag", None, f"the tags in its WHEEL file ({said}) are not those of its name.")
 
 
-def _record_faults(
-    members: Mapping[str, Member], record: Mapping[str, tuple[str, str]], info: str
-) -> Iterator[Fault]:
+def _record_faults(members: Mapping[str, Member], record: Mapping[str, tuple[str, str]], info: str) -> Iterator[Fault]:
     unlisted = {info + name for name in _UNLISTED}
     for name in sorted(members.keys() - unlisted):
         if name not in record:

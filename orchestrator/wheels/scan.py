@@ -90,9 +90,7 @@ def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Ev
         if not (binary and binary.uses_python):
             copy.unlink()
             copy = None
-    return Member(
-        entry, entry.size, encode_digest("sha256", digest.digest()), mode_of(entry), binary, damage, copy
-    )
+    return Member(entry, entry.size, encode_digest("sha256", digest.digest()), mode_of(entry), binary, damage, copy)
 
 
 def _read(copy: Path, kind: Format, entry: Entry) -> tuple[Binary | None, str | None]:

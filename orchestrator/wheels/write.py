@@ -16,9 +16,7 @@ def write_wheel(wheel: Wheel, path: Path) -> Wheel:
     if wheel.manifest:
         info[MANIFEST_NAME] = Member.of(wheel.manifest.to_bytes())
     stem = wheel.stem
-    members = [
-        (stem + name if name.startswith(DATA) else name, wheel.files[name]) for name in sorted(wheel.files)
-    ]
+    members = [(stem + name if name.startswith(DATA) else name, wheel.files[name]) for name in sorted(wheel.files)]
     members += [(f"{stem}.dist-info/{name}", info[name]) for name in sorted(info)]
     record_name = f"{stem}.dist-info/RECORD"
     record = format_record([*((name, m.digest, m.size) for name, m in members), (record_name, "", "")])

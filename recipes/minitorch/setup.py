@@ -54,9 +54,7 @@ class BuildWithCMake(build_py):
         super().run()
         configure()
         subprocess.run(["cmake", "--build", BUILD], check=True)
-        subprocess.run(
-            ["cmake", "--install", BUILD, "--prefix", Path(self.build_lib, "minitorch")], check=True
-        )
+        subprocess.run(["cmake", "--install", BUILD, "--prefix", Path(self.build_lib, "minitorch")], check=True)
 
 
 class Binaries(Distribution):
