@@ -28,6 +28,8 @@ os.killpg(0, signal.SIGTERM)
 time.sleep(0.5)
 os.killpg(0, signal.SIGKILL)
 """
+# Read at import, because sysconfig's first use is not safe among threads.
+_SCRIPT_FOLDERS = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
 _running: set[Callable[[], None]] = set()
 _stopping = threading.Event()
 
@@ -90,9 +92,7 @@ def stop_all() -> None:
 
 def own_program(name: str) -> Path:
     """A program installed with this tool, whether or not its environment is activated."""
-    user_scheme = sysconfig.get_preferred_scheme("user")
-    folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", user_scheme), *os.get_exec_path()]
-    found = shutil.which(name, path=os.pathsep.join(folders))
+    found = shutil.which(name, path=os.pathsep.join([*_SCRIPT_FOLDERS, *os.get_exec_path()]))
     if not found:
         raise InputError(f"{name} is not installed.", f"Install {name} beside split-build, or put it on PATH.")
     return Path(found)

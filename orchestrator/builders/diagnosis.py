@@ -31,7 +31,8 @@ _KINDS = [
         "`split-build headers` finds every such clash.",
     ),
     (
-        r'(dependency target|non-existent target|No target|for target|links to(?: target)?:?)\s+"?(?P<name>[\w:.+-]+?)"?'
+        r"(dependency target|non-existent target|No target|for target|links to(?: target)?:?)"
+        r'\s+"?(?P<name>[\w:.+-]+?)"?'
         r"(\s+of target|\s+which is not built|\.?\s*$|\s+but the target)",
         "The CMake target {name} is not built in this phase. An option that needs it is on: "
         "turn it off here, and give it a rule under [options].",

@@ -38,7 +38,12 @@ def _flat(wheel: Wheel, moving: Collection[str], main: str, package: str) -> dic
         default=None,
     )
     home = folder_of(placed[largest]) if largest else f"{package}/lib"
-    return placed | {path: f"{home}/{base_name(path)}" for path in loose}
+    taken = set(placed.values())
+    for path in sorted(loose):
+        if (target := f"{home}/{base_name(path)}") not in taken:
+            taken.add(target)
+            placed[path] = target
+    return placed
 
 
 def _bytes_to_edit(wheel: Wheel, placed: dict[str, str]) -> int:

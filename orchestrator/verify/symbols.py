@@ -88,6 +88,11 @@ class _Resolver:
         unseen = node.binary.format == "macho" or any(
             supplier is None and not is_c_runtime(name) for name, supplier in suppliers.items()
         )
+        unseen |= any(
+            link.how == "missing" and not self.site.named(link.need.name)
+            for other in self.graph.closure(node)
+            for link in self.graph.links.get(other, ())
+        )
         for symbol in list(left):
             if not symbol.version and is_c_runtime_symbol(symbol.name):
                 left.remove(symbol)

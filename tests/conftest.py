@@ -1,0 +1,29 @@
+import os
+import sys
+
+import pytest
+from kit import Build, make_wheel, simple_files
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_environment(tmp_path_factory):
+    os.environ["SPLIT_BUILD_CACHE_DIR"] = str(tmp_path_factory.mktemp("default-cache"))
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "SPLIT_BUILD_CACHE_URL", "GITHUB_STEP_SUMMARY"):
+        os.environ.pop(name, None)
+    # The tiny project builds with the packages of the first Python on PATH.
+    os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    return Build(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def demo_files(tmp_path_factory):
+    return simple_files(tmp_path_factory.mktemp("demo"))
+
+
+@pytest.fixture
+def demo(tmp_path, demo_files):
+    return make_wheel(tmp_path / "in", demo_files)

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.18)
+project(tiny C)
+file(GLOB sources core/*.c)
+file(GLOB headers core/*.h)
+add_library(core SHARED ${sources})
+set_target_properties(core PROPERTIES VERSION 1.2.3 SOVERSION 1)
+install(TARGETS core DESTINATION lib)
+install(FILES ${headers} DESTINATION include)
