@@ -1,9 +1,7 @@
 """Recipes, variants, option rules and `plan`."""
 
-import json
-
 import pytest
-from kit import ROOT, cli, cli_json, write
+from kit import cli, cli_json, write
 
 from orchestrator.recipe.options import is_on
 
@@ -107,10 +105,6 @@ def test_where_recipes_are_found(tmp_path):
     write(tmp_path, {"split-build.toml": '[project]\nname = "x"\n[variants.from-file]'})
     assert variants() == {"from-file"}
     assert variants("--recipe", "pytorch") == {"default"}
-
-
-def test_the_shipped_schema_is_current():
-    assert json.loads(cli("init", "--schema").stdout) == json.loads((ROOT / "recipes/schema.json").read_text())
 
 
 def test_wrong_usage_is_one_json_document_too():

@@ -211,6 +211,14 @@ def test_a_library_without_a_soname_is_found_across_prefixes(tmp_path, demo_file
     assert in_both_layouts(tmp_path, *split(make_wheel(tmp_path, files), tmp_path / "out"), ANSWER) == "42"
 
 
+def test_a_moved_library_may_need_one_that_the_recipe_keeps(tmp_path, demo_files):
+    kept = library(tmp_path / "libkept.so")
+    core = library(tmp_path / "libcore.so.1", "int unused;", needs=[kept], rpath="$ORIGIN")
+    wheel = make_wheel(tmp_path, {**demo_files, "demo/lib/libcore.so.1": core, "demo/lib/libkept.so": kept})
+    rules = recipe(tmp_path, '[split]\nmove = ["libcore*"]\nkeep = ["libkept*"]')
+    assert in_both_layouts(tmp_path, *split(wheel, tmp_path / "out", "--recipe", rules), ANSWER) == "42"
+
+
 def test_third_parties_still_link_from_the_old_folder(tmp_path):
     core = library(tmp_path / "libcore.so")
     files = {f"demo/_C{SUFFIX}": extension(tmp_path, needs=[core], rpath="$ORIGIN/lib"), "demo/lib/libcore.so": core}

@@ -1,11 +1,13 @@
 """Running a project's own build: its PEP 517 backend, or the recipe's commands."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from build import BuildBackendException, BuildException, ProjectBuilder
+from pyproject_hooks import BuildBackendWarning
 
 from orchestrator.builders.diagnosis import diagnose
 from orchestrator.builders.environments import Environment, other_requirements
@@ -16,6 +18,9 @@ from orchestrator.process import CommandError, Log
 from orchestrator.recipe.globs import expand
 from orchestrator.recipe.model import Builder, Words
 from orchestrator.wheels.model import Wheel
+
+# The backend's advice to the project's authors is repeated in our process, once a hook.
+warnings.filterwarnings("ignore", category=BuildBackendWarning)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from orchestrator.errors import InputError
 from orchestrator.files import scratch_folder, write_whole
 from orchestrator.pipeline.init import recipe_for_tree, recipe_for_wheel_file
 from orchestrator.recipe.loading import RECIPE_FILE
+from orchestrator.recipe.model import json_schema
 from orchestrator.report.output import show, to_json
-from orchestrator.report.reference import json_schema
 
 
 def run(args: Namespace) -> int:

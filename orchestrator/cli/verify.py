@@ -1,5 +1,6 @@
 """`verify`."""
 
+import os
 import shlex
 from argparse import Namespace
 
@@ -16,6 +17,8 @@ def install_test(args: Namespace) -> InstallTest:
         runner = shlex.split(args.runner or "")
     except ValueError as error:
         raise InputError(f"--runner cannot be read: {error}.", "Quote it as for a shell.") from error
+    # It starts in a temporary folder.
+    runner = [os.path.abspath(word) if os.sep in word and os.path.exists(word) else word for word in runner]
     return InstallTest(
         cache_dir(args) / "logs", console(args), [find_interpreter(name) for name in args.python], runner
     )

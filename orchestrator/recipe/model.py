@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+import msgspec
 from msgspec import Meta, Struct
 
 from orchestrator.wheels.platforms import System
@@ -198,6 +199,11 @@ class Recipe(Table, frozen=True, kw_only=True):
     @property
     def installs_to_prefix(self) -> bool:
         return bool(self.native.cmake or self.native.install)
+
+
+def json_schema() -> str:
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(Recipe)}
+    return msgspec.json.format(msgspec.json.encode(schema), indent=1).decode()
 
 
 def text_of(value: Value) -> str:

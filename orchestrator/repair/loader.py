@@ -60,7 +60,7 @@ def with_loader(wheel: Wheel, native: Wheel, job: RepairJob) -> Wheel:
         BUILD_ID=theirs.build_id,
         PACKAGE=theirs.package,
         LIBRARY_FOLDERS=theirs.library_folders,
-        PRELOAD=[path for path in order if path in native.binaries],
+        PRELOAD=providers.reachable(path for path in order if path in native.binaries),
         OUTSIDE_FOLDERS=list(dict.fromkeys(folders)),
         OUTSIDE_LIBRARIES=list(dict.fromkeys(outside)) if folders else [],
         MOVED=dict(sorted(theirs.moved.items())),

@@ -77,7 +77,9 @@ def _preload() -> None:
         paths = []
         for name in OUTSIDE_LIBRARIES:
             paths += [path for path in (os.path.join(folder, name) for folder in folders) if os.path.exists(path)][:1]
-        for path in paths + [_under(_NATIVE_ROOT, library) for library in PRELOAD]:
+        # A recipe may have kept in the thin wheel a library that a native one needs.
+        paths += [_under(_NATIVE_ROOT if path.startswith(PACKAGE + "/") else _THIN_ROOT, path) for path in PRELOAD]
+        for path in paths:
             try:
                 _handles.append(dlopen(path, os.RTLD_LOCAL | os.RTLD_NOW))
             except OSError as error:

@@ -1,0 +1,80 @@
+"""What the scripts that try split-build on large real inputs share. Run them with split-build's Python."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from uv import find_uv_bin
+
+ROOT = Path(__file__).resolve().parent.parent
+TOOL = [sys.executable, "-m", "orchestrator"]
+FEATURES = ROOT / "scripts/torch/features.py"
+PLATFORMS = {
+    "linux": ["manylinux_2_28_x86_64", "manylinux_2_27_x86_64", "manylinux_2_26_x86_64", "manylinux2014_x86_64"],
+    "arm": ["manylinux_2_28_aarch64", "manylinux2014_aarch64"],
+    "windows": ["win_amd64"],
+    "macos": ["macosx_14_0_arm64"],
+}
+
+
+def run(*command, check=True, **options):
+    done = subprocess.run(list(map(str, command)), stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
+    if check and done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
+    return done
+
+
+def tool(*arguments, **options):
+    return json.loads(run(*TOOL, *arguments, "--json", **options).stdout)
+
+
+def split(wheel, out, *flags):
+    return [Path(item["path"]) for item in tool("split", wheel, "--out", out, *flags)["wheels"]]
+
+
+def workspace():
+    return tempfile.TemporaryDirectory(prefix="split-build-trial-")
+
+
+def venv(path, *requirements):
+    run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, path)
+    if requirements:
+        install(path / "bin/python", *requirements)
+    return path / "bin/python"
+
+
+def install(python, *requirements):
+    run(find_uv_bin(), "pip", "install", "--python", python, *requirements)
+
+
+def activated(python):
+    return os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def download(folder, requirement, platform="linux"):
+    """A cp311 wheel from the package index, kept in `folder` for next time."""
+    target = Path(folder, platform, requirement)
+    if not list(target.glob("*.whl")):
+        options = [f"--platform={tag}" for tag in PLATFORMS[platform]]
+        options += ["--no-deps", "--only-binary=:all:", "--python-version=3.11"]
+        run(sys.executable, "-m", "pip", "download", *options, "--dest", target, requirement)
+    return next(target.glob("*.whl"))
+
+
+def megabytes(path):
+    return f"{path.stat().st_size / 1e6:.1f} MB"
+
+
+_MEASURE = """import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)
+sys.exit(status)"""
+
+
+def measure(*command, **options):
+    """Seconds and peak memory in MB. Started from a small process, because a child inherits its parent's peak."""
+    return tuple(map(float, run(sys.executable, "-IS", "-c", _MEASURE, *command, **options).stdout.split()))
