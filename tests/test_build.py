@@ -180,7 +180,7 @@ def test_a_terminal_gets_ninjas_counter(tiny):
             while True:
                 shown += os.read(reader, 4096)
     os.close(reader)
-    assert re.search(rb"native .*[12]/2", shown)
+    assert re.search(rb"native .*([1-9])/\1", shown)
 
 
 def test_secrets_reach_the_build_but_no_log_plan_or_key(tiny):

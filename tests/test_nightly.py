@@ -137,7 +137,7 @@ def test_the_index_is_installable_after_every_single_write(tmp_path, demo_files)
         results.append(files_of(storage._root))
     assert survived
     assert all(result == results[0] for result in results)
-    assert sorted(name.split("-")[1] for name in results[0] if name.endswith(".whl")) == ["2", "2"]
+    assert sorted(name.split("-")[-4] for name in results[0] if name.endswith(".whl")) == ["2", "2"]
 
 
 def test_publish_never_replaces_bytes_or_strands_a_thin_wheel(tmp_path, demo_files):

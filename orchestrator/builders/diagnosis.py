@@ -8,7 +8,7 @@ _CONTEXT = 6
 _WIDEST = 240
 _ERROR = re.compile(
     r"(^|[\s:])(fatal )?error( [A-Z]+\d+)?:|^CMake Error|undefined (reference|symbol)|cannot find -l|^ninja: error"
-    r"|No space left on device|Disk quota exceeded|^Killed|: Killed|^\w*(Error|Exception): |^ERROR\b|: \*\*\* No rule"
+    r"|No space left on device|Disk quota exceeded|^Killed|: Killed|^[\w.]*(Error|Exception): |^ERROR\b|: \*\*\* No rule"
 )
 # These only say that something before them failed.
 _ECHO = re.compile(r"CalledProcessError|error: command .* failed|ld returned|linker command failed|subcommand failed")

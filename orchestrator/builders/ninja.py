@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator import process
-from orchestrator.builders.trees import build_folders
+from orchestrator.builders.build_folders import ninja_folders
 from orchestrator.errors import SplitBuildError
 
 
 def files_read(tree: Path, outer_build: Path, env: Mapping[str, str]) -> set[str] | None:
     """Paths relative to `tree`. None if the build left no record that can be read."""
-    folders = [folder for root in (tree, outer_build) for folder in build_folders(root)]
-    if not folders or not all((folder / "build.ninja").is_file() for folder in folders):
+    folders = ninja_folders([tree, outer_build])
+    if not folders:
         return None
     read: set[str] = set()
     for folder in folders:

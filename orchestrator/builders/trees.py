@@ -4,17 +4,19 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
 import msgspec
 
 from orchestrator import records
+from orchestrator.builders.build_folders import build_folders, discard_stale_output, ninja_folders
 from orchestrator.builders.sources import Snapshot, git, signature
 from orchestrator.errors import BuildError
 from orchestrator.files import remove, sha256_of
 
+_NEARLY_FULL = 256 << 20
 _BUILD_SCRIPT = re.compile(r"(^|/)(CMakeLists\.txt|setup\.(py|cfg)|pyproject\.toml)$|\.cmake$")
 
 
@@ -47,7 +49,23 @@ class Mirror(Tree):
     def __init__(self, path: Path, source: Path, snapshot: Snapshot, outer_build: Path) -> None:
         self.path, self._source, self._snapshot, self._outer_build = path, source, snapshot, outer_build
         self._state_path = path.with_name(f"{path.name}.state.json")
+        self._unfinished = path.with_name(f"{path.name}.unfinished")
         self.state = records.load(self._state_path, State) or State()
+        # A killed compiler leaves half an object with a fresh time. Of the build tools, only Ninja notices.
+        if self._unfinished.exists() and not ninja_folders([path, outer_build]):
+            self.state.configuration = ""
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        self._unfinished.touch()
+        try:
+            yield
+        except BuildError:
+            # An ordinary failure leaves a sound tree; one on a full disk may leave files cut short.
+            if shutil.disk_usage(self.path).free > _NEARLY_FULL:
+                self._unfinished.unlink()
+            raise
+        self._unfinished.unlink()
 
     def clean(self) -> None:
         self.state.configuration = ""
@@ -63,7 +81,7 @@ class Mirror(Tree):
         rescan = bool(gone) or any(path not in known or _BUILD_SCRIPT.search(path) for path in changed)
         for path in gone:
             remove(self.path / path)
-        discard_stale_output([self.path, self._outer_build], wanted, reconfigure=rescan)
+        discard_stale_output([self.path, self._outer_build], wanted, reconfigure=rescan or self._unfinished.exists())
         if gone:
             # Whatever was made from a deleted file would otherwise be packed again.
             for added in self._additions():
@@ -144,43 +162,6 @@ class Checkout(Tree):
                 added += [name + inner for inner in _all_paths(self.path / name)] if name == "dist/" else [name]
             self.state.added = sorted({*self.state.added, *added})
             records.save(self._state_path, self.state)
-
-
-def build_folders(root: Path) -> list[Path]:
-    """The CMake, Meson and Ninja build folders at or a little below `root`."""
-    found = []
-    for parent, folders, files in os.walk(root):
-        if {"build.ninja", "CMakeCache.txt", "CMakeFiles"} & {*files, *folders}:
-            found.append(Path(parent))
-            folders.clear()
-        elif len(Path(parent).relative_to(root).parts) >= 3:
-            folders.clear()
-    return found
-
-
-def discard_stale_output(roots: list[Path], sources: Snapshot, reconfigure: bool) -> None:
-    """Remove what build tools would reuse without noticing that it is out of date. Objects stay."""
-    tree = roots[0]
-    for folder in (folder for root in roots for folder in build_folders(root)):
-        with suppress(FileNotFoundError):
-            for line in (folder / "install_manifest.txt").read_text("utf-8", "surrogateescape").splitlines():
-                installed = Path(os.path.normpath(line))
-                if installed.is_relative_to(tree) and installed.relative_to(tree).as_posix() not in sources:
-                    remove(installed)
-        if reconfigure:
-            # Globs and option defaults are read only when configuring.
-            remove(folder / "CMakeCache.txt")
-    _remove_staging(tree, sources)
-
-
-def _remove_staging(tree: Path, sources: Snapshot) -> None:
-    """setuptools packs whatever it finds in these, and does not notice an edited header."""
-    for pattern in ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*"):
-        for folder in tree.glob(pattern):
-            name = folder.relative_to(tree).as_posix()
-            is_cmake_output = name == "build/lib" and (tree / "build/CMakeFiles").exists()
-            if not is_cmake_output and not any(path.startswith(f"{name}/") for path in sources):
-                remove(folder)
 
 
 def _parents(path: str) -> Iterator[str]:

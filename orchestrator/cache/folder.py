@@ -105,7 +105,9 @@ def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[
 
 
 def _parts(tree: Path) -> list[Path]:
-    return [tree.with_name(tree.name + suffix) for suffix in (".state.json", "", ".env", ".build", ".prefix")]
+    return [
+        tree.with_name(tree.name + suffix) for suffix in (".state.json", "", ".env", ".build", ".prefix", ".unfinished")
+    ]
 
 
 def _size(path: Path) -> int:

@@ -14,13 +14,15 @@ from orchestrator.report.findings import findings_text
 from orchestrator.report.output import error_text, prepare_streams, show, tell, to_json
 
 _INTERRUPTED = 130
+_DISK_FULL = "The disk is full. Free space in --out, --cache-dir or TMPDIR; `split-build cache prune` frees ours."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     prepare_streams()
     # CI systems cancel a job with SIGTERM, and it deserves the same tidy exit as Ctrl-C.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         args = parse(words)
         # One module a command, imported late: start-up counts in a rebuild with nothing to do.
@@ -41,13 +43,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _from_os_error(error: OSError) -> SplitBuildError:
     message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        hint = "The disk is full. Free space in --out, --cache-dir or TMPDIR; `split-build cache prune` frees ours."
-        return BuildError(message, hint)
+        return BuildError(message, _DISK_FULL)
     return InputError(message, "Check the path and its permissions.")
 
 
 def _report(error: SplitBuildError, words: list[str]) -> None:
     findings = error.findings if isinstance(error, FindingsError) else []
+    # Any program that we start can be the one to hit a full disk.
+    if any(os.strerror(errno.ENOSPC) in text for text in (error.message, *(finding.message for finding in findings))):
+        error.hint = _DISK_FULL
     if errors := [finding for finding in findings if finding.severity == "error"]:
         tell(findings_text(errors, "-v" in words))
     tell(error_text(error))

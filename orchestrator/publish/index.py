@@ -20,6 +20,7 @@ def publish(storage: Storage, variant: str, wheels: Sequence[Wheel], keep: int |
     """Add `wheels` to the variant's index, keep its newest `keep` versions, and return the new file names."""
     with storage.session():
         ledger = read_ledger(storage, variant)
+        _delete_retiring(storage, variant, ledger)
         uploads: list[tuple[File, Path, bytes]] = []
         for wheel in sorted(wheels, key=lambda wheel: wheel.role != "native"):
             assert wheel.path
@@ -36,10 +37,11 @@ def publish(storage: Storage, variant: str, wheels: Sequence[Wheel], keep: int |
         for file, path, metadata in uploads:
             storage.write(f"{variant}/{file.path}", path)
             storage.write(f"{variant}/{file.path}.metadata", metadata)
-        ledger.retiring = [file for file in ledger.retiring if file.path not in {other.path for other in ledger.files}]
         write_ledger(storage, variant, ledger)
-        _write_pages(storage, variant, [*ledger.files, *_still_needed(ledger)], ledger.retiring, natives_first=True)
-        _retire(storage, variant, ledger, keep)
+        _write_pages(storage, variant, ledger, natives_first=True)
+        if keep:
+            _retire(ledger, keep)
+            _delete_retiring(storage, variant, ledger)
     return [file.filename for file, _, _ in uploads]
 
 
@@ -79,30 +81,28 @@ def _describe(wheel: Wheel, metadata: bytes, ledger: Ledger, source: str | None)
     )
 
 
-def _still_needed(ledger: Ledger) -> list[File]:
-    """Native wheels of an unfinished retirement: a page may still list their thin wheels."""
-    return [file for file in ledger.retiring if file.role == "native"]
-
-
-def _write_pages(storage: Storage, variant: str, files: list[File], gone: list[File], natives_first: bool) -> None:
-    is_native = {file.project: file.role == "native" for file in (*gone, *files)}
+def _write_pages(storage: Storage, variant: str, ledger: Ledger, natives_first: bool) -> None:
+    is_native = {file.project: file.role == "native" for file in (*ledger.retiring, *ledger.files)}
     for project in sorted(is_native, key=lambda project: is_native[project] != natives_first):
-        page = project_page(project, (file for file in files if file.project == project))
+        page = project_page(project, (file for file in ledger.files if file.project == project))
         storage.write(f"{variant}/{project}/index.html", page)
-    storage.write(f"{variant}/index.html", root_page({file.project for file in files}))
+    storage.write(f"{variant}/index.html", root_page({file.project for file in ledger.files}))
 
 
-def _retire(storage: Storage, variant: str, ledger: Ledger, keep: int | None) -> None:
-    if keep:
-        kept = [file for file in ledger.files if file.role != "native" and _is_recent(file, ledger, keep)]
-        needed = {file.needs for file in kept}
-        natives = (file for file in ledger.files if file.role == "native")
-        kept += [file for file in natives if file.filename in needed or _is_recent(file, ledger, keep)]
-        ledger.retiring += [file for file in ledger.files if file not in kept]
-        ledger.files = kept
+def _retire(ledger: Ledger, keep: int) -> None:
+    kept = [file for file in ledger.files if file.role != "native" and _is_recent(file, ledger, keep)]
+    needed = {file.needs for file in kept}
+    natives = (file for file in ledger.files if file.role == "native")
+    kept += [file for file in natives if file.filename in needed or _is_recent(file, ledger, keep)]
+    ledger.retiring = [file for file in ledger.files if file not in kept]
+    ledger.files = kept
+
+
+def _delete_retiring(storage: Storage, variant: str, ledger: Ledger) -> None:
+    """Recorded first, so that a run which is killed here leaves the rest to the next."""
     if ledger.retiring:
         write_ledger(storage, variant, ledger)
-        _write_pages(storage, variant, ledger.files, ledger.retiring, natives_first=False)
+        _write_pages(storage, variant, ledger, natives_first=False)
         for file in ledger.retiring:
             storage.delete(f"{variant}/{file.path}")
             storage.delete(f"{variant}/{file.path}.metadata")

@@ -93,7 +93,7 @@ class Console(Progress):
             if step.row is None:
                 step.row = self._bars.add_task(step.title, total=None)
             if total:
-                self._bars.update(step.row, completed=done, total=total)
+                self._bars.update(step.row, completed=done, total=total, refresh=done == total)
 
     def _hide(self, step: _Step) -> None:
         with self._lock:

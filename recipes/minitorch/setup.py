@@ -38,7 +38,7 @@ def configure():
 
 
 class Configure(Command):
-    user_options = ()
+    user_options = []  # noqa: RUF012
 
     def initialize_options(self):
         pass
