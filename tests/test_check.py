@@ -156,6 +156,15 @@ def test_what_python_preloads_and_the_system_supplies_is_no_error(tmp_path):
     assert codes(make_wheel(tmp_path, files | preload)) == set()
 
 
+def test_a_symbol_of_a_desktop_library_is_not_blamed_on_a_bundled_relative(tmp_path):
+    desktop = library(tmp_path / "libxcb.so.1", "int xcb_connect(void) { return 1; }")
+    relative = library(tmp_path / "libxcb-shm.so.0", "int xcb_shm_attach;")
+    binding = extension(
+        tmp_path, "_C", "xcb_connect()", "int xcb_connect(void);", needs=[desktop, relative], rpath="$ORIGIN"
+    )
+    assert codes(make_wheel(tmp_path, {"demo/_C.so": binding, f"demo/{relative.name}": relative})) == set()
+
+
 def test_packaging_faults(tmp_path, demo_files):
     core, program = demo_files["demo/lib/libcore.so.1"], compile_to(tmp_path / "tool", "int main() {}")
     misaligned = bytearray(core.read_bytes())

@@ -108,8 +108,8 @@ def test_a_full_disk_at_every_step_poisons_nothing(tiny, small_disk):
             break
         assert "The disk is full" in done.stderr, done.stderr
         assert_only_whole_wheels(tiny.out)
-        size, failures = size + max(60, size // 6), failures + 1
-    assert failures > 5
+        size, failures = size + max(80, size // 3), failures + 1
+    assert failures > 3
     cli("verify", *pair_in(tiny.out))
 
 

@@ -17,6 +17,7 @@ from orchestrator.binaries import read_binary
 from orchestrator.repair.hooks import add_hooks
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Member, Wheel
+from orchestrator.wheels.read import read_wheel
 
 
 def random_bytes(rng):
@@ -71,6 +72,16 @@ def test_elf_symbols_agree_with_nm_even_without_sections(tmp_path, seed):
         path.write_bytes(data)
     binary = read_binary(path, "elf")
     assert (binary.exports, {symbol.name for symbol in binary.imports}) == expected
+
+
+@pytest.mark.parametrize("tables_in_the_middle", [False, True])
+def test_a_large_library_is_read_wherever_its_tables_are(tmp_path, demo_files, tables_in_the_middle):
+    core = library(tmp_path / "libcore.so.1", "const char pad[30 << 20] = {1}; int answer(void) { return pad[0]; }")
+    if tables_in_the_middle:
+        run("patchelf", "--set-rpath", "$ORIGIN/" + "x" * 5000, core)
+    wheel = make_wheel(tmp_path, {**demo_files, "demo/lib/libcore.so.1": core.read_bytes() + bytes(30 << 20)})
+    binary = read_wheel(wheel, tmp_path).binaries["demo/lib/libcore.so.1"]
+    assert (binary.exports, len(binary.search)) == ({"pad", "answer"}, tables_in_the_middle)
 
 
 def test_damage_is_refused_or_harmless(tmp_path, demo, demo_files):

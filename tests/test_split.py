@@ -150,6 +150,7 @@ def test_what_python_opens_or_runs_by_path_stays(tmp_path, demo_files):
 from demo._C import answer
 here = os.path.dirname(__file__)
 def seven(name="opened"): return ctypes.CDLL(f"{here}/lib/lib{name}.so").seven()
+def on_windows(): ctypes.WinDLL("core.dll")
 def tool(): return subprocess.call([os.path.join(here, "tool")])"""
     files = demo_files | {
         "demo/__init__.py": code,
@@ -270,7 +271,8 @@ def sibling(folder, python, hashed, code="int answer(void) { return 42; }", expr
         folder / python, "_C", expression, "int answer(void), newer(void);", needs=[core], rpath="$ORIGIN/../demo.libs"
     )
     files = {"demo/__init__.py": "from demo._C import answer", "demo/_C.so": binding, f"demo.libs/{core.name}": core}
-    return make_wheel(folder, files, tag=f"{python}-{python}-{PLATFORM}")
+    platform = PLATFORM if python == CP else PLATFORM.replace("linux", "manylinux2014")
+    return make_wheel(folder, files, tag=f"{python}-{python}-{platform}")
 
 
 def test_several_pythons_share_one_builds_libraries(tmp_path):

@@ -1,6 +1,7 @@
 """ELF, PE and Mach-O files, read into one model."""
 
 import struct
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -25,12 +26,12 @@ def sniff(head: bytes) -> Format | None:
     return None
 
 
-def read_binary(path: Path, kind: Format) -> Binary | None:
+def read_binary(path: Path, kind: Format, holes: Sequence[range] = ()) -> Binary | None:
     """Read a library or program. Object files and GPU code give None: no system loader opens them."""
     # Imported by name so that a run pays only for the parser that it uses.
     reader = import_module(f"{__name__}.{kind}")
     try:
-        binary: Binary | None = reader.read(path)
+        binary: Binary | None = reader.read(path, holes) if holes else reader.read(path)
     except (struct.error, ValueError, LookupError, OverflowError, EOFError) as error:
         raise DamagedBinaryError("its tables are inconsistent") from error
     return binary

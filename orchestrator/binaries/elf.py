@@ -5,7 +5,7 @@ take seconds on a library of torch's size.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,10 +35,10 @@ _LOCAL, _WEAK = 0, 2
 _HIDDEN_VERSION, _WEAK_VERSION, _FIRST_VERSION = 0x8000, 2, 2
 
 
-def read(path: Path) -> Binary | None:
+def read(path: Path, holes: Sequence[range] = ()) -> Binary | None:
     with path.open("rb") as file:
         try:
-            window = Window(file)
+            window = Window(file, holes=holes)
             elf = ELFFile(file)
             arch = _ARCHS.get(elf["e_machine"])
             if arch is None or elf["e_type"] not in ("ET_DYN", "ET_EXEC"):

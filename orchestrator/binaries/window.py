@@ -1,5 +1,6 @@
 """Bounded reads from a binary, so that a damaged size cannot exhaust memory."""
 
+from collections.abc import Sequence
 from typing import BinaryIO
 
 from orchestrator.binaries.model import DamagedBinaryError
@@ -7,12 +8,17 @@ from orchestrator.binaries.model import DamagedBinaryError
 _LARGEST_TABLE = 1 << 30
 
 
+class HoleError(Exception):
+    """A read fell in a part of the file that was not unpacked."""
+
+
 class Window:
     """A range of an open file."""
 
-    def __init__(self, file: BinaryIO, start: int = 0, size: int | None = None) -> None:
+    def __init__(self, file: BinaryIO, start: int = 0, size: int | None = None, holes: Sequence[range] = ()) -> None:
         self._file = file
         self._start = start
+        self._holes = holes
         available = file.seek(0, 2) - start
         self.size = available if size is None else size
         if self.size > available:
@@ -26,6 +32,8 @@ class Window:
         self.require(offset, size)
         if not 0 <= size <= _LARGEST_TABLE or offset < 0:
             raise DamagedBinaryError("a table has an impossible size")
+        if any(offset < hole.stop and hole.start < offset + size for hole in self._holes):
+            raise HoleError
         self._file.seek(self._start + offset)
         return self._file.read(size)
 

@@ -8,7 +8,8 @@ _CONTEXT = 6
 _WIDEST = 240
 _ERROR = re.compile(
     r"(^|[\s:])(fatal )?error( [A-Z]+\d+)?:|^CMake Error|undefined (reference|symbol)|cannot find -l|^ninja: error"
-    r"|No space left on device|Disk quota exceeded|^Killed|: Killed|^[\w.]*(Error|Exception): |^ERROR\b|: \*\*\* No rule"
+    r"|No space left on device|Disk quota exceeded|^Killed|: Killed"
+    r"|^[\w.]*(Error|Exception): |^ERROR\b|: \*\*\* No rule"
 )
 # These only say that something before them failed.
 _ECHO = re.compile(r"CalledProcessError|error: command .* failed|ld returned|linker command failed|subcommand failed")
@@ -58,6 +59,8 @@ def diagnose(log: Path, status: int) -> tuple[str, str | None]:
     # Earlier commands succeeded, whatever they printed.
     lines = [line for line in re.split(r"(?m)^\$ .*$", text)[-1].splitlines() if line.strip()]
     start = next((at for at, line in enumerate(lines) if _is_real_error(line)), None)
+    # Whatever complains first on a full disk, such as CMake's test of the compiler, is not the cause.
+    start = next((at for at, line in enumerate(lines) if re.search(_KINDS[0][0], line)), start)
     if start is None:
         shown = lines[-_CONTEXT:]
     else:

@@ -17,7 +17,7 @@ Snapshot = dict[str, str]
 """By relative path: `file:` or `exec:` and a SHA-256, or `link:` and a target."""
 
 _SKIPPED_FOLDERS = {".git", ".hg", ".svn", "__pycache__"}
-_MARKS_OF_OUTPUT = {"CMakeCache.txt", "pyvenv.cfg", "CACHEDIR.TAG", "meson-private", "conda-meta"}
+_MARKS_OF_OUTPUT = {"CMakeCache.txt", "pyvenv.cfg", "CACHEDIR.TAG", "meson-private", "conda-meta", ".split-build-index"}
 # A file changed twice within one tick of the file system's clock keeps its times.
 _CLOCK_TICK_NS = 2 * 10**9
 

@@ -78,12 +78,13 @@ class Mirror(Tree):
         known, wanted = self.state.files, self._snapshot
         gone = known.keys() - wanted.keys()
         changed = [path for path, value in wanted.items() if known.get(path) != (value, self._signature(path))]
-        rescan = bool(gone) or any(path not in known or _BUILD_SCRIPT.search(path) for path in changed)
+        reshaped = bool(gone) or any(path in known and _BUILD_SCRIPT.search(path) for path in changed)
+        rescan = reshaped or any(path not in known for path in changed)
         for path in gone:
             remove(self.path / path)
         discard_stale_output([self.path, self._outer_build], wanted, reconfigure=rescan or self._unfinished.exists())
-        if gone:
-            # Whatever was made from a deleted file would otherwise be packed again.
+        if reshaped:
+            # Whatever a deleted file or a deleted rule made would otherwise be packed again.
             for added in self._additions():
                 if not (added.is_dir() and build_folders(added)):
                     remove(added)

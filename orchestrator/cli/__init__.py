@@ -1,6 +1,7 @@
 """The command line, and the only place that turns an error into an exit status."""
 
 import errno
+import gc
 import os
 import signal
 import sys
@@ -20,6 +21,8 @@ _DISK_FULL = "The disk is full. Free space in --out, --cache-dir or TMPDIR; `spl
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     prepare_streams()
+    # A large wheel becomes hundreds of thousands of small objects, and hardly any garbage.
+    gc.set_threshold(100_000)
     # CI systems cancel a job with SIGTERM, and it deserves the same tidy exit as Ctrl-C.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

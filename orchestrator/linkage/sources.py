@@ -74,7 +74,9 @@ class PythonSources:
         if not self._openers:
             return None
         stem = library_stem(library)
-        by_stem = self._spelling(f"(lib)?{re.escape(stem)}", self._openers)
+        # Code for another platform names another file.
+        others = "|".join(suffix for suffix in ("so", "dll", "dylib") if f".{suffix}" not in library.lower())
+        by_stem = self._spelling(rf"(lib)?{re.escape(stem)}(?![.\d]*\.({others})\b)", self._openers)
         # The name may be a constant in one module, and be opened in another.
         return by_stem or self.naming(base_name(library))
 

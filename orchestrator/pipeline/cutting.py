@@ -18,7 +18,7 @@ from orchestrator.repair.pair import repair_native, repair_thin
 from orchestrator.split.cut import Cut, cut
 from orchestrator.split.decide import Side
 from orchestrator.split.siblings import adopt
-from orchestrator.verify.static import check_wheels, excuse_inherited
+from orchestrator.verify.static import check_together, check_wheels, excuse_inherited
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.read import read_sound_wheel
 
@@ -49,7 +49,8 @@ def read_releases(paths: Sequence[Path], scratch: Path, progress: Progress) -> l
             if other.key == wheel.key and (other.version != wheel.version or other.filename == wheel.filename):
                 message = f"{other.label} and {wheel.label} are not one release's wheels for different interpreters."
                 raise InputError(message, "Split each release by itself.")
-        groups[wheel.key, *wheel.platform_tags].append(wheel)
+        # Not by tag: of two native wheels for one machine, installers would pick the same for every Python.
+        groups[wheel.key, wheel.platform].append(wheel)
     return list(groups.values())
 
 
@@ -102,13 +103,14 @@ def split_releases(
         with progress.step("split"):
             cuts = [cut(wheel, recipe) for wheel in wheels]
             native, thins = cut_and_repair(cuts, RepairJob(recipe, scratch, finished=True), given)
-            made = thins if given else [native, *thins]
-            protect_inputs(inputs, [wheel.filename for wheel in made], out)
-            with ThreadPoolExecutor(2) as pool:
-                made = list(pool.map(lambda wheel: stage(wheel, scratch), made))
-        pair = [given, *made] if given else made
-        with progress.step("check"):
-            checked = check_wheels(pair, recipe.accepted, for_pypi)
+        made = thins if given else [native, *thins]
+        protect_inputs(inputs, [wheel.filename for wheel in made], out)
+        with progress.step("write and check"), ThreadPoolExecutor(2) as pool:
+            written = pool.map(lambda wheel: stage(wheel, scratch), made)
+            together = check_together([native, *thins])
+            made = list(written)
+            pair = [given, *made] if given else made
+            checked = check_wheels(pair, recipe.accepted, for_pypi, together)
             findings = checked.findings
             if has_errors(findings):
                 inherited = (finding for wheel in wheels for finding in check_wheels([wheel]).findings)

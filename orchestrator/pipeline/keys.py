@@ -24,7 +24,11 @@ def configuration(project: Project, job: Job) -> dict[str, str]:
         "the platform": (sysconfig.get_platform(), platform.libc_ver()),
         **{f"[{name}] in the recipe": table for name, table in recipe_tables(recipe, job.phase).items()},
         **compiler_identities(recipe.build, job.env),
-        **{n: v for n, v in job.env.items() if changes_output(n, v) and n not in recipe.project.version_env},
+        **{
+            name: setting.value
+            for name, setting in job.settings.items()
+            if changes_output(name, setting) and name not in recipe.project.version_env
+        },
     }
     return {name: records.digest(value) for name, value in facts.items()}
 

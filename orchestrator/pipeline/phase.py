@@ -175,7 +175,9 @@ class Workshop:
         env |= {name: expand(value, values) for name, value in task.job.env.items()}
         if "libraries" in values:
             env |= supply.search_variables(Path(values["prefix"]), Path(values["libraries"]), env)
-            env.setdefault(recipe.build.library_variable, values["libraries"])
+        if task.job.phase == "python" and recipe.build.mode == "phases":
+            # Empty when cleaning or configuring without a native wheel.
+            env.setdefault(recipe.build.library_variable, values.get("libraries", ""))
         if not self.builder.isolated:
             env = with_path(env, Path(task.interpreter.executable).parent)
         return Shell(what, self.tree.path, with_path(env, environment.python.parent), values, log), environment

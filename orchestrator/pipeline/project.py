@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from orchestrator import records
+from orchestrator.binaries.names import base_name
 from orchestrator.builders.sources import Snapshot, git, take_snapshot
 from orchestrator.builders.trees import State
 from orchestrator.cache.folder import project_folder, run_scratch, tree_lock
@@ -21,9 +22,10 @@ from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.loading import LoadedRecipe
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.version import version_file
+from orchestrator.wheels.layout import identifier
 
 # What earlier runs wrote, perhaps to another --out.
-_OUTPUT_SUFFIXES = (".whl", ".partial", "nightly-manifest.json", "nightly-summary.md")
+_OUTPUT_SUFFIXES = (".partial", "nightly-manifest.json", "nightly-summary.md")
 _ASKS_GIT = re.compile(r"setuptools[-_]scm|hatch-vcs|versioneer|versioningit|dunamai|dynamic-versioning")
 
 
@@ -80,7 +82,11 @@ class Project:
         prefixes = tuple(f"{name.rstrip('/')}/" for name in names)
         listed = matcher(self.recipe.project.exclude)
 
+        ours = [identifier(name) for name in (self.recipe.project.name, self.recipe.native.name) if name]
+
         def excluded(path: str) -> bool:
+            if path.endswith(".whl") and any(name in base_name(path).lower().partition("-")[0] for name in ours):
+                return True
             return f"{path}/".startswith(prefixes) or path.endswith(_OUTPUT_SUFFIXES) or listed(path)
 
         return take_snapshot(self.source, excluded, self.folder / "hashes.json")

@@ -34,6 +34,8 @@ class Folder:
     @contextmanager
     def session(self) -> Iterator[None]:
         with FileLock(self._root / ".lock"):
+            # An index inside a source tree is not a build input.
+            (self._root / ".split-build-index").touch()
             for partial in self._root.rglob(".*.partial"):
                 partial.unlink()
             yield

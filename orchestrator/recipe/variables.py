@@ -1,11 +1,10 @@
 """Which of the shell's variables a build gets, and which of those can change its output."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
-from fnmatch import translate
-from functools import cache
+from collections.abc import Iterable, Mapping
 
+from orchestrator.recipe.globs import any_of
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.variants import SHELL, Setting
 from orchestrator.secrets import is_secret
 
 KEYED = """
@@ -24,11 +23,6 @@ VCTOOLS* WINDOWSSDK*
 """.split()
 
 
-@cache
-def _any_of(globs: tuple[str, ...]) -> Callable[[str], object]:
-    return re.compile("|".join(map(translate, globs)), re.I).match
-
-
 def option_names(recipe: Recipe) -> list[str]:
     rules = recipe.options.items()
     return [name for own, option in rules for name in (own, *option.requires, *option.conflicts)]
@@ -37,9 +31,10 @@ def option_names(recipe: Recipe) -> list[str]:
 def inherited(recipe: Recipe, shell: Mapping[str, str]) -> dict[str, str]:
     credentials = ["AWS_*"] if recipe.build.launcher == "sccache" else []
     own: Iterable[str] = (*recipe.build.pass_env, *option_names(recipe), *recipe.project.version_env)
-    passes = _any_of((*KEYED, *UNKEYED, *own, *credentials))
+    passes = any_of((*KEYED, *UNKEYED, *own, *credentials))
     return {name: value for name, value in sorted(shell.items()) if passes(name)}
 
 
-def changes_output(name: str, value: str) -> bool:
-    return not _any_of((*UNKEYED, "AWS_*"))(name) and not is_secret(name, value)
+def changes_output(name: str, setting: Setting) -> bool:
+    """What the recipe spells out is no secret, whatever its name."""
+    return not any_of((*UNKEYED, "AWS_*"))(name) and not (setting.origin == SHELL and is_secret(name, setting.value))

@@ -1,10 +1,10 @@
 """What every part of one repair needs to know."""
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orchestrator.binaries.names import base_name
+from orchestrator.recipe.globs import any_of
 from orchestrator.recipe.model import External, Recipe
 
 
@@ -16,8 +16,4 @@ class RepairJob:
     """The input was a released wheel: it loads and its tags are true, so we change only what the cut breaks."""
 
     def external(self, name: str) -> External | None:
-        rules = self.recipe.repair.external
-        return next(
-            (rule for rule in rules if any(fnmatchcase(base_name(name), glob) for glob in rule.libraries)),
-            None,
-        )
+        return next((rule for rule in self.recipe.repair.external if any_of(rule.libraries)(base_name(name))), None)

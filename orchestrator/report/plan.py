@@ -16,7 +16,7 @@ def _visible(job: Job, recipe: Recipe) -> dict[str, Setting]:
     settings = {
         name: setting._replace(value=MASK) if is_secret(name, setting.value) else setting
         for name, setting in job.settings.items()
-        if setting.origin != SHELL or changes_output(name, setting.value)
+        if setting.origin != SHELL or changes_output(name, setting)
     }
     if job.phase == "python" and recipe.build.mode == "phases":
         settings.setdefault(recipe.build.library_variable, Setting("{libraries}", "split-build"))

@@ -92,8 +92,8 @@ class _Decider:
 
     def _is_spare_copy(self, path: str) -> bool:
         """Whether it is what a link such as libfoo.so became, beside the libfoo.so.1 that is used."""
-        digest = self.wheel.files[path].digest
-        return any(self.wheel.files[other].digest == digest for other in self.needed)
+        soname = self.binaries[path].soname
+        return soname is not None and any(self.binaries[other].soname == soname for other in self.needed)
 
     def _binding_that_opens(self, path: str) -> str | None:
         if is_vendored(path):

@@ -61,7 +61,8 @@ def _cause(site: Site, node: Node, name: str) -> tuple[str, Severity, str, str]:
     related = (node.wheel, *site.required[node.wheel])
     suppliers = _possible_suppliers(site, node.wheel, name)
     explained = bool(suppliers) or is_host_library(name)
-    if other := next((found for found in site.named(name) if found.wheel in related or not explained), None):
+    present = sorted(site.named(name), key=lambda found: found.name != base_name(name))
+    if other := next((found for found in present if found.wheel in related or not explained), None):
         place = f"{other.file} in {title(other.wheel)}"
         if site.key(other.name) != site.key(base_name(name)):
             return (

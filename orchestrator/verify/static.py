@@ -52,24 +52,28 @@ class Checked:
     binaries: list[Linked]
 
 
-def check_wheels(wheels: Sequence[Wheel], accept: Sequence[Accept] = (), for_pypi: bool = False) -> Checked:
-    findings = [finding for wheel in wheels for finding in content_findings(wheel)]
+def check_wheels(
+    wheels: Sequence[Wheel], accept: Sequence[Accept] = (), for_pypi: bool = False, together: Checked | None = None
+) -> Checked:
+    """`together` is `check_together`'s result, if the caller got that while the wheels were being written."""
+    together = together or check_together(wheels)
+    findings = [*(finding for wheel in wheels for finding in content_findings(wheel)), *together.findings]
+    return Checked(
+        in_order(_judge(finding, accept, for_pypi) for finding in dict.fromkeys(findings)), together.binaries
+    )
+
+
+def check_together(wheels: Sequence[Wheel]) -> Checked:
+    findings: list[Finding] = []
     binaries: dict[tuple[str, str], Linked] = {}
     for group in environments(wheels):
         findings += pair_findings(group)
         for site in sites_of(group):
             graph = Graph(site)
-            for check in (
-                library_findings,
-                symbol_findings,
-                pin_findings,
-                program_findings,
-                duplicate_findings,
-            ):
+            for check in (library_findings, symbol_findings, pin_findings, program_findings, duplicate_findings):
                 findings += check(graph)
             binaries |= {(linked.wheel, linked.path): linked for linked in _linked(graph)}
-    judged = (_judge(finding, accept, for_pypi) for finding in dict.fromkeys(findings))
-    return Checked(in_order(judged), list(binaries.values()))
+    return Checked(findings, list(binaries.values()))
 
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:

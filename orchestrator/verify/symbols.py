@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from orchestrator.binaries.model import PYTHON_SYMBOL, Import
-from orchestrator.binaries.names import demangle, symbol_family
+from orchestrator.binaries.names import demangle, library_stem, symbol_family
 from orchestrator.findings import Finding, Severity
 from orchestrator.linkage.graph import Graph, Load
 from orchestrator.linkage.site import Node
@@ -84,25 +84,28 @@ class _Resolver:
         suppliers = self._suppliers(load, node)
         direct = [supplier for supplier in suppliers.values() if supplier]
         scope += [other for supplier in direct if supplier not in scope for other in self.graph.closure(supplier)]
-        # A flat Mach-O lookup may end in any system library, and we have no list of theirs.
-        unseen = node.binary.format == "macho" or any(
-            supplier is None and not is_c_runtime(name) for name, supplier in suppliers.items()
-        )
-        unseen |= any(
-            link.how == "missing" and not self.site.named(link.need.name)
-            for other in self.graph.closure(node)
-            for link in self.graph.links.get(other, ())
-        )
         for symbol in list(left):
             if not symbol.version and is_c_runtime_symbol(symbol.name):
                 left.remove(symbol)
             elif not any(other.binary.provides(symbol) for other in scope):
                 left.remove(symbol)
-                family = symbol_family(symbol.name)
-                elsewhere = unseen and not symbol.version and not any(family in self.families(n) for n in direct)
-                if not elsewhere and not self._is_global(load, symbol):
+                if not self._may_be_unseen(node, symbol, suppliers) and not self._is_global(load, symbol):
                     named = suppliers.get(symbol.library or "")
                     yield self._missing_symbol(load, node, symbol, [named] if named else direct)
+
+    def _may_be_unseen(self, node: Node, symbol: Import, suppliers: dict[str, Node | None]) -> bool:
+        """Whether a library whose symbols we cannot list may have it. Then the name decides whose it is."""
+        unseen = [name for name, supplier in suppliers.items() if supplier is None and not is_c_runtime(name)]
+        links = (link for other in self.graph.closure(node) for link in self.graph.links.get(other, ()))
+        unseen += [link.need.name for link in links if link.how == "missing" and not self.site.named(link.need.name)]
+        # A flat Mach-O lookup may end in any system library.
+        if symbol.version or not (unseen or node.binary.format == "macho"):
+            return False
+        family, direct = symbol_family(symbol.name), list(filter(None, suppliers.values()))
+        if any(library_stem(other.name) == family.lower() for other in direct):
+            return False
+        is_named_after_it = any(library_stem(name).startswith(family.lower()) for name in unseen)
+        return is_named_after_it or not any(family in self.families(other) for other in direct)
 
     def _is_global(self, load: Load, symbol: Import) -> bool:
         """Whether a library that is not linked has the symbol, and may have been made global."""

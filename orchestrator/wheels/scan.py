@@ -3,9 +3,9 @@
 import hashlib
 import os
 import stat
-import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -16,6 +16,8 @@ from orchestrator.archive.reader import inflated_chunks
 from orchestrator.binaries import read_binary, sniff
 from orchestrator.binaries.model import Binary, DamagedBinaryError, Format
 from orchestrator.binaries.names import is_library_name
+from orchestrator.binaries.sparse import holes_in
+from orchestrator.binaries.window import HoleError
 from orchestrator.files import cores
 from orchestrator.wheels.model import Member
 from orchestrator.wheels.record import encode_digest
@@ -67,35 +69,48 @@ def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Ev
     chunks = inflated_chunks(file, entry)
     head = next(chunks, b"")
     digest = hashlib.sha256(head)
-    kind = sniff(head)
-    binary = damage = copy = None
-    if kind is None:
+
+    def hashed() -> Iterator[bytes]:
         for chunk in chunks:
+            if stop.is_set():
+                raise InterruptedError
             digest.update(chunk)
-        # A text file under a library's name is a linker script, or a link that a zip tool flattened.
-        if (not head or b"\0" in head[:4096]) and is_library_name(entry.name):
-            damage = "it does not start like a library" if head else "it is empty"
-    else:
-        handle, name = tempfile.mkstemp(dir=scratch)
-        copy = Path(name)
-        with os.fdopen(handle, "wb") as out:
-            out.write(head)
-            for chunk in chunks:
-                if stop.is_set():
-                    raise InterruptedError
-                digest.update(chunk)
-                out.write(chunk)
-        binary, damage = _read(copy, kind, entry)
+            yield chunk
+
+    binary = damage = copy = None
+    if kind := sniff(head):
+        copy, holes = scratch / os.urandom(8).hex(), holes_in(head, entry.size)
+        _unpack(chain([head], hashed()), copy, holes)
+        try:
+            binary, damage = _read(copy, kind, entry, holes)
+        except HoleError:
+            _unpack(inflated_chunks(file, entry), copy, holes := [])
+            binary, damage = _read(copy, kind, entry, holes)
         # Bindings are the files that a repair edits.
-        if not (binary and binary.uses_python):
+        if holes or not (binary and binary.uses_python):
             copy.unlink()
             copy = None
+    else:
+        deque(hashed(), maxlen=0)
+        # A text file under a library's name is a linker script, or a link that a zip tool flattened.
+        if is_library_name(entry.name) and (not head or b"\0" in head[:4096]):
+            damage = "it does not start like a library" if head else "it is empty"
     return Member(entry, entry.size, encode_digest("sha256", digest.digest()), mode_of(entry), binary, damage, copy)
 
 
-def _read(copy: Path, kind: Format, entry: Entry) -> tuple[Binary | None, str | None]:
+def _unpack(chunks: Iterable[bytes], target: Path, holes: list[range]) -> None:
+    with target.open("wb") as out:
+        for chunk in chunks:
+            start = out.tell()
+            if any(start in hole and start + len(chunk) in hole for hole in holes):
+                out.seek(len(chunk), os.SEEK_CUR)
+            else:
+                out.write(chunk)
+
+
+def _read(copy: Path, kind: Format, entry: Entry, holes: list[range]) -> tuple[Binary | None, str | None]:
     try:
-        return read_binary(copy, kind), None
+        return read_binary(copy, kind, holes), None
     except DamagedBinaryError as error:
         # Any data file may start with "MZ", and test suites ship broken binaries on purpose.
         is_program = entry.name.lower().endswith(".exe") if kind == "pe" else entry.mode & stat.S_IXUSR
