@@ -5,6 +5,7 @@ import pty
 import re
 import shutil
 import subprocess
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 from kit import COMMAND, Venv, append, cli, contents, edit, in_both_layouts, library, pair_in, run, write
@@ -122,6 +123,7 @@ def test_outside_libraries_are_bundled_once_for_the_pair(tiny, tmp_path):
     native, thin = (
         [re.sub("-[0-9a-f]{8}", "", p) for p in contents(w) if re.search("both|thin", p)] for w in pair_in(tiny.out)
     )
+    assert {entry.compress_type for wheel in pair_in(tiny.out) for entry in ZipFile(wheel).infolist()} == {ZIP_DEFLATED}
     assert (native, thin) == (["tiny_native/lib/libboth.so.3"], ["tiny.libs/libthin.so.1"])
 
 

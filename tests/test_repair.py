@@ -23,7 +23,7 @@ ANSWER = "import demo; print(demo.answer())"
 @pytest.fixture
 def raw(tmp_path):
     """With each fault of PyTorch's own two wheels."""
-    core = library(tmp_path / "libcore.so.2.6")
+    core = library(tmp_path / "libcore.so.2.6", runpath="/build/lib")
     deps = library(tmp_path / "libglobal_deps.so", "int marker(void) { return 5; }")
     glue = library(
         tmp_path / "libglue.so",
@@ -32,6 +32,7 @@ def raw(tmp_path):
         needs=[core],
     )
     copies = {f"{folder}libcore.so{suffix}": core for suffix in ("", ".2.6", ".2.6.0") for folder in ("", "demo/lib/")}
+    copies |= {name: core.read_bytes().replace(b"/build/lib", b"$ORIGIN\0\0\0") for name in copies if "/" in name}
     shared = {**copies, "demo/include/both.h": "", "demo/lib/libglobal_deps.so": deps}
     native = {**shared, "demo/__init__.py": "", "demo/include/native_only.h": "", "demo/generated.py": "X = 1"}
     opens = "import ctypes\ndeps = ctypes.CDLL(__path__[0] + '/lib/libglobal_deps.so')\nfrom demo._C import answer"
@@ -66,6 +67,15 @@ def test_repairing_again_changes_nothing(raw, tmp_path):
     assert [path.read_bytes() for path in pair_in(tmp_path / "a")] == [
         path.read_bytes() for path in pair_in(tmp_path / "b")
     ]
+
+
+def test_builds_of_one_library_for_different_processors_are_both_kept(tmp_path):
+    files = {
+        f"demo/{name}/libk.so": library(tmp_path / name / "libk.so", f"int f(void) {{ return {len(name)}; }}")
+        for name in ("sse", "avx2")
+    }
+    cli("repair", make_wheel(tmp_path, files, tag="py3-none-any"), "--out", tmp_path / "out")
+    assert {"demo_native/sse/libk.so", "demo_native/avx2/libk.so"} <= contents(*pair_in(tmp_path / "out")).keys()
 
 
 def test_wrong_inputs_are_named(raw, tmp_path, demo_files):

@@ -15,7 +15,7 @@ from orchestrator.repair.apply import tools_for
 from orchestrator.repair.job import RepairJob
 from orchestrator.wheels.layout import top_of
 from orchestrator.wheels.metadata import Metadata
-from orchestrator.wheels.model import DATA, Wheel
+from orchestrator.wheels.model import DATA, Member, Wheel
 from orchestrator.wheels.read import read_wheel
 from orchestrator.wheels.write import write_wheel
 
@@ -39,17 +39,20 @@ def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJ
     files = dict(wheel.files)
     present = {base_name(path) for path in beside}
     for path in result.binaries:
+        # The tool stores its output, so that our writer can deflate it on all cores.
+        copy = result.files[path].extract(new_folder(job.scratch) / base_name(path))
+        member = result.files[path]._replace(content=copy, unpacked=None)
         if path in users:
-            files[path] = result.files[path]._replace(mode=wheel.files[path].mode)
+            files[path] = member._replace(mode=wheel.files[path].mode)
         elif base_name(path) not in present:
-            files[f"{folder}/{base_name(path)}"] = result.files[path]
+            files[f"{folder}/{base_name(path)}"] = member
     added = [base_name(path) for path in result.binaries if path not in users]
     renamed = {unhashed(name): name for name in added}
     for path in users:
         before, after = needed_names(wheel.binaries[path]), needed_names(result.binaries[path])
         if len(before) == len(after):
             renamed |= {old: new for old, new in zip(before, after, strict=True) if new in added}
-    sboms = {name: member for name, member in result.info.items() if name.startswith("sboms/")}
+    sboms = {name: Member.of(member.read()) for name, member in result.info.items() if name.startswith("sboms/")}
     renamed = {old: new for old, new in renamed.items() if old != new}
     return replace(wheel.with_files(files), info={**wheel.info, **sboms}), renamed
 
