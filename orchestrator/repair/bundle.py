@@ -1,5 +1,6 @@
 """Bundling outside libraries. The platform's tool sees only the binaries that need some."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -52,9 +53,21 @@ def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJ
         before, after = needed_names(wheel.binaries[path]), needed_names(result.binaries[path])
         if len(before) == len(after):
             renamed |= {old: new for old, new in zip(before, after, strict=True) if new in added}
-    sboms = {name: Member.of(member.read()) for name, member in result.info.items() if name.startswith("sboms/")}
+    sboms = {name: _about(wheel, member) for name, member in result.info.items() if name.startswith("sboms/")}
     renamed = {old: new for old, new in renamed.items() if old != new}
     return replace(wheel.with_files(files), info={**wheel.info, **sboms}), renamed
+
+
+def _about(wheel: Wheel, sbom: Member) -> Member:
+    """auditwheel's bill of materials, naming the wheel and not its carrier. No version: that may be restamped."""
+    text = sbom.read().decode()
+    carrier, url = json.loads(text)["metadata"]["component"]["purl"], f"pkg:pypi/{wheel.key}"
+    document = json.loads(text.replace(carrier, url))
+    for component in (document["metadata"]["component"], *document["components"]):
+        if component.get("purl") == url:
+            component["name"] = wheel.name
+            component.pop("version", None)
+    return Member.of(json.dumps(document))
 
 
 def _run_tool(wheel: Wheel, users: list[str], folder: str, exclude: list[str], job: RepairJob) -> Wheel:
