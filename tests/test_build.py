@@ -201,6 +201,7 @@ def test_spaces_accents_links_and_a_read_only_source(tmp_path, tiny):
     odd.mkdir()
     (tiny.source / "core").rename(odd / "elsewhere")
     (tiny.source / "core").symlink_to(odd / "elsewhere")
+    (tiny.source / os.fsdecode(b"caf\xe9.txt")).touch()
     (tiny.source / "tiny/alias.py").symlink_to(tiny.source / "tiny/words.py")
     tiny.recipe.write_bytes(b"\xef\xbb\xbf" + tiny.recipe.read_bytes().replace(b"\n", b"\r\n"))
     run("chmod", "-R", "a-w", tiny.source)

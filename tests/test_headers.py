@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from kit import cli, make_wheel, write
+from kit import cli, make_wheel, split, write
 
 HEADER = "#pragma once\n#define DISPATCH(type, body) body\n#define SIZE 4\n"
 INCLUDE = "#include <base/dispatch.h>\n"
@@ -44,6 +44,13 @@ def test_a_clash_has_both_places_and_the_fix(clashes, name):
 )
 def test_what_is_no_clash(clashes, code):
     assert clashes(f"{INCLUDE}{code}\n") == []
+
+
+def test_a_cut_pairs_headers_are_found_from_its_native_wheel(tmp_path, demo_files):
+    wheel = make_wheel(tmp_path, {**demo_files, "demo/include/base/dispatch.h": HEADER})
+    native, _ = split(wheel, tmp_path / "out")
+    source = write(tmp_path, {"a.c": f"{INCLUDE}#define SIZE 5\n"}) / "a.c"
+    assert "defines SIZE differently" in cli("headers", source, "--against", native, status=1).stdout
 
 
 def test_a_definition_before_the_header_clashes_too(clashes):

@@ -20,6 +20,7 @@ from orchestrator.repair.pair import repair_extension, repair_native, repair_thi
 from orchestrator.split.phases import native_half, thin_half, without_native
 from orchestrator.verify.static import check_wheels
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.partners import with_partners
 from orchestrator.wheels.read import read_sound_wheel
 
 
@@ -35,7 +36,7 @@ def repair_files(
 ) -> Outcome:
     with progress.step("read"):
         wheels = [read_sound_wheel(path, scratch) for path in dict.fromkeys(paths)]
-        libraries = [read_sound_wheel(path, scratch) for path in against]
+        libraries = [read_sound_wheel(path, scratch) for path in with_partners(against, "thin")]
     with progress.step("repair"):
         recipe, repaired = (
             _extensions(wheels, libraries, recipe_for, scratch) if against else _pair(wheels, recipe_for, scratch)

@@ -100,6 +100,7 @@ def check_out_folder(out: Path) -> None:
 
 def protect_inputs(inputs: Sequence[Path], names: Sequence[str], out: Path) -> None:
     """A thin wheel has the name of the wheel that it was made from."""
-    for target in (out / name for name in names):
-        if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
-            raise InputError(f"The output would replace the input {target}.", "Give another folder with --out.")
+    taken = {name.lower() for name in names}
+    for path in inputs:
+        if path.name.lower() in taken and out.resolve() in (path.parent.resolve(), path.resolve().parent):
+            raise InputError(f"The output would replace the input {path}.", "Give another folder with --out.")

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from packaging.tags import Tag
+from packaging.tags import Tag, parse_tag
 from packaging.utils import NormalizedName, canonicalize_name
 
 from orchestrator.archive.format import Entry
@@ -83,6 +83,8 @@ class Fault(NamedTuple):
 class Wheel:
     metadata: Metadata
     tags: frozenset[Tag]
+    tag_spelling: str | None = None
+    """The tags as the file name had them, kept for as long as they are true."""
     build: str = ""
     files: Mapping[str, Member]
     """What gets installed, by path under site-packages or under `DATA`."""
@@ -114,6 +116,8 @@ class Wheel:
     def filename(self) -> str:
         parts = zip(*((tag.interpreter, tag.abi, tag.platform) for tag in self.tags), strict=True)
         tag = "-".join(".".join(sorted(set(values))) for values in parts)
+        if self.tag_spelling and parse_tag(self.tag_spelling) == self.tags:
+            tag = self.tag_spelling
         return "-".join(filter(None, [self.stem, self.build, tag])) + ".whl"
 
     @property

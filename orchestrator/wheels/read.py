@@ -82,6 +82,7 @@ def _open(path: Path, scratch: Path | None) -> Wheel:
     return Wheel(
         metadata=metadata,
         tags=tags,
+        tag_spelling="-".join(path.stem.split("-")[-3:]),
         build="".join(map(str, build)),
         files=_payload(path, members, info),
         info={n[len(info) :]: m for n, m in members.items() if n.startswith(info) and n[len(info) :] not in generated},
