@@ -71,6 +71,7 @@ def test_the_native_phase_from_a_cmake_install(tiny):
         "configure_file(core.pc.in core.pc @ONLY)\n"
         "install(FILES ${CMAKE_BINARY_DIR}/core.pc DESTINATION lib/pkgconfig)\n",
     )
+    write(tiny.source, {"tiny/include/bindings.h": ""})
     ask = 'subprocess.getoutput("pkg-config --variable=prefix core") + "/lib"'
     edit(tiny.source / "setup.py", 'os.environ["LIBTORCH_LIB_PATH"]', ask)
     append(tiny.recipe, "[native.cmake]\n")

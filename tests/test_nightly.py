@@ -78,10 +78,12 @@ def test_failures_serials_and_retention(tiny, tmp_path):
     flags = ["--index", tmp_path / "index", "--keep", "2", "--json"]
     jobs = json.loads(tiny("nightly", *DATE, *flags, status=1).stdout)["jobs"]
     assert [job["status"] for job in jobs] == ["failed", "skipped", "ok", "ok", "ok"]
+    other = make_wheel(tmp_path, {}, "other", "1.0.dev20250305+good", "py3-none-any")
+    cli("publish", other, "--variant", "good", "--index", tmp_path / "index")
     append(tiny.source / "tiny/words.py", "# a second commit\n")
     for date in ("2025-03-04", "2025-03-05"):
         tiny("nightly", "--date", date, "--variant", "good", *flags)
-    versions = sorted(path.name.split("-")[1] for path in (tmp_path / "index/good").rglob("*.whl"))
+    versions = sorted(path.name.split("-")[1] for path in (tmp_path / "index/good").rglob("tiny*.whl"))
     assert versions == ["1.0.dev20250304+good.2"] * 2 + ["1.0.dev20250305+good"] * 2
 
 

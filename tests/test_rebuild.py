@@ -51,6 +51,17 @@ def test_a_file_that_was_not_held_verbatim_is_built_without_a_clean(warm):
     assert "clean" not in shown
 
 
+def test_a_file_that_manifest_in_no_longer_lists_leaves_the_wheel(tiny):
+    edit(tiny.source / "setup.py", "packages=[", "include_package_data=True, packages=[")
+    edit(tiny.recipe, '"/bindings/"', '"/bindings/", "MANIFEST.in"')
+    write(tiny.source, {"MANIFEST.in": "include tiny/a.dat\n", "tiny/a.dat": ""})
+    tiny("all")
+    assert "tiny/a.dat" in contents(pair_in(tiny.out)[1])
+    write(tiny.source, {"MANIFEST.in": "\n"})
+    tiny("python")
+    assert "tiny/a.dat" not in contents(pair_in(tiny.out)[1])
+
+
 def test_a_native_edit_is_named_then_built_incrementally(warm):
     write(warm.source, {"core/other.c": "int other;\n"})
     warm("native")

@@ -86,6 +86,7 @@ def test_against_shows_the_jobs_that_an_edit_reaches(source, tmp_path):
         ('name = "demo"', "", "missing key `name`"),
         ('"demo"', '"demo', "is not valid TOML"),
         ("[project]", "schema = 2\n[project]", "newer split-build"),
+        ("[python]", '[native.cmake]\nsource = "../lib"\n[python]', "leads outside the source tree"),
         ("variants.linux-cuda", 'variants."../x"', "cannot name a variant"),
     ],
 )
@@ -105,6 +106,13 @@ def test_where_recipes_are_found(tmp_path):
     write(tmp_path, {"split-build.toml": '[project]\nname = "x"\n[variants.from-file]'})
     assert variants() == {"from-file"}
     assert variants("--recipe", "pytorch") == {"default"}
+
+
+def test_init_takes_the_projects_name_and_not_the_native_wheels(tmp_path):
+    script = 'if os.getenv("BUILD_LIBTORCH_WHL"):\n  setup(name="acme-core", version="v1")\nelse:\n  setup(name="acme")'
+    text = cli("init", write(tmp_path, {"setup.py": script}), "--print").stdout
+    assert 'name = "acme"' in text
+    assert "whole" not in text
 
 
 def test_wrong_usage_is_one_json_document_too():

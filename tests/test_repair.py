@@ -52,6 +52,7 @@ def test_pytorchs_faults_are_mended(raw, tmp_path):
     assert [path for wheel in (native, thin) for path in contents(wheel) if "libcore.so" in path] == [
         "demo_native/lib/libcore.so.2.6"
     ]
+    assert [b"Requires-Dist: six" in b"".join(contents(wheel).values()) for wheel in (native, thin)] == [False, True]
     assert {"demo/include/native_only.h", "demo/generated.py"} <= contents(thin).keys()
     assert in_both_layouts(tmp_path, native, thin, f"{ANSWER}; print(demo.deps.marker())") == "42\n5"
     site = next(tmp_path.glob("one/lib/*/site-packages"))
@@ -76,6 +77,24 @@ def test_builds_of_one_library_for_different_processors_are_both_kept(tmp_path):
     }
     cli("repair", make_wheel(tmp_path, files, tag="py3-none-any"), "--out", tmp_path / "out")
     assert {"demo_native/sse/libk.so", "demo_native/avx2/libk.so"} <= contents(*pair_in(tmp_path / "out")).keys()
+
+
+def test_a_native_phase_with_a_package_of_its_own_keeps_its_code_and_declarations(tmp_path, demo_files):
+    scripts = "[console_scripts]\ntool = libdemo:hello\ntheirs = demo:answer\n"
+    files = {
+        "libdemo/__init__.py": "import helper\ndef hello(): print('hi')",
+        "libdemo-1.0.dist-info/entry_points.txt": scripts,
+    }
+    files["libdemo/lib/libcore.so.1"] = demo_files["demo/lib/libcore.so.1"]
+    raw = make_wheel(tmp_path, files, "libdemo", tag="py3-none-any", requires=["helper"])
+    cli("repair", raw, make_wheel(tmp_path, demo_files), "--out", tmp_path / "out")
+    native, thin = pair_in(tmp_path / "out")
+    assert b"Requires-Dist: helper" in contents(native)["libdemo-1.0.dist-info/METADATA"]
+    venv = Venv(tmp_path / "venv").install(native, thin)
+    assert venv.output("import demo", status=1).endswith("No module named 'helper'")
+    (venv.site / "helper.py").touch()
+    assert venv.output(f"{ANSWER}; import libdemo; print(libdemo.get_library_dir())") == f"42\n{venv.site}/libdemo/lib"
+    assert [name for name in ("tool", "theirs") if (venv.path / "bin" / name).exists()] == ["tool"]
 
 
 def test_wrong_inputs_are_named(raw, tmp_path, demo_files):

@@ -220,6 +220,26 @@ def test_a_moved_library_may_need_one_that_the_recipe_keeps(tmp_path, demo_files
     assert in_both_layouts(tmp_path, *split(wheel, tmp_path / "out", "--recipe", rules), ANSWER) == "42"
 
 
+def test_libraries_that_share_a_name_stay_where_the_loader_tells_them_apart(tmp_path, demo_files):
+    files = dict(demo_files)
+    for value in (1, 2):
+        twin = library(tmp_path / f"{value}/libtwin.so", f"int answer(void) {{ return {value}; }}")
+        files |= {
+            f"p{value}/lib/libtwin.so": twin,
+            f"p{value}/_C.so": extension(twin.parent, needs=[twin], runpath="$ORIGIN/lib"),
+        }
+    pair = split(make_wheel(tmp_path, files), tmp_path / "out")
+    assert in_both_layouts(tmp_path, *pair, "import p2._C; print(p2._C.answer())") == "2"
+
+
+def test_two_distributions_of_one_namespace_get_a_native_package_each(tmp_path, demo_files):
+    for name in ("aa", "bb"):
+        files = {path.replace("demo/", f"corp/{name}/"): content for path, content in demo_files.items()}
+        split(make_wheel(tmp_path, {**files, f"corp/{name}/__init__.py": ""}, f"corp_{name}"), tmp_path / "out")
+    venv = Venv(tmp_path / "venv").install(*pair_in(tmp_path / "out"))
+    assert venv.output("import corp.aa._C, corp.bb._C, corp_aa_native; print(corp.bb._C.answer())") == "42"
+
+
 def test_third_parties_still_link_from_the_old_folder(tmp_path):
     core = library(tmp_path / "libcore.so")
     files = {f"demo/_C{SUFFIX}": extension(tmp_path, needs=[core], rpath="$ORIGIN/lib"), "demo/lib/libcore.so": core}

@@ -42,8 +42,8 @@ def discard_stale_output(roots: list[Path], sources: Snapshot, reconfigure: bool
 
 
 def _remove_staging(tree: Path, sources: Snapshot) -> None:
-    """setuptools packs whatever it finds in these, and does not notice an edited header."""
-    for pattern in ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*"):
+    """setuptools packs whatever these hold or list, and does not notice an edited header."""
+    for pattern in ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*", "*.egg-info", "*/*.egg-info"):
         for folder in tree.glob(pattern):
             name = folder.relative_to(tree).as_posix()
             is_cmake_output = name == "build/lib" and (tree / "build/CMakeFiles").exists()

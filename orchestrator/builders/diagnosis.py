@@ -49,6 +49,10 @@ _KINDS = [
         "An undefined reference with a std::string in it usually means an ABI mismatch: "
         "build both phases with the same -D_GLIBCXX_USE_CXX11_ABI.",
     ),
+    (
+        r"(No such file or directory|does not exist).*\.\./|\.\./.*(No such file or directory|does not exist)",
+        "Builds run in a mirror of SOURCE alone. If this path lies outside it, link it into SOURCE.",
+    ),
 ]
 _KILLED = (-9, 137)
 

@@ -30,8 +30,16 @@ class Providers:
                 yield name, str(exact)
             elif candidates and not name.startswith(("/usr/lib/", "/System/")):
                 # Of several with one name, the loader takes the first on the search path.
-                near = (other for folder in folders for other in candidates if folder_of(other) == folder)
-                yield name, next(near, min(candidates, key=lambda other: -other.count("/")))
+                near = [other for folder in folders for other in candidates if folder_of(other) == folder]
+                # Moving to the native package changes a folder's first part alone.
+                near += [
+                    other for folder in folders for other in candidates if _inner(folder_of(other)) == _inner(folder)
+                ]
+                yield name, next(iter(near), min(candidates, key=lambda other: other.count("/")))
+
+    def named(self, path: str) -> list[str]:
+        """The binaries that have this one's file name."""
+        return self._by_name[_key(self.binaries[path], path)]
 
     def reachable(self, roots: Iterable[str]) -> list[str]:
         """`roots` and all that they need, each after what it needs."""
@@ -60,6 +68,10 @@ class Providers:
 
 def needed_names(binary: Binary) -> list[str]:
     return list(dict.fromkeys(need.name for part in binary.slices for need in part.needs))
+
+
+def _inner(folder: str) -> str:
+    return folder.partition("/")[2]
 
 
 def _key(binary: Binary, name: str) -> str:

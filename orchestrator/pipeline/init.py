@@ -35,14 +35,14 @@ def recipe_for_tree(source: Path) -> str:
         (source / file).read_text("utf-8", "replace") for file in _BUILD_FILES if (source / file).is_file()
     )
     text = f"schema = 1\n\n[project]\nname = {_toml(name)}\n"
-    if Build().native_flag in scripts and Build().python_flag in scripts:
+    if Build().native_flag in scripts:
         return f"""{text}\
 # Edits to these cannot change the native wheel. Every other file is a native input.
 python-only = {globs}
 # If the build only copies them, an edit needs no build at all:
 # verbatim = {globs}
 
-# The project honours {Build().native_flag} and {Build().python_flag}, so the defaults serve.
+# The project reads {Build().native_flag}, so the defaults serve.
 """
     return f"""{text}
 [build]

@@ -8,6 +8,8 @@ from datetime import date
 from pathlib import Path
 from typing import Literal, TypeVar
 
+from packaging.utils import canonicalize_name
+
 from orchestrator import process, records
 from orchestrator.builders.sources import git
 from orchestrator.errors import SplitBuildError
@@ -71,7 +73,7 @@ def run_nightly(project: Project, request: Request) -> Night:
     started = time.monotonic()
     base = _base_version(project, request)
     commit = (git(project.source, "rev-parse", "HEAD") or "").strip() or None
-    source = records.digest(commit, project.snapshot, project.recipe)[:16]
+    source = f"{project.recipe.project.name} {records.digest(commit, project.snapshot, project.recipe)[:16]}"
     versions = _versions(project, request, base, source)
     plans = prepare(project, versions, request.pythons)
     night = Night(project.recipe.project.name, commit, request.day, versions)
@@ -109,7 +111,14 @@ def _versions(project: Project, request: Request, base: str, source: str) -> dic
     taken: dict[str, str | None] = dict(used)
     if request.index:
         with request.index.session():
-            taken |= {f.version: f.source for name in request.variants for f in read_ledger(request.index, name).files}
+            files = [file for variant in request.variants for file in read_ledger(request.index, variant).files]
+        # Other projects may share the index.
+        name = canonicalize_name(project.recipe.project.name)
+        taken |= {
+            f.version: f.source
+            for f in files
+            if name in (f.project, canonicalize_name((f.source or "").partition(" ")[0]))
+        }
     serial = request.serial or free_serial(project.recipe, request.variants, base, request.day, source, taken)
     versions = nightly_versions(project.recipe, request.variants, base, request.day, serial)
     records.save(path, used | dict.fromkeys(versions.values(), source))

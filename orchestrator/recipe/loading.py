@@ -99,14 +99,15 @@ def project_name(source: Path) -> str | None:
     pyproject = source / "pyproject.toml"
     if pyproject.is_file() and (name := read_toml(pyproject).get("project", {}).get("name")):
         return str(name)
-    patterns = {
-        "PKG-INFO": r"^Name: *(\S+)",
-        "setup.cfg": r"^name *= *(\S+)",
-        # The second form is a name that the environment may override.
-        "setup.py": r"""(?s)\bsetup\(.*?\bname *= *["']([\w.-]+)["']|\bpackage_name *= *os\.getenv\("\w+", "(\w+)""",
-    }
-    for file, pattern in patterns.items():
-        path = source / file
-        if path.is_file() and (found := re.search(pattern, path.read_text("utf-8-sig", "replace"), re.M)):
-            return found[found.lastindex or 0]
-    return None
+
+    def text_of(file: str) -> str:
+        return (source / file).read_text("utf-8-sig", "replace") if (source / file).is_file() else ""
+
+    if found := re.search(r"^name *[:=] *(\S+)", text_of("PKG-INFO") + text_of("setup.cfg"), re.M | re.I):
+        return found[1]
+    # A setup.py may choose between the project's name and a longer one for its native wheel.
+    assignments = re.findall(
+        r"(?i)\b(?:package_|pkg_|project_)?name *= *(.*?)(?=, *\w+ *=|$)", text_of("setup.py"), re.M
+    )
+    literals = (name for text in assignments for name in re.findall(r"""["']([A-Za-z][\w-]*)["']""", text))
+    return min((name for name in literals if not name.isupper()), key=len, default=None)

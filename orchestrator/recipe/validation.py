@@ -89,9 +89,13 @@ def _problems(recipe: Recipe) -> Iterator[tuple[str, str]]:
         "python.copy-libraries": recipe.python.copy_libraries,
         "project.version-file": project.version_file,
     }
+    folders["native.cmake.source"] = native.cmake.source if native.cmake else None
     for key, folder in folders.items():
         if folder and (PurePosixPath(folder).is_absolute() or ".." in PurePosixPath(folder).parts):
-            yield f"`{key}` leads outside the source tree.", "Give a path relative to the tree."
+            yield (
+                f"`{key}` leads outside the source tree.",
+                "Builds see only SOURCE. Link the folder into it, and give that path.",
+            )
     externals = [external.requirement for external in recipe.repair.external if external.requirement]
     for line in (*native.requires, *recipe.python.requires, *recipe.verify.requires, *externals):
         try:

@@ -12,6 +12,7 @@ from orchestrator.linkage.local import Providers
 from orchestrator.linkage.paths import folder_of, search_entry
 from orchestrator.linkage.sources import PythonSources
 from orchestrator.repair.job import RepairJob
+from orchestrator.wheels.layout import top_of
 from orchestrator.wheels.model import Member, Wheel
 
 _HEADER, _SEGMENT, _PAGE = 64, 56, 1 << 16
@@ -27,7 +28,7 @@ def add_forwarders(thin: Wheel, native: Wheel, job: RepairJob) -> Wheel:
     files = dict(thin.files)
     for old, new in native.manifest.moved.items():
         binary = native.binaries[new]
-        if binary.format != "elf" or binary.executable or old in files or old in native.files or not folder_of(old):
+        if binary.format != "elf" or binary.executable or old in files or top_of(old) in (native.manifest.package, old):
             continue
         # A linked library's stem, such as "torch", is too common a word to go by.
         if old.endswith(".so") and sources.opening(old) and (new not in linked or sources.naming(base_name(old))):

@@ -9,6 +9,7 @@ from orchestrator.errors import BuildError
 from orchestrator.linkage.paths import folder_of, join
 from orchestrator.recipe.model import LoaderPlace
 from orchestrator.repair.generated import generate
+from orchestrator.wheels.layout import declares_namespace
 from orchestrator.wheels.model import DATA, Member, Wheel
 
 _SKIPPED_TOKENS = (tokenize.COMMENT, tokenize.NL)
@@ -58,18 +59,9 @@ def _entry_point(wheel: Wheel, path: str) -> str | None:
         stem = "/".join([*folders[:depth], "__init__."])
         if compiled := next((other for other in wheel.binaries if other.startswith(stem)), None):
             return compiled
-        if (member := wheel.files.get(stem + "py")) and not _declares_namespace(member):
+        if (member := wheel.files.get(stem + "py")) and not declares_namespace(member):
             return stem + "py"
     return None
-
-
-def _declares_namespace(member: Member) -> bool:
-    """Every distribution of an old-style namespace installs this same small file, so a hook would be overwritten."""
-    if member.size > 4096:
-        return False
-    lines = [line for line in member.read().splitlines() if line.strip() and not line.lstrip().startswith(b"#")]
-    own_imports = [line for line in lines if line.startswith((b"from ", b"import ")) and b"pkg" not in line]
-    return not own_imports and any(b"extend_path" in line or b"declare_namespace" in line for line in lines)
 
 
 def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> Member:

@@ -10,6 +10,8 @@ from orchestrator.linkage.paths import folder_of, is_test_path
 from orchestrator.repair.generated import generate
 from orchestrator.wheels.model import DATA, Member, Wheel
 
+_FUNCTIONS = ("get_cmake_dir", "get_include", "get_library_dir", "get_pkgconfig_dir")
+
 
 def build_id(wheel: Wheel) -> str:
     lines = (f"{path} {wheel.files[path].digest}\n" for path in sorted(wheel.binaries))
@@ -47,12 +49,17 @@ def with_package(native: Wheel, thin_paths: Iterable[str]) -> Wheel:
         ),
         f"{package}/__main__.py": generate("native_main", MODULE=f"{package}.{module}".removesuffix(".__init__")),
     }
-    entry_points = Member.of(f"[cmake.prefix]\n{package} = {package}\n")
-    packaged = replace(
-        native.with_files({**generated, **native.files}),
-        info={**native.info, "entry_points.txt": entry_points},
-    )
-    return with_version(packaged, native.version)
+    files = {**generated, **native.files}
+    if init := native.files.get(f"{package}/__init__.py"):
+        code = init.read()
+        if names := [name for name in _FUNCTIONS if name.encode() not in code]:
+            line = f"\nfrom ._folders import {', '.join(names)}  # added by split-build\n"
+            files[f"{package}/__init__.py"] = Member.of(code + line.encode(), init.mode)
+    declared = native.info.get("entry_points.txt", Member.of("")).read()
+    if b"[cmake.prefix]" not in declared:
+        declared += f"\n[cmake.prefix]\n{package} = {package}\n".encode()
+    info = {**native.info, "entry_points.txt": Member.of(declared.lstrip())}
+    return with_version(replace(native.with_files(files), info=info), native.version)
 
 
 def with_version(native: Wheel, version: str) -> Wheel:

@@ -20,7 +20,7 @@ from orchestrator.repair.package import build_id, library_folders, with_package
 from orchestrator.repair.patches import apply_patches
 from orchestrator.repair.relink import link_edits, rename_edits
 from orchestrator.repair.tags import concrete_tags, platform_tags
-from orchestrator.wheels.layout import is_header
+from orchestrator.wheels.layout import is_header, top_of
 from orchestrator.wheels.model import Member, Wheel
 
 
@@ -53,10 +53,11 @@ def repair_thin(wheel: Wheel, native: Wheel, job: RepairJob) -> Wheel:
     if not job.finished:
         wheel = add_forwarders(wheel, native, job)
     files = dict(wheel.files)
+    vacated = {old: new for old, new in manifest.moved.items() if top_of(old) != manifest.package}
     if native.platform.system == "linux" and any(map(is_header, files)):
-        files |= linker_scripts(wheel, {old: new for old, new in manifest.moved.items() if old not in native.files})
+        files |= linker_scripts(wheel, vacated)
     if native.platform.system == "windows":
-        files |= _placeholders(wheel, manifest.moved, native.name)
+        files |= _placeholders(wheel, vacated, native.name)
     places = _by_name({path: path for path in native.files if path.endswith((".lib", ".dll.a"))} | manifest.moved)
     wheel = retarget_cmake(wheel.with_files(files), places)
     wheel = apply_patches(wheel, job.recipe.patches, {"loader": loader_name(wheel), "package": manifest.package})
@@ -120,5 +121,5 @@ def _by_name(fates: Mapping[str, str]) -> dict[str, str]:
 
 def _placeholders(wheel: Wheel, moved: Mapping[str, str], native_name: str) -> dict[str, Member]:
     """`os.add_dll_directory` raises on a folder that is gone, and installers make no empty ones."""
-    emptied = set(map(folder_of, moved)) - set(map(folder_of, wheel.files)) - set(map(folder_of, moved.values())) - {""}
+    emptied = set(map(folder_of, moved)) - set(map(folder_of, wheel.files)) - {""}
     return {join(folder, "MOVED.txt"): Member.of(f"These DLLs are now in {native_name}.\n") for folder in emptied}

@@ -35,7 +35,9 @@ def _refusal(problem: str) -> ImportError:
 def _find_native_root() -> str:
     try:
         identity = __import__(PACKAGE + "._identity", fromlist=["BUILD_ID"])
-    except ModuleNotFoundError:
+    except ModuleNotFoundError as error:
+        if error.name not in (PACKAGE, PACKAGE + "._identity"):
+            raise
         # An uninstall can leave an empty folder, which imports as a package without a file.
         other = getattr(sys.modules.get(PACKAGE), "__file__", None)
         raise _refusal(f"{other} is not from it" if other else "it is not installed") from None

@@ -9,7 +9,7 @@ from orchestrator.recipe.model import Recipe
 from orchestrator.split.decide import Decision, decide
 from orchestrator.split.native import native_from
 from orchestrator.split.place import place
-from orchestrator.wheels.layout import main_package, top_of
+from orchestrator.wheels.layout import main_package, native_package, top_of
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
 
@@ -34,7 +34,7 @@ def cut(wheel: Wheel, recipe: Recipe) -> Cut:
     if not any(path in wheel.binaries for path in moving):
         raise _nothing_to_move(wheel, decisions)
     main = recipe.project.package or main_package(wheel, wheel.name)
-    package = recipe.native.package or f"{main}_native"
+    package = recipe.native.package or native_package(wheel, main, wheel.name)
     if any(top_of(path).partition(".")[0] == package and not is_vendored(path) for path in wheel.files):
         raise InputError(f"{wheel.label} already has a package {package}.", "Set another `native.package` in a recipe.")
     placed = place(wheel, moving, main, package, recipe.split.layout)

@@ -80,6 +80,8 @@ class _Decider:
         binary = self.binaries[path]
         if path.startswith(DATA):
             return "installed outside site-packages"
+        if rival := self._namesake(path):
+            return f"{rival} has the same name, and the loader must still choose between them"
         if binary.executable:
             if user := self.sources.naming(base_name(path).removesuffix(".exe")):
                 return f"{user} may run it"
@@ -89,6 +91,13 @@ class _Decider:
         if path not in self.needed and not is_plugin and not is_vendored(path) and not self._is_spare_copy(path):
             return "nothing links it, so it is opened by path"
         return None
+
+    def _namesake(self, path: str) -> str | None:
+        files = self.wheel.files
+        others = () if self.binaries[path].executable else self.providers.named(path)
+        return next(
+            (o for o in others if folder_of(o) != folder_of(path) and files[o].digest != files[path].digest), None
+        )
 
     def _is_spare_copy(self, path: str) -> bool:
         """Whether it is what a link such as libfoo.so became, beside the libfoo.so.1 that is used."""

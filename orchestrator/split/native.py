@@ -1,5 +1,6 @@
 """The unrepaired native wheel: moved files, under a name and metadata of its own."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -36,6 +37,19 @@ def native_from(source: Wheel, placed: Mapping[str, str], manifest: Manifest) ->
     return replace(
         source.with_files(files), metadata=Metadata(tuple(headers)), info=_licences(source), manifest=manifest
     )
+
+
+def with_declarations(native: Wheel, source: Wheel) -> Wheel:
+    """A native package with code of its own keeps that code's requirements and entry points."""
+    assert native.manifest
+    metadata = native.metadata
+    for field in ("Requires-Python", "Requires-Dist", "Provides-Extra"):
+        metadata = metadata.with_field(field, source.metadata.get_all(field))
+    info = dict(native.info)
+    if member := source.info.get("entry_points.txt"):
+        foreign = re.compile(rf"^[^\[=\n]*=\s*+(?!{native.manifest.package}\b).*\n?", re.M)
+        info["entry_points.txt"] = Member.of(foreign.sub("", member.read().decode()))
+    return replace(native, metadata=metadata, info=info)
 
 
 def _licences(wheel: Wheel) -> dict[str, Member]:

@@ -1,6 +1,7 @@
 """Dividing the wheels that a project's two phases made. Neither is assumed to hold only its half."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
@@ -10,10 +11,11 @@ from orchestrator.linkage.local import Providers
 from orchestrator.linkage.sources import PythonSources
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
-from orchestrator.split.native import native_from, native_name
+from orchestrator.split.native import native_from, native_name, with_declarations
 from orchestrator.split.place import flat_path, place
-from orchestrator.wheels.layout import identifier, is_python_file, main_package, top_of
+from orchestrator.wheels.layout import identifier, is_python_file, main_package, native_package, top_of
 from orchestrator.wheels.manifest import Manifest
+from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import DATA, Member, Wheel
 
 _WHOLE_HINT = 'Make the build honour the flags, or set `mode = "whole"` under [build] to cut an ordinary wheel.'
@@ -23,8 +25,11 @@ def native_half(raw: Wheel, recipe: Recipe, is_python_only: Callable[[str, Membe
     """The native phase's libraries and programs, with its headers and data, in the native package."""
     project = recipe.project
     main = project.package or main_package(raw, project.name)
-    brings_package = raw.key != canonicalize_name(project.name) and main == identifier(raw.name)
-    package = recipe.native.package or (main if brings_package else f"{main}_native")
+    # A package that is named after the native phase's own distribution is the native wheel's, code and all.
+    own = identifier(raw.name) if raw.key != canonicalize_name(project.name) else None
+    if own in set(map(top_of, raw.files)):
+        main = own or main
+    package = recipe.native.package or (main if main == own else native_package(raw, main, project.name))
     if recipe.installs_to_prefix:
         main = package = main_package(raw, project.name)
     bindings = Providers(raw.binaries).python_dependent()
@@ -33,7 +38,7 @@ def native_half(raw: Wheel, recipe: Recipe, is_python_only: Callable[[str, Membe
     def belongs(path: str, member: Member) -> bool:
         if path in bindings or dropped(path):
             return False
-        return top_of(path) == package or not (is_python_file(path) or is_python_only(path, member))
+        return top_of(path) in (package, own) or not (is_python_file(path) or is_python_only(path, member))
 
     moving = [path for path, member in raw.files.items() if belongs(path, member)]
     if not any(path in raw.binaries for path in moving):
@@ -42,7 +47,7 @@ def native_half(raw: Wheel, recipe: Recipe, is_python_only: Callable[[str, Membe
             message += f" The project ignores {recipe.build.native_flag}, or links its libraries statically."
         raise BuildError(message, "The native phase must build shared libraries, and put them in its wheel.")
     placed = place(raw, moving, main, package, "flat")
-    tops = {top_of(path) for path in moving if path not in raw.binaries} - {package}
+    tops = {top_of(path) for path in moving if path not in raw.binaries} - {package, own}
     manifest = Manifest(
         role="native",
         project=project.name,
@@ -53,8 +58,11 @@ def native_half(raw: Wheel, recipe: Recipe, is_python_only: Callable[[str, Membe
         origins={top: flat_path(f"{top}/x", main, package).removesuffix("/x") for top in sorted(tops)},
         left_out=sorted(map(library_stem, bindings)),
         phase_name=raw.name,
+        phase_requires=raw.metadata.get_all("Requires-Dist"),
     )
-    return native_from(raw, placed, manifest)
+    native = native_from(raw, placed, manifest)
+    has_code = any(path.endswith(".py") and top_of(path) == package for path in raw.files)
+    return with_declarations(native, raw) if has_code else native
 
 
 def thin_half(raw: Wheel, native: Wheel, recipe: Recipe) -> Wheel:
@@ -79,7 +87,18 @@ def thin_half(raw: Wheel, native: Wheel, recipe: Recipe) -> Wheel:
         is_program = new in native.binaries and native.binaries[new].executable and old != new
         if is_program and not moved(old) and (old.startswith(DATA) or sources.naming(base_name(old))):
             files[old] = raw.files.get(old, native.files[new])
-    return raw.with_files(files)
+    # The native wheel declares no requirement that it does not need itself, and none may be lost.
+    known = {
+        raw.key,
+        *(canonicalize_name(item.name) for wheel in (raw, native) for item in wheel.metadata.requirements()),
+    }
+    lines = raw.metadata.get_all("Requires-Dist")
+    lines += [
+        line
+        for line in manifest.phase_requires
+        if (r := parse_requirement(line)) and canonicalize_name(r.name) not in known
+    ]
+    return replace(raw.with_files(files), metadata=raw.metadata.with_field("Requires-Dist", lines))
 
 
 def without_native(wheel: Wheel, native: Wheel) -> Wheel:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.model import Member, Wheel
 
 _PYTHON_SUFFIXES = (".py", ".pyi", ".pyc", ".pth", "/py.typed")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
@@ -55,3 +55,20 @@ def main_package(wheel: Wheel, project: str) -> str:
             sizes[top_of(path)] += member.size
     named = next((top for top in sizes if top.lower() == identifier(project)), None)
     return named or (sizes.most_common(1)[0][0] if sizes else identifier(project))
+
+
+def declares_namespace(member: Member) -> bool:
+    """Every distribution of an old-style namespace installs this same small file, so a hook would be overwritten."""
+    if member.size > 4096:
+        return False
+    lines = [line for line in member.read().splitlines() if line.strip() and not line.lstrip().startswith(b"#")]
+    own_imports = [line for line in lines if line.startswith((b"from ", b"import ")) and b"pkg" not in line]
+    return not own_imports and any(b"extend_path" in line or b"declare_namespace" in line for line in lines)
+
+
+def native_package(wheel: Wheel, main: str, project: str) -> str:
+    """`<package>_native`. Other distributions share a namespace, so there the project's name stands in."""
+    init = wheel.files.get(f"{main}/__init__.py")
+    inner_packages = any(path.startswith(f"{main}/") and path.endswith("/__init__.py") for path in wheel.files)
+    is_namespace = declares_namespace(init) if init else inner_packages or identifier(project).startswith(f"{main}_")
+    return f"{identifier(project) if is_namespace else main}_native"

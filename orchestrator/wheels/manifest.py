@@ -31,6 +31,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """Binaries of the native phase's wheel that depended on Python."""
     phase_name: str | None = None
     """The distribution name that the native phase used."""
+    phase_requires: list[str] = []
+    """The requirements that the native phase declared."""
     sources: dict[str, str] = {}
     """Short hashes of the path and the contents of each native input."""
 
