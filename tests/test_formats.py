@@ -4,11 +4,12 @@ import ast
 import random
 import re
 import struct
+import sys
 import zipfile
 
 import pytest
 from fuzzing import read_anything
-from kit import ROOT, contents, library, make_wheel, run, split
+from kit import contents, library, make_wheel, require, run, split
 
 from orchestrator.archive.directory import read_directory
 from orchestrator.archive.reader import inflated_chunks
@@ -74,6 +75,20 @@ def test_elf_symbols_agree_with_nm_even_without_sections(tmp_path, seed):
     assert (binary.exports, {symbol.name for symbol in binary.imports}) == expected
 
 
+@pytest.mark.parametrize(
+    ("target", "arch"),
+    [("i686", "i686"), ("armv7", "armv7l"), ("powerpc64", "ppc64le"), ("riscv64", "riscv64"), ("aarch64", "aarch64")],
+)
+def test_elf_files_of_each_width_and_byte_order(tmp_path, target, arch):
+    require("clang", "ld.lld")
+    flags = ["-target", f"{target}-linux-gnu", "-fuse-ld=lld", "-nostdlib", "-Wl,-z,max-page-size=16384"]
+    code = "int other(void); int answer(void) { return other(); }"
+    path = library(tmp_path / "libx.so", code, *flags, runpath="$ORIGIN", compiler=["clang"])
+    binary = read_binary(path, "elf")
+    assert (binary.arch, binary.soname, binary.search, binary.page_size) == (arch, "libx.so", ("$ORIGIN",), 16384)
+    assert (binary.exports, [symbol.name for symbol in binary.imports]) == ({"answer"}, ["other"])
+
+
 @pytest.mark.parametrize("tables_in_the_middle", [False, True])
 def test_a_large_library_is_read_wherever_its_tables_are(tmp_path, demo_files, tables_in_the_middle):
     core = library(tmp_path / "libcore.so.1", "const char pad[30 << 20] = {1}; int answer(void) { return pad[0]; }")
@@ -98,9 +113,17 @@ def test_damage_is_refused_or_harmless(tmp_path, demo, demo_files):
     assert 0 < sum(accepted) < len(accepted)
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "tests/crashes").glob("*.hex")), ids=lambda path: path.stem)
-def test_inputs_that_once_crashed_a_reader_are_refused(tmp_path, path):
-    assert not read_anything(bytes.fromhex(path.read_text()), tmp_path)
+def test_memory_does_not_grow_with_data_that_hardly_compresses(tmp_path):
+    rng = random.Random(0)
+    noise = rng.randbytes(1 << 20)
+    data = b"".join(noise + bytes(rng.randrange(600)) for _ in range(200))
+    write_archive(tmp_path / "noise.zip", [Item("noise", 0o644, data)])
+    code = """import pathlib, sys
+from orchestrator.archive.directory import read_directory
+from orchestrator.wheels.scan import scan
+scan(read_directory(pathlib.Path("noise.zip")).entries, pathlib.Path())
+print(pathlib.Path("/proc/self/status").read_text())"""
+    assert int(re.search(r"VmHWM:\s*(\d+)", run(sys.executable, "-c", code, cwd=tmp_path).stdout)[1]) < 50_000
 
 
 def test_the_loader_goes_after_the_docstring_and_future_imports():

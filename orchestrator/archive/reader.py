@@ -8,8 +8,12 @@ from isal import igzip_lib, isal_zlib
 from orchestrator.archive.format import CHUNK, DESCRIPTOR_FLAG, FULL32, LOCAL, LOCAL_MAGIC, STORED, Entry
 from orchestrator.errors import BadWheelError
 
+# Well under CHUNK. Were they equal, data that hardly compresses would leave each output buffer a few bytes short,
+# and glibc's malloc would strand a whole buffer behind each such remainder.
+_INFLATE_STEP = CHUNK // 4
 
-def packed_chunks(file: BinaryIO, entry: Entry) -> Iterator[bytes]:
+
+def packed_chunks(file: BinaryIO, entry: Entry, step: int = CHUNK) -> Iterator[bytes]:
     """The member's bytes as they lie in the archive."""
     file.seek(entry.offset)
     header = file.read(LOCAL.size)
@@ -25,7 +29,7 @@ def packed_chunks(file: BinaryIO, entry: Entry) -> Iterator[bytes]:
         raise _damaged(entry, "its header disagrees with the zip directory")
     left = entry.packed_size
     while left:
-        chunk = file.read(min(left, CHUNK))
+        chunk = file.read(min(left, step))
         if not chunk:
             raise _damaged(entry, "it is cut short")
         left -= len(chunk)
@@ -35,7 +39,7 @@ def packed_chunks(file: BinaryIO, entry: Entry) -> Iterator[bytes]:
 def inflated_chunks(file: BinaryIO, entry: Entry) -> Iterator[bytes]:
     """The member's contents, held against its size and checksum. Memory stays flat."""
     size = crc = 0
-    packed = packed_chunks(file, entry)
+    packed = packed_chunks(file, entry, _INFLATE_STEP)
     for chunk in packed if entry.method == STORED else _inflate(packed, entry):
         size += len(chunk)
         if size > entry.size:

@@ -1,32 +1,29 @@
 """Reading ELF files as the loader does: through the program headers.
 
-pyelftools reads the headers. The tables are unpacked in bulk, because its per-symbol objects
-take seconds on a library of torch's size.
+Tables are unpacked in bulk. pyelftools' per-symbol objects take seconds on a library of torch's size.
 """
 
 import struct
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
-
-from elftools.common.exceptions import ELFError
-from elftools.construct import ConstructError
-from elftools.elf.elffile import ELFFile
+from typing import NamedTuple
 
 from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, DamagedBinaryError, Import, Need
 from orchestrator.binaries.window import Window, string_at
 
 _ARCHS = {
-    "EM_X86_64": "x86_64",
-    "EM_386": "i686",
-    "EM_AARCH64": "aarch64",
-    "EM_ARM": "armv7l",
-    "EM_PPC64": "ppc64le",
-    "EM_S390": "s390x",
-    "EM_RISCV": "riscv64",
-    "EM_LOONGARCH": "loongarch64",
+    3: "i686",
+    21: "ppc64le",
+    22: "s390x",
+    40: "armv7l",
+    62: "x86_64",
+    183: "aarch64",
+    243: "riscv64",
+    258: "loongarch64",
 }
+_EXECUTABLE, _SHARED = 2, 3
+_LOAD, _DYNAMIC, _INTERPRETER = 1, 2, 3
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _SONAME, _RPATH, _RUNPATH = 1, 4, 5, 6, 10, 14, 15, 29
 _GNU_HASH, _VERSYM, _FLAGS_1, _VERDEF, _VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFB, 0x6FFFFFFC, 0x6FFFFFFE
 _PIE_FLAG = 0x08000000
@@ -35,43 +32,59 @@ _LOCAL, _WEAK = 0, 2
 _HIDDEN_VERSION, _WEAK_VERSION, _FIRST_VERSION = 0x8000, 2, 2
 
 
+class _Header(NamedTuple):
+    kind: int
+    machine: int
+    segments_at: int
+    sections_at: int
+    segment_size: int
+    segments: int
+    section_size: int
+    sections: int
+
+
+class _Segment(NamedTuple):
+    kind: int
+    offset: int
+    address: int
+    size: int
+    alignment: int
+
+
 def read(path: Path, holes: Sequence[range] = ()) -> Binary | None:
     with path.open("rb") as file:
-        try:
-            window = Window(file, holes=holes)
-            elf = ELFFile(file)
-            arch = _ARCHS.get(elf["e_machine"])
-            if arch is None or elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
-                return None
-            return _Reader(elf, window).binary(arch)
-        except (ELFError, ConstructError, OSError) as error:
-            raise DamagedBinaryError("its headers are cut short or invalid") from error
+        window = Window(file, holes=holes)
+        width, byte_order = window.read(4, 2)
+        if not {width, byte_order} <= {1, 2}:
+            raise DamagedBinaryError("its header is invalid")
+        order, wide = "<" if byte_order == 1 else ">", width == 2
+        layout = struct.Struct(order + ("16x2H12x2Q6x4H" if wide else "16x2H8x2I6x4H"))
+        header = _Header(*layout.unpack(window.read(0, layout.size)))
+        if header.machine not in _ARCHS or header.kind not in (_EXECUTABLE, _SHARED):
+            return None
+        return _Reader(window, header, order, wide).binary(_ARCHS[header.machine], header.kind == _EXECUTABLE)
 
 
 class _Reader:
-    def __init__(self, elf: ELFFile, window: Window) -> None:
-        self.elf: Any = elf
-        self.window = window
-        self.order = "<" if elf.little_endian else ">"
-        self.wide = elf.elfclass == 64
-        step = self.elf["e_phentsize"]
-        table = window.read(self.elf["e_phoff"], step * self.elf["e_phnum"])
-        self.segments = [self.elf.structs.Elf_Phdr.parse(table[at : at + step]) for at in range(0, len(table), step)]
-        self.loads = [segment for segment in self.segments if segment.p_type == "PT_LOAD"]
+    def __init__(self, window: Window, header: _Header, order: str, wide: bool) -> None:
+        self.window, self.order, self.wide = window, order, wide
+        table = window.read(header.segments_at, header.segment_size * header.segments)
+        layout = order + ("I4x2Q8xQ8xQ" if wide else "3I4xI8xI")
+        self.segments = list(map(_Segment._make, struct.iter_unpack(layout, table)))
+        self.loads = [segment for segment in self.segments if segment.kind == _LOAD]
         if not self.loads:
             raise DamagedBinaryError("it has no loadable segment")
         for segment in self.loads:
-            window.require(segment.p_offset, segment.p_filesz)
-        self.sections = window.read(self.elf["e_shoff"], self.elf["e_shentsize"] * self.elf["e_shnum"])
+            window.require(segment.offset, segment.size)
+        self.sections = window.read(header.sections_at, header.section_size * header.sections)
         self.dynamic = list(self._dynamic_entries())
         self.tags = dict(self.dynamic)
 
-    def binary(self, arch: str) -> Binary | None:
-        fixed_address = self.elf["e_type"] == "ET_EXEC"
+    def binary(self, arch: str, fixed_address: bool) -> Binary | None:
         if not self.dynamic:
             if fixed_address:
                 return Binary(format="elf", arch=arch, executable=True)
-            if any(segment.p_type == "PT_DYNAMIC" and segment.p_filesz for segment in self.segments):
+            if any(segment.kind == _DYNAMIC and segment.size for segment in self.segments):
                 raise DamagedBinaryError("its dynamic section is empty")
             return None  # debug information, split from its library
         strings = self._at(self.tags[_STRTAB], self.tags[_STRSZ]).decode("latin-1")
@@ -92,7 +105,7 @@ class _Reader:
         )
         exports = partial(_exports, layout, symbols, versions, defined, strings)
         search = self.tags.get(_RUNPATH, self.tags.get(_RPATH))
-        has_interpreter = any(segment.p_type == "PT_INTERP" for segment in self.segments)
+        has_interpreter = any(segment.kind == _INTERPRETER for segment in self.segments)
         extension = any(prefix in strings for prefix in MODULE_ENTRY_POINTS) and any(
             name.startswith(MODULE_ENTRY_POINTS) for name in exports()
         )
@@ -115,8 +128,8 @@ class _Reader:
 
     def _dynamic_entries(self) -> Iterator[tuple[int, int]]:
         for segment in self.segments:
-            if segment.p_type == "PT_DYNAMIC":
-                table = self.window.read(segment.p_offset, segment.p_filesz)
+            if segment.kind == _DYNAMIC:
+                table = self.window.read(segment.offset, segment.size)
                 for tag, value in struct.iter_unpack(self.order + ("qQ" if self.wide else "iI"), table):
                     if not tag:
                         return
@@ -124,8 +137,8 @@ class _Reader:
 
     def _at(self, address: int, size: int) -> bytes:
         for segment in self.loads:
-            if segment.p_vaddr <= address < segment.p_vaddr + segment.p_filesz:
-                return self.window.read(address - segment.p_vaddr + segment.p_offset, size)
+            if segment.address <= address < segment.address + segment.size:
+                return self.window.read(address - segment.address + segment.offset, size)
         raise DamagedBinaryError("a table lies outside its segments")
 
     def _unpack(self, layout: str, address: int) -> tuple[int, ...]:
@@ -184,8 +197,8 @@ def _exports(
                 yield f"{name}@"
 
 
-def _largest_page(segment: Any) -> int:
+def _largest_page(segment: _Segment) -> int:
     """A segment maps only where its address and its file offset agree modulo the page size."""
-    distance: int = abs(segment.p_vaddr - segment.p_offset)
-    alignment: int = max(segment.p_align, 1)
+    distance = abs(segment.address - segment.offset)
+    alignment = max(segment.alignment, 1)
     return min(alignment, distance & -distance) if distance else alignment

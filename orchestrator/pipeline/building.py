@@ -14,7 +14,7 @@ from orchestrator.builders.interpreters import default_python, find_interpreter
 from orchestrator.errors import InputError
 from orchestrator.files import cores, sha256_of
 from orchestrator.findings import stop_on_errors
-from orchestrator.pipeline.cutting import cut_and_repair
+from orchestrator.pipeline.cutting import repair_cuts
 from orchestrator.pipeline.given import given_native
 from orchestrator.pipeline.native import native_wheel
 from orchestrator.pipeline.phase import Task, Workshop
@@ -100,7 +100,7 @@ def build_whole(tasks: Sequence[Task], wholes: Sequence[Built] | None = None) ->
     job = RepairJob(project.recipe, project.scratch, finished=False)
     with project.progress.step("split"):
         wheels = [self_contained(read_sound_wheel(built.path, project.scratch), job) for built in wholes]
-        native, thins = cut_and_repair([cut(wheel, project.recipe) for wheel in wheels], job)
+        native, *thins = repair_cuts([cut(wheel, project.recipe) for wheel in wheels], job)
         if "python" not in variants_of(project.recipe)[tasks[0].job.variant].phases:
             thins = []
         staged = [stage(wheel, project.scratch) for wheel in (native, *thins)]

@@ -1,7 +1,7 @@
 """`split`: finished wheels in, one native wheel and a thin wheel each out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,16 +72,14 @@ def placements(releases: Sequence[Sequence[Wheel]], recipe_for: RecipeFor) -> li
     ]
 
 
-def cut_and_repair(cuts: Sequence[Cut], job: RepairJob, native: Wheel | None = None) -> tuple[Wheel, list[Wheel]]:
-    """All libraries come from the first wheel, or from `native`: files of two builds are never mixed."""
-    if native:
-        return native, [repair_thin(item.thin, adopt(native, item), job) for item in cuts]
-    first, *rest = cuts
-    native = repair_native(first.native, job, first.thin)
-    return native, [
-        repair_thin(first.thin, native, job),
-        *(repair_thin(item.thin, adopt(native, item), job) for item in rest),
-    ]
+def repair_cuts(cuts: Sequence[Cut], job: RepairJob, native: Wheel | None = None) -> Iterator[Wheel]:
+    """The native wheel unless it is given, then each thin wheel. Libraries of two builds are never mixed."""
+    if native is None:
+        first, *cuts = cuts
+        yield (native := repair_native(first.native, job, first.thin))
+        yield repair_thin(first.thin, native, job)
+    for item in cuts:
+        yield repair_thin(item.thin, adopt(native, item), job)
 
 
 def split_releases(
@@ -100,15 +98,14 @@ def split_releases(
     for wheels in releases:
         recipe = recipe_for(wheels[0].name)
         _check_given(given, wheels[0])
-        with progress.step("split"):
+        with progress.step("split and check"), ThreadPoolExecutor(2) as pool:
             cuts = [cut(wheel, recipe) for wheel in wheels]
-            native, thins = cut_and_repair(cuts, RepairJob(recipe, scratch, finished=True), given)
-        made = thins if given else [native, *thins]
-        protect_inputs(inputs, [wheel.filename for wheel in made], out)
-        with progress.step("write and check"), ThreadPoolExecutor(2) as pool:
-            written = pool.map(lambda wheel: stage(wheel, scratch), made)
-            together = check_together([native, *thins])
-            made = list(written)
+            # Each wheel is written while the next is repaired, and the last while all are checked.
+            repaired = repair_cuts(cuts, RepairJob(recipe, scratch, finished=True), given)
+            writing = {wheel: pool.submit(stage, wheel, scratch) for wheel in repaired}
+            protect_inputs(inputs, [wheel.filename for wheel in writing], out)
+            together = check_together([given, *writing] if given else list(writing))
+            made = [future.result() for future in writing.values()]
             pair = [given, *made] if given else made
             checked = check_wheels(pair, recipe.accepted, for_pypi, together)
             findings = checked.findings

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
-from installer.records import InvalidRecordEntry
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
@@ -68,7 +67,7 @@ def _open(path: Path, scratch: Path | None) -> Wheel:
     settings = Metadata.parse(_read_small(path, entries, info + "WHEEL"))
     try:
         record = parse_record(_read_small(path, entries, info + "RECORD"))
-    except (InvalidRecordEntry, csv.Error, UnicodeDecodeError) as error:
+    except (csv.Error, ValueError) as error:
         raise BadWheelError(path, "its RECORD is not a list of files, hashes and sizes.") from error
     _check_links(path, entries)
     faults = [Fault("pypi-archive", None, f"the archive has {oddity}.") for oddity in sorted(directory.oddities)]

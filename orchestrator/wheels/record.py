@@ -6,8 +6,6 @@ import hashlib
 import io
 from collections.abc import Iterable
 
-from installer.records import parse_record_file
-
 
 def encode_digest(algorithm: str, digest: bytes) -> str:
     return f"{algorithm}={base64.urlsafe_b64encode(digest).rstrip(b'=').decode()}"
@@ -19,8 +17,9 @@ def digest_of(data: bytes) -> str:
 
 def parse_record(data: bytes) -> dict[str, tuple[str, str]]:
     """Map each file to its hash and size, as written."""
-    lines = (line for line in io.StringIO(data.decode("utf-8-sig"), newline="") if line.strip())
-    return {path: (digest.rstrip("="), size) for path, digest, size in parse_record_file(lines)}
+    rows = csv.reader(line for line in io.StringIO(data.decode("utf-8-sig"), newline="") if line.strip())
+    # Some tools on Windows write backslashes.
+    return {path.replace("\\", "/"): (digest.rstrip("="), size) for path, digest, size in rows}
 
 
 def format_record(rows: Iterable[tuple[str, str, int | str]]) -> bytes:
