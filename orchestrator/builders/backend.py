@@ -76,9 +76,7 @@ class Shell:
         if len(made) != 1:
             count = f"{len(made)} wheels ({', '.join(path.name for path in made)})" if made else "no wheel"
             raise BuildError(
-                f"{self.what} made {count}.",
-                "Its command must write one wheel to {out} or dist/.",
-                self.log.path,
+                f"{self.what} made {count}.", "Its command must write one wheel to {out} or dist/.", self.log.path
             )
         return made[0]
 

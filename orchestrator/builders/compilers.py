@@ -11,12 +11,7 @@ from orchestrator.errors import InputError
 from orchestrator.files import sha256_of
 from orchestrator.recipe.model import Build
 
-COMPILERS = {
-    "c": ("CC", "cc"),
-    "c++": ("CXX", "c++"),
-    "cuda": ("CUDACXX", "nvcc"),
-    "fortran": ("FC", "gfortran"),
-}
+COMPILERS = {"c": ("CC", "cc"), "c++": ("CXX", "c++"), "cuda": ("CUDACXX", "nvcc"), "fortran": ("FC", "gfortran")}
 
 
 def compiler_command(language: str, env: Mapping[str, str]) -> list[str]:

@@ -64,15 +64,7 @@ class Environment:
     def create(self) -> None:
         remove(self.path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        uv(
-            self.log,
-            self.path.parent,
-            "venv",
-            "--no-project",
-            "--python",
-            self.interpreter.executable,
-            self.path,
-        )
+        uv(self.log, self.path.parent, "venv", "--no-project", "--python", self.interpreter.executable, self.path)
 
     def ensure(self, isolated: bool, requirements: list[str], afresh: bool) -> None:
         """Reuse the environment if it was finished with the same requirements."""
@@ -99,18 +91,7 @@ class Environment:
 def install_files(log: Log, python: Path, wheels: Iterable[Wheel]) -> None:
     # Without the cache: every build is a new file, and would stay in it for ever.
     paths = [wheel.path.absolute() for wheel in wheels if wheel.path]
-    uv(
-        log,
-        python.parent,
-        "pip",
-        "install",
-        "--python",
-        python,
-        "--no-deps",
-        "--no-cache",
-        "--reinstall",
-        *paths,
-    )
+    uv(log, python.parent, "pip", "install", "--python", python, "--no-deps", "--no-cache", "--reinstall", *paths)
 
 
 def is_installed(wheel: Wheel, site_folders: Iterable[str | Path]) -> bool:

@@ -69,13 +69,7 @@ def list_items(cache_dir: Path) -> list[Item]:
             used = (folder / ENTRY_FILE if entry else folder).stat().st_mtime
             if folder.is_dir():
                 items.append(
-                    Item(
-                        folder.parent.name,
-                        entry.label if entry else "(unfinished)",
-                        _size(folder),
-                        used,
-                        folder,
-                    )
+                    Item(folder.parent.name, entry.label if entry else "(unfinished)", _size(folder), used, folder)
                 )
     for state in (cache_dir / "trees").glob("*/*/*.state.json"):
         tree = state.with_name(state.name.removesuffix(".state.json"))
@@ -93,10 +87,7 @@ def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[
         too_old = max_age is not None and time.time() - item.last_used >= max_age
         if too_old or (max_size is not None and total > max_size):
             is_tree = item.kind == "tree"
-            with (
-                suppress(Timeout),
-                tree_lock(item.path).acquire(timeout=0) if is_tree else entry_lock(item.path),
-            ):
+            with suppress(Timeout), tree_lock(item.path).acquire(timeout=0) if is_tree else entry_lock(item.path):
                 for part in _parts(item.path) if is_tree else [item.path]:
                     remove(part)
                 total -= item.size

@@ -21,12 +21,7 @@ def run(args: Namespace) -> int:
         show(
             table(
                 [
-                    [
-                        i.kind,
-                        size_text(i.size),
-                        time.strftime("%Y-%m-%d %H:%M", time.localtime(i.last_used)),
-                        i.label,
-                    ]
+                    [i.kind, size_text(i.size), time.strftime("%Y-%m-%d %H:%M", time.localtime(i.last_used)), i.label]
                     for i in items
                 ]
             )

@@ -50,13 +50,7 @@ def _shared(parser: Parser) -> None:
     add("--cache-dir", metavar="DIR", help="build trees and the cache (or SPLIT_BUILD_CACHE_DIR)")
     add("--recipe", metavar="NAME|FILE", help="a recipe file, or a bundled recipe's name")
     add("--python", action="append", default=[], metavar="EXE|VERSION", help="an interpreter; repeatable")
-    add(
-        "--variant",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="a variant's name or a glob; repeatable",
-    )
+    add("--variant", action="append", default=[], metavar="NAME", help="a variant's name or a glob; repeatable")
     add("--json", action="store_true", help="print one JSON document")
     add("-v", "--verbose", action="store_true", help="show commands' output, and lists in full")
     add("-q", "--quiet", action="store_true", help="show only errors and warnings")
@@ -123,15 +117,7 @@ def _split(parser: Parser) -> None:
 
 def _repair(parser: Parser) -> None:
     add = parser.add_argument
-    add(
-        "--against",
-        action="extend",
-        nargs="+",
-        default=[],
-        type=Path,
-        metavar="WHEEL",
-        help="load from and pin these",
-    )
+    add("--against", action="extend", nargs="+", default=[], type=Path, metavar="WHEEL", help="load from and pin these")
     add("--exclude", action="append", default=[], metavar="GLOB", help="libraries that must not be bundled")
     add("--add-path", action="append", default=[], metavar="DIR", help="where to find libraries to bundle")
 
@@ -149,15 +135,7 @@ def _headers(parser: Parser) -> None:
     add = parser.add_argument
     parser.epilog = "Anything after -- goes to the preprocessor as it is."
     add("files", nargs="+", type=Path, metavar="FILE")
-    add(
-        "--against",
-        action="extend",
-        nargs="+",
-        required=True,
-        type=Path,
-        metavar="WHEEL",
-        help="who has the headers",
-    )
+    add("--against", action="extend", nargs="+", required=True, type=Path, metavar="WHEEL", help="who has the headers")
     add("--compile-commands", "-p", type=Path, metavar="PATH", help="a compile_commands.json, or its folder")
     for flag, value in (("-I", "DIR"), ("-D", "NAME[=VALUE]"), ("-U", "NAME"), ("-std=", "STANDARD")):
         add(flag.rstrip("="), dest="flags", action="append", default=[], type=flag.__add__, metavar=value)
@@ -172,12 +150,7 @@ def _plan(parser: Parser) -> None:
     add = parser.add_argument
     add("--option", metavar="NAME", help="show where this option is on, and why")
     add("--against", metavar="OLD_RECIPE", help="show the jobs that the edit since then reaches")
-    add(
-        "--format",
-        choices=["text", "json", "github"],
-        default="text",
-        help="github: job matrices for Actions",
-    )
+    add("--format", choices=["text", "json", "github"], default="text", help="github: job matrices for Actions")
     add("--nightly", action="store_true", help="give the jobs nightly versions")
 
 
@@ -204,18 +177,10 @@ def _cache(parser: Parser) -> None:
 
 _STEP = (_source, _building, _one_build)
 _COMMANDS: dict[str, tuple[str, str, tuple[Flags, ...]]] = {
-    "all": (
-        "build",
-        "native, clean, python, repair, verify",
-        (*_STEP, _develop, _native_wheel, _configure_only),
-    ),
+    "all": ("build", "native, clean, python, repair, verify", (*_STEP, _develop, _native_wheel, _configure_only)),
     "native": ("build", "build the native wheel", (*_STEP, _configure_only)),
     "clean": ("build", "clean the python phase's tree", _STEP),
-    "python": (
-        "build",
-        "build thin wheels against the native wheel",
-        (*_STEP, _develop, _native_wheel, _python),
-    ),
+    "python": ("build", "build thin wheels against the native wheel", (*_STEP, _develop, _native_wheel, _python)),
     "repair": (
         "repair",
         "make the phases' wheels, or an extension, load",

@@ -73,13 +73,6 @@ def _option(recipe: Recipe, jobs: list[Job], name: str) -> tuple[dict[str, objec
 def _shared_arguments(args: Namespace) -> list[str]:
     url = cache_url(args)
     # A URL with credentials in it must reach the jobs through SPLIT_BUILD_CACHE_URL instead.
-    flags = {
-        "recipe": args.recipe,
-        "plat": args.plat,
-        "cache-url": url if url and masker()(url) == url else None,
-    }
+    flags = {"recipe": args.recipe, "plat": args.plat, "cache-url": url if url and masker()(url) == url else None}
     source = args.source.as_posix()
-    return [
-        f"./{source}" if source.startswith("-") else source,
-        *(f"--{k}={v}" for k, v in flags.items() if v),
-    ]
+    return [f"./{source}" if source.startswith("-") else source, *(f"--{k}={v}" for k, v in flags.items() if v)]

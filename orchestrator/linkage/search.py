@@ -44,8 +44,4 @@ def _pe(name: str, chain: Sequence[Node]) -> Iterator[str]:
             yield join(folder, name)
 
 
-CANDIDATES: dict[Format, Callable[[str, Sequence[Node]], Iterator[str]]] = {
-    "elf": _elf,
-    "macho": _macho,
-    "pe": _pe,
-}
+CANDIDATES: dict[Format, Callable[[str, Sequence[Node]], Iterator[str]]] = {"elf": _elf, "macho": _macho, "pe": _pe}

@@ -65,11 +65,7 @@ def prepare(project: Project, versions: Mapping[str, str | None], pythons: Seque
 
 
 def build(
-    plans: Sequence[VariantTasks],
-    out: Path,
-    depth: Depth,
-    may_build_native: bool = True,
-    given: Path | None = None,
+    plans: Sequence[VariantTasks], out: Path, depth: Depth, may_build_native: bool = True, given: Path | None = None
 ) -> Outcome:
     """Only what has been verified reaches `out`."""
     outcome = Outcome()
@@ -151,8 +147,5 @@ def configure(plans: Sequence[VariantTasks]) -> None:
                 raise InputError("The recipe has no configure command.", "Set `configure` under [build].")
             if command:
                 task = replace(task, purpose="configure-")
-                with (
-                    project.locked(task.path),
-                    project.progress.step(task.title(f"configure {task.job.phase}")),
-                ):
+                with project.locked(task.path), project.progress.step(task.title(f"configure {task.job.phase}")):
                     Workshop(task).configure(command)

@@ -118,8 +118,7 @@ def split_releases(
             with progress.step("verify"):
                 outcome.add(run(pair, recipe))
                 stop_on_errors(
-                    outcome.findings,
-                    f"The split of {wheels[0].name} failed verification, so nothing was written.",
+                    outcome.findings, f"The split of {wheels[0].name} failed verification, so nothing was written."
                 )
         staged += made
     outcome.wheels = [deliver_staged(wheel, out) for wheel in staged]

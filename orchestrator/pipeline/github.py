@@ -11,12 +11,7 @@ def matrices(jobs: Sequence[Job], shared: Sequence[str], out: str) -> dict[str, 
     rows: dict[str, list[dict[str, object]]] = {"native": [], "python": []}
     for job in jobs:
         # `all`, not `python`: it takes the native wheel from the cache, and can still build it if the cache is down.
-        args = [
-            "split-build",
-            "native" if job.phase == "native" else "all",
-            *shared,
-            f"--variant={job.variant}",
-        ]
+        args = ["split-build", "native" if job.phase == "native" else "all", *shared, f"--variant={job.variant}"]
         args.append(f"--out={out}/{job.variant}")
         args += [f"--python={job.python}"] if job.python else []
         args += [f"--set-version={job.version}"] if job.version else []

@@ -44,10 +44,7 @@ def is_restampable(project: Project, job: Job) -> bool:
 
 def may_skip_native(project: Project) -> Callable[[str], bool]:
     """Whether the recipe lists a source file as python-only, outright or subject to Ninja's record."""
-    python_only, shared = (
-        matcher(project.recipe.project.python_only),
-        matcher(project.recipe.project.shared_sources),
-    )
+    python_only, shared = (matcher(project.recipe.project.python_only), matcher(project.recipe.project.shared_sources))
     return lambda path: python_only(path) or shared(path)
 
 

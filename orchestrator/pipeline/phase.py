@@ -158,11 +158,7 @@ class Workshop:
             "jobs": task.job.env.get("MAX_JOBS", str(task.cores)),
             "version": task.job.version or (declared[1] if declared else ""),
         }
-        env = {
-            "MAX_JOBS": values["jobs"],
-            "CMAKE_BUILD_PARALLEL_LEVEL": values["jobs"],
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
+        env = {"MAX_JOBS": values["jobs"], "CMAKE_BUILD_PARALLEL_LEVEL": values["jobs"], "PYTHONDONTWRITEBYTECODE": "1"}
         if not self.project.settings.in_place:
             # The cache may lie inside some repository, which is not the project's.
             env["GIT_CEILING_DIRECTORIES"] = str(task.path.parent)

@@ -71,8 +71,7 @@ def _pair(wheels: list[Wheel], recipe_for: RecipeFor, scratch: Path) -> tuple[Re
             thin.platform and native.platform and not thin.platform.overlaps(native.platform)
         ):
             raise InputError(
-                f"{thin.label} does not belong with {native.label}.",
-                "Repair one project and platform at a time.",
+                f"{thin.label} does not belong with {native.label}.", "Repair one project and platform at a time."
             )
     if not native.manifest:
         native = repair_native(native_half(native, recipe, lambda path, member: False), job)

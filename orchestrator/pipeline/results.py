@@ -73,15 +73,7 @@ def deliver_built(built: Built, out: Path, variant: str) -> Delivered:
         copy_whole(built.path, target)
     wheel = built.wheel
     return Delivered(
-        target,
-        wheel.role,
-        wheel.name,
-        wheel.version,
-        size,
-        built.sha256,
-        variant,
-        built.origin,
-        built.seconds,
+        target, wheel.role, wheel.name, wheel.version, size, built.sha256, variant, built.origin, built.seconds
     )
 
 

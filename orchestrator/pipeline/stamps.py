@@ -24,12 +24,7 @@ def nightly_versions(recipe: Recipe, variants: Iterable[str], base: str, day: da
 
 
 def free_serial(
-    recipe: Recipe,
-    variants: Sequence[str],
-    base: str,
-    day: date,
-    source: str,
-    taken: Mapping[str, str | None],
+    recipe: Recipe, variants: Sequence[str], base: str, day: date, source: str, taken: Mapping[str, str | None]
 ) -> int:
     """The first serial whose versions are unused, or were used for this same source."""
     serial = 1

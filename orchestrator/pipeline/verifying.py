@@ -15,14 +15,7 @@ from orchestrator.progress import Progress
 from orchestrator.recipe.model import Recipe
 from orchestrator.verify.install import install_test
 from orchestrator.verify.static import check_wheels, in_order
-from orchestrator.verify.targets import (
-    ForeignTarget,
-    LocalTarget,
-    Target,
-    host_platform,
-    runner_for,
-    wheel_python,
-)
+from orchestrator.verify.targets import ForeignTarget, LocalTarget, Target, host_platform, runner_for, wheel_python
 from orchestrator.verify.together import environments
 from orchestrator.wheels.model import Wheel
 
@@ -53,9 +46,7 @@ class InstallTest:
         if not runner:
             if model.platform and not model.platform.overlaps(host_platform()):
                 return _static_only(
-                    subject,
-                    f"this machine cannot run {model.platform}",
-                    "Give --runner, or set `verify.runners`.",
+                    subject, f"this machine cannot run {model.platform}", "Give --runner, or set `verify.runners`."
                 )
             if not (interpreter := self._interpreter_for(subject)):
                 return _static_only(subject, f"Python {wheel_python(subject)} was not found", "Give it with --python.")

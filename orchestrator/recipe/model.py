@@ -34,8 +34,7 @@ class Project(Table, frozen=True, kw_only=True):
     package: Annotated[Identifier | None, doc("Its main import package. Default: found in the wheel.")] = None
     python_only: Annotated[Words, doc("Source globs whose edits cannot change the native wheel.")] = ()
     shared_sources: Annotated[
-        Words,
-        doc("Source globs that are python-only where Ninja's record shows that the native build skips them."),
+        Words, doc("Source globs that are python-only where Ninja's record shows that the native build skips them.")
     ] = ()
     verbatim: Annotated[Words, doc("Globs of `.py` files that the build only copies into the thin wheel.")] = ()
     exclude: Annotated[Words, doc("Source globs that are not inputs, and that builds do not see.")] = ()
@@ -52,8 +51,7 @@ class Build(Table, frozen=True, kw_only=True):
     env: Annotated[Env, doc("Variables for both phases.")] = {}
     pass_env: Annotated[Words, doc("Globs of further variables that builds inherit from the shell.")] = ()
     compilers: Annotated[
-        tuple[Literal["c", "c++", "cuda", "fortran"], ...],
-        doc("The compilers that must exist before a build starts."),
+        tuple[Literal["c", "c++", "cuda", "fortran"], ...], doc("The compilers that must exist before a build starts.")
     ] = ("c", "c++")
     launcher: Annotated[str | None, doc("A compiler launcher: `ccache`, `sccache` or `distcc`.")] = None
     configure: Annotated[Command | None, doc("What `--configure-only` runs in each phase's tree.")] = None

@@ -43,10 +43,7 @@ def _failures(options: Mapping[str, Option], settings: Mapping[str, Setting]) ->
         own = effective(name, options, settings)
         if not is_on(own.value):
             continue
-        for verb, others, wanted in (
-            ("requires", option.requires, True),
-            ("conflicts with", option.conflicts, False),
-        ):
+        for verb, others, wanted in (("requires", option.requires, True), ("conflicts with", option.conflicts, False)):
             for other in others:
                 setting = effective(other, options, settings)
                 if is_on(setting.value) != wanted:

@@ -85,10 +85,7 @@ def _problems(recipe: Recipe) -> Iterator[tuple[str, str]]:
     if native.name and canonicalize_name(native.name) == canonicalize_name(project.name):
         yield "`native.name` is the project's own name.", "Give the native wheel a name of its own."
     yield from _variant_problems(recipe)
-    folders = {
-        "python.copy-libraries": recipe.python.copy_libraries,
-        "project.version-file": project.version_file,
-    }
+    folders = {"python.copy-libraries": recipe.python.copy_libraries, "project.version-file": project.version_file}
     folders["native.cmake.source"] = native.cmake.source if native.cmake else None
     for key, folder in folders.items():
         if folder and (PurePosixPath(folder).is_absolute() or ".." in PurePosixPath(folder).parts):

@@ -34,16 +34,7 @@ def edit(path: Path, binary: Binary, change: Edit) -> None:
 def bundle(carrier: Path, out: Path, wheel: Wheel, folder: str, exclude: Sequence[str], search: Sequence[str]) -> None:
     assert wheel.platform
     suffix = folder[len(top_of(folder).removesuffix(".libs")) :]
-    command = [
-        sys.executable,
-        "-m",
-        "auditwheel",
-        "repair",
-        "-z",
-        "0",
-        "--no-update-tags",
-        "--disable-isa-ext-check",
-    ]
+    command = [sys.executable, "-m", "auditwheel", "repair", "-z", "0", "--no-update-tags", "--disable-isa-ext-check"]
     command += [f"--lib-sdir={suffix}", *(f"--exclude={glob}" for glob in (*exclude, *DRIVERS))]
     env = process.with_path(os.environ, process.own_program("patchelf").parent)
     env.pop("AUDITWHEEL_PLAT", None)  # manylinux images set it; tags are decided later, for the pair

@@ -104,10 +104,7 @@ def _linked(wheel: Wheel, beside: Mapping[str, Binary], job: RepairJob) -> Wheel
     """Set search paths, and require the wheels that supply the recipe's external libraries."""
     wheel = apply_edits(wheel, link_edits(wheel, beside, job), job.scratch)
     rules = (job.external(name) for binary in wheel.binaries.values() for name in needed_names(binary))
-    lines = [
-        *wheel.metadata.get_all("Requires-Dist"),
-        *sorted({r.requirement for r in rules if r and r.requirement}),
-    ]
+    lines = [*wheel.metadata.get_all("Requires-Dist"), *sorted({r.requirement for r in rules if r and r.requirement})]
     return replace(wheel, metadata=wheel.metadata.with_field("Requires-Dist", dict.fromkeys(lines)))
 
 

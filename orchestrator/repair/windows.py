@@ -25,10 +25,6 @@ def bundle(carrier: Path, out: Path, wheel: Wheel, folder: str, exclude: Sequenc
     # An import library records its DLL's name, so a DLL that others link against must keep it.
     stems = [base_name(path).partition(".")[0] for path in wheel.files if path.endswith((".lib", ".dll.a"))]
     linked = [f"{name}.dll" for stem in stems for name in {stem, stem.removeprefix("lib")}]
-    for option, values in (
-        ("--exclude", [*exclude, *DRIVERS]),
-        ("--add-path", search),
-        ("--no-mangle", linked),
-    ):
+    for option, values in (("--exclude", [*exclude, *DRIVERS]), ("--add-path", search), ("--no-mangle", linked)):
         command += [option, os.pathsep.join(values)] if values else []
     process.capture([*command, "-w", out, carrier])

@@ -11,11 +11,7 @@ def manifest_fields(night: Night) -> dict[str, object]:
     fields = fields_of(night)
     del fields["outcome"]
     outcome = night.outcome
-    return fields | {
-        "bytes_saved": outcome.bytes_saved,
-        "verified": outcome.verified,
-        "findings": outcome.findings,
-    }
+    return fields | {"bytes_saved": outcome.bytes_saved, "verified": outcome.verified, "findings": outcome.findings}
 
 
 def _plain(text: str) -> str:
@@ -41,10 +37,7 @@ def summary_markdown(night: Night) -> str:
     for variant, version in night.versions.items():
         cells = " | ".join(_cell(jobs.get((variant, column))) for column in columns)
         lines.append(f"| {_plain(variant)} | {version} | {cells} |")
-    lines += [
-        "",
-        f"Saved {saved} against unsplit wheels. Published {len(night.published)} new files.",
-    ]
+    lines += ["", f"Saved {saved} against unsplit wheels. Published {len(night.published)} new files."]
     for job in night.jobs:
         if job.status == "failed":
             # An indented block cannot be closed by anything in the log.

@@ -82,12 +82,7 @@ class Console(Progress):
                 from rich import console, progress
 
                 title = progress.TextColumn("{task.description}", markup=False)
-                columns = (
-                    title,
-                    progress.BarColumn(),
-                    progress.MofNCompleteColumn(),
-                    progress.TimeElapsedColumn(),
-                )
+                columns = (title, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
                 self._bars = progress.Progress(*columns, console=console.Console(stderr=True), transient=True)
                 self._bars.start()
             if step.row is None:

@@ -28,12 +28,7 @@ def placements_text(placements: Sequence["Placement"], whole: bool) -> str:
             listed = len(group) if whole else _LISTED * (side != "thin" or group[0].binary)
             for item in group[:listed]:
                 rows.append(
-                    [
-                        side,
-                        size_text(item.size),
-                        item.file + (f" -> {item.to}" if side == "native" else ""),
-                        reason,
-                    ]
+                    [side, size_text(item.size), item.file + (f" -> {item.to}" if side == "native" else ""), reason]
                 )
             if rest := group[listed:]:
                 rows.append([side, size_text(sum(item.size for item in rest)), f"({len(rest)} other files)", reason])

@@ -33,9 +33,7 @@ def _flat(wheel: Wheel, moving: Collection[str], main: str, package: str) -> dic
     placed = {path: flat_path(path, main, package) for path in moving}
     # Vendored libraries join the largest library, whose `$ORIGIN` then finds them.
     largest = max(
-        (path for path in libraries if path not in loose),
-        key=lambda path: wheel.files[path].size,
-        default=None,
+        (path for path in libraries if path not in loose), key=lambda path: wheel.files[path].size, default=None
     )
     home = folder_of(placed[largest]) if largest else f"{package}/lib"
     taken = set(placed.values())

@@ -43,10 +43,7 @@ class Causes:
                     f"The two use different C++11 string ABIs. Rebuild {user.wheel.name} with {flag}.",
                 )
         if "cuda" in symbol.lower() and not self._has_gpu_build(supplier.wheel):
-            return (
-                "missing-symbol",
-                f"CPU against CUDA: {title(supplier.wheel)} is a CPU build. Use its CUDA build.",
-            )
+            return ("missing-symbol", f"CPU against CUDA: {title(supplier.wheel)} is a CPU build. Use its CUDA build.")
         if supplier.wheel is user.wheel:
             return "missing-symbol", "The two files come from different builds. Rebuild them together."
         return "missing-symbol", (

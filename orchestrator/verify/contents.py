@@ -37,13 +37,7 @@ def _faults(wheel: Wheel) -> Iterator[_Row]:
         yield code, "error" if code == "bad-record" else "warning", file, message, _FAULT_HINTS[code]
     for path, member in wheel.files.items():
         if member.damage:
-            yield (
-                "damaged-binary",
-                "error",
-                path,
-                f"{path} is damaged: {member.damage}.",
-                "Build the wheel again.",
-            )
+            yield ("damaged-binary", "error", path, f"{path} is damaged: {member.damage}.", "Build the wheel again.")
 
 
 def _binaries(wheel: Wheel) -> Iterator[_Row]:
@@ -86,13 +80,7 @@ def _tags(wheel: Wheel) -> Iterator[_Row]:
         yield "wrong-tag", "error", next(iter(wheel.binaries)), message, "`split-build repair` retags it."
     elif wheel.purelib and wheel.binaries:
         message = "it holds binaries and says Root-Is-Purelib: true."
-        yield (
-            "wrong-tag",
-            "warning",
-            None,
-            message,
-            "Say false: purelib and platlib can be different folders.",
-        )
+        yield ("wrong-tag", "warning", None, message, "Say false: purelib and platlib can be different folders.")
     for path, member in wheel.files.items():
         binary = member.binary
         if binary is None or binary.executable:
@@ -137,25 +125,13 @@ def _pypi(wheel: Wheel) -> Iterator[_Row]:
     size = wheel.path.stat().st_size if wheel.path else 0
     if size > PYPI_SIZE_LIMIT:
         message = f"it is {size >> 20} MiB; PyPI's default limit is {PYPI_SIZE_LIMIT >> 20} MiB."
-        yield (
-            "pypi-size",
-            "warning",
-            None,
-            message,
-            "Ask PyPI for a higher limit, or use an index of your own.",
-        )
+        yield ("pypi-size", "warning", None, message, "Ask PyPI for a higher limit, or use an index of your own.")
     if Version(wheel.version).local:
         message = f"PyPI refuses the local version {wheel.version}."
         yield "pypi-local-version", "warning", None, message, "Publish it on an index of your own."
     for tag in wheel.platform_tags:
         if tag.startswith("linux_"):
-            yield (
-                "pypi-platform",
-                "warning",
-                None,
-                f"PyPI refuses the tag {tag}.",
-                "`split-build repair` retags it.",
-            )
+            yield ("pypi-platform", "warning", None, f"PyPI refuses the tag {tag}.", "`split-build repair` retags it.")
     if wheel.metadata.get("Metadata-Version") >= "2.4":
         for name in wheel.metadata.get_all("License-File"):
             if f"licenses/{name}" not in wheel.info:

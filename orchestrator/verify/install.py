@@ -62,18 +62,14 @@ class _Test:
             words = [part for word in command for part in (self.target.python if word == "{python}" else [word])]
             try:
                 self.log.run(
-                    [expand(word, {"python": self.target.python[-1]}) for word in words],
-                    self.folder,
-                    self.target.env,
+                    [expand(word, {"python": self.target.python[-1]}) for word in words], self.folder, self.target.env
                 )
             except CommandError as error:
                 yield self._failure("command-failed", f"a verify command fails in {layout}", error)
 
     def _probe(self, modules: list[str]) -> list[str]:
         self.log.run(
-            [*self.target.python, "split_build_probe.py", "mapped.json", *modules],
-            self.folder,
-            self.target.env,
+            [*self.target.python, "split_build_probe.py", "mapped.json", *modules], self.folder, self.target.env
         )
         return list(json.loads((self.folder / "mapped.json").read_bytes()))
 
@@ -116,8 +112,7 @@ class _Test:
     def _failure(self, code: str, what: str, error: CommandError) -> Finding:
         lines = [line for line in error.output.splitlines() if line.strip()]
         start = next(
-            (at for at, line in reversed(list(enumerate(lines))) if re.match(r"[\w.]+(Error|Exception)\b", line)),
-            -1,
+            (at for at, line in reversed(list(enumerate(lines))) if re.match(r"[\w.]+(Error|Exception)\b", line)), -1
         )
         detail = "\n".join(lines[start:]) or f"exit status {error.status}"
         return Finding(

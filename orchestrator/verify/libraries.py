@@ -47,13 +47,7 @@ def _missing(site: Site, load: Load, node: Node, link: Link) -> Finding:
     through = "" if load.root is node else f" (loaded by {load.root.file})"
     message = f"{node.file}{through} needs {name}, {detail}."
     return Finding(
-        code=code,
-        severity=severity,
-        wheel=node.wheel.label,
-        file=node.file,
-        library=name,
-        message=message,
-        hint=hint,
+        code=code, severity=severity, wheel=node.wheel.label, file=node.file, library=name, message=message, hint=hint
     )
 
 
@@ -65,12 +59,7 @@ def _cause(site: Site, node: Node, name: str) -> tuple[str, Severity, str, str]:
     if other := next((found for found in present if found.wheel in related or not explained), None):
         place = f"{other.file} in {title(other.wheel)}"
         if site.key(other.name) != site.key(base_name(name)):
-            return (
-                "missing-library",
-                "error",
-                f"but the file is named {place}",
-                "Name the file after its SONAME.",
-            )
+            return ("missing-library", "error", f"but the file is named {place}", "Name the file after its SONAME.")
         hint = f"Add a relative search path to {folder_of(other.path) or '.'}; `split-build repair` does."
         if other.wheel not in related:
             hint = f"Require {other.wheel.name}, and import it first; `split-build repair --against` does."
@@ -89,12 +78,7 @@ def _cause(site: Site, node: Node, name: str) -> tuple[str, Severity, str, str]:
     if suppliers:
         detail = f"which may come from a requirement that was not given ({', '.join(suppliers[:4])})"
         return "not-checked", "note", detail, "Give that wheel too."
-    return (
-        "missing-library",
-        "error",
-        "which no wheel and no system supplies",
-        "Bundle it, or require its wheel.",
-    )
+    return ("missing-library", "error", "which no wheel and no system supplies", "Bundle it, or require its wheel.")
 
 
 def _is_sibling(stem: str, other: Node, user: Node) -> bool:

@@ -12,13 +12,7 @@ from orchestrator.recipe.model import Accept
 from orchestrator.verify.contents import content_findings
 from orchestrator.verify.libraries import library_findings
 from orchestrator.verify.symbols import symbol_findings
-from orchestrator.verify.together import (
-    duplicate_findings,
-    environments,
-    pair_findings,
-    pin_findings,
-    program_findings,
-)
+from orchestrator.verify.together import duplicate_findings, environments, pair_findings, pin_findings, program_findings
 from orchestrator.wheels.model import Wheel
 
 LINKAGE_CODES = frozenset({"missing-library", "missing-symbol", "missing-version", "abi-mismatch"})

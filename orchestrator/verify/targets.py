@@ -74,14 +74,7 @@ class LocalTarget:
         assert native.path
         log, second = self._environment.log, self._folder / SECOND_PREFIX
         uv(log, self._folder, "pip", "uninstall", "--python", self._environment.python, native.name)
-        pip: list[str | Path] = [
-            sys.executable,
-            "-m",
-            "pip",
-            "--isolated",
-            "--disable-pip-version-check",
-            "install",
-        ]
+        pip: list[str | Path] = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "install"]
         log.run(
             [*pip, "--no-deps", "--no-index", "--no-compile", "--target", second, native.path.absolute()],
             self._folder,

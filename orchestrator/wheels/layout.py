@@ -7,21 +7,7 @@ from orchestrator.wheels.model import Member, Wheel
 
 _PYTHON_SUFFIXES = (".py", ".pyi", ".pyc", ".pth", "/py.typed")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
-_BUILD_SUFFIXES = (
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cu",
-    ".pyx",
-    ".pxd",
-    ".pxi",
-    ".cmake",
-    ".pc",
-    ".a",
-    ".lib",
-    ".md",
-    ".rst",
-)
+_BUILD_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".pyx", ".pxd", ".pxi", ".cmake", ".pc", ".a", ".lib", ".md", ".rst")
 
 
 def top_of(path: str) -> str:

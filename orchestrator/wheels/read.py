@@ -123,10 +123,7 @@ def _check_links(path: Path, entries: Mapping[str, Entry]) -> None:
     for name, entry in entries.items():
         if stat.S_ISLNK(entry.mode):
             target = _read_small(path, entries, name).decode(errors="replace").replace("\\", "/")
-            if posixpath.normpath(posixpath.join(posixpath.dirname(name), target)).split("/")[0] in (
-                "",
-                "..",
-            ):
+            if posixpath.normpath(posixpath.join(posixpath.dirname(name), target)).split("/")[0] in ("", ".."):
                 raise BadWheelError(path, f"the link {name} leads outside the wheel.", "Do not install it.")
 
 
