@@ -8,6 +8,14 @@ from orchestrator.errors import BuildError
 
 Severity = Literal["error", "warning", "note"]
 
+CODES = """
+abi-mismatch absolute-search-path bad-record command-failed damaged-binary duplicate-library host-library
+import-failed loose-pin macro-redefined misaligned-segment missing-library missing-symbol missing-version
+not-checked not-executable one-prefix-only path-owned-twice pin-conflict pypi-archive pypi-license-file
+pypi-local-version pypi-platform pypi-size python-in-native stale-signature wrong-library-loaded
+wrong-native-wheel wrong-tag
+""".split()
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:

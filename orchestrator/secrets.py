@@ -15,6 +15,10 @@ def is_secret(name: str, value: str) -> bool:
     return len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name) is not None
 
 
+def shown(name: str, value: str) -> str:
+    return MASK if is_secret(name, value) else value
+
+
 def masker(env: Mapping[str, str] | None = None) -> Callable[[str], str]:
     """A function that hides URL credentials, and the secrets of `env` and of this process."""
     pairs = [*os.environ.items(), *(env or {}).items()]

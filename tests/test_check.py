@@ -9,6 +9,7 @@ from kit import (
     CP,
     PLATFORM,
     SUFFIX,
+    Venv,
     cli,
     cli_json,
     codes,
@@ -99,6 +100,8 @@ def test_a_missing_symbol_names_both_sides_even_when_the_pin_rejects(tmp_path):
         error["message"] == "addon/_C.so (addon 1.0) needs at::newer(bool), which libcore.so (base 1.0) does not have."
     )
     assert "Version skew" in error["hint"]
+    cli("check", addon, old, "--accept", "missing-symbol:at::newer*")
+    assert "missing-symbol" in cli("check", addon, "--accept", "missing-symbl", status=2).stderr
     assert "pin-conflict" in codes(addon, old, severity="warning")
     assert (
         "libcore.so => site-packages/base/lib/libcore.so (already loaded)" in cli("check", addon, new, "--tree").stdout
@@ -141,7 +144,24 @@ def test_symbol_versions(tmp_path):
     addon = addon_wheel(tmp_path, core)
     assert codes(addon, versioned("1.0", "V1 { answer; };")[1]) == {"missing-version"}
     assert codes(addon, versioned("3.0", "V1 { answer; }; V2 { other; };")[1]) == {"missing-symbol"}
-    assert codes(addon, base_wheel(tmp_path, "4.0", "int answer(void) { return 1; }")[1]) == set()
+    assert codes(addon, base_wheel(tmp_path, "4.0", "int answer(void) { return 1; }", "-nostdlib")[1]) == {
+        "missing-version"
+    }
+    assert codes(addon, base_wheel(tmp_path, "5.0", "int answer(void) { return getpid(); }")[1]) == set()
+
+
+@pytest.mark.parametrize(("detour", "loads"), [("lib", True), ("absent", False)])
+def test_a_search_path_through_an_absent_folder_leads_nowhere(tmp_path, demo_files, detour, loads):
+    core = demo_files["demo/lib/libcore.so.1"]
+    binding = extension(tmp_path, needs=[core], runpath=f"$ORIGIN/{detour}/../lib")
+    wheel = make_wheel(tmp_path, {**demo_files, "demo/__init__.py": "", f"demo/{binding.name}": binding})
+    Venv(tmp_path / "venv").install(wheel).output("import demo._C", status=int(not loads))
+    assert codes(wheel) == (set() if loads else {"missing-library"})
+
+
+def test_verify_imports_a_binding_that_the_package_does_not(tmp_path, demo_files):
+    broken = {f"demo/_C{SUFFIX}": extension(tmp_path, "_other", "1"), "demo/__init__.py": ""}
+    assert "import-failed" in cli("verify", make_wheel(tmp_path, broken), status=1).stdout
 
 
 def test_what_python_preloads_and_the_system_supplies_is_no_error(tmp_path):

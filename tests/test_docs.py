@@ -9,6 +9,7 @@ import pytest
 from kit import ROOT, cli, run
 
 from orchestrator.cli.parser import parse
+from orchestrator.findings import CODES
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -57,4 +58,4 @@ def test_links_lead_somewhere():
 def test_every_code_is_explained():
     source = "".join(path.read_text() for path in (ROOT / "orchestrator").rglob("*.py"))
     used = set(re.findall(r'(?:code=|Fault\(|_failure\(|yield|return)[\s(]*"([a-z]+(?:-[a-z]+)+)",', source))
-    assert used == set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.M))
+    assert used == set(CODES) == set(re.findall(r"^\| `([a-z-]+)` \|", (ROOT / "docs/findings.md").read_text(), re.M))

@@ -46,11 +46,13 @@ def test_what_is_no_clash(clashes, code):
     assert clashes(f"{INCLUDE}{code}\n") == []
 
 
-def test_a_cut_pairs_headers_are_found_from_its_native_wheel(tmp_path, demo_files):
+@pytest.mark.parametrize("moved", ["", "include/"])
+def test_a_pairs_headers_are_found_from_its_other_wheel(tmp_path, demo_files, moved):
     wheel = make_wheel(tmp_path, {**demo_files, "demo/include/base/dispatch.h": HEADER})
-    native, _ = split(wheel, tmp_path / "out")
+    write(tmp_path, {"r.toml": f'[project]\nname = "demo"\n[split]\nmove = ["{moved}"]'})
+    other = split(wheel, tmp_path / "out", "--recipe", tmp_path / "r.toml")[bool(moved)]
     source = write(tmp_path, {"a.c": f"{INCLUDE}#define SIZE 5\n"}) / "a.c"
-    assert "defines SIZE differently" in cli("headers", source, "--against", native, status=1).stdout
+    assert "defines SIZE differently" in cli("headers", source, "--against", other, status=1).stdout
 
 
 def test_a_definition_before_the_header_clashes_too(clashes):
@@ -62,7 +64,9 @@ def test_flags_from_the_command_line_and_from_a_database(clashes, tmp_path):
     assert not clashes(code)
     assert clashes(code, "-DBIG")
     assert clashes(code, "--", "-D", "BIG")
-    entry = {"directory": str(tmp_path), "file": "a.cpp", "command": "c++ -D BIG -MD -MF a.d -o a.o -c a.cpp"}
-    write(tmp_path, {"db/compile_commands.json": json.dumps([entry])})
-    assert clashes(code, "--compile-commands", tmp_path / "db")
+    assert "Remove the flag" in clashes(code, "-DSIZE=5")[0]["hint"]
+    for command in ("c++ -D BIG -MD -MF a.d -o a.o", "c++ @flags", "nvcc --options-file flags", "cl.exe /DBIG"):
+        entry = {"directory": str(tmp_path), "file": "a.cpp", "command": f"{command} -c a.cpp"}
+        write(tmp_path, {"db/compile_commands.json": json.dumps([entry]), "flags": "-DBIG\n"})
+        assert clashes(code, "--compile-commands", tmp_path / "db")
     assert not list(tmp_path.glob("a.[do]"))

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from kit import ROOT, TOOLS, Build, Venv, append, cli, cli_json, make_wheel, pair_in, require, run, split, write
+from kit import ROOT, TAG, TOOLS, Build, Venv, append, cli, cli_json, make_wheel, pair_in, require, run, split, write
 
 from orchestrator.publish.index import publish
 from orchestrator.publish.storage import Folder
@@ -153,6 +153,13 @@ def test_publish_never_replaces_bytes_or_strands_a_thin_wheel(tmp_path, demo_fil
     cli("publish", *pair("1"), *index)
     before = files_of(tmp_path / "index")
     assert "with other contents" in cli("publish", *pair("1", "x"), *index, status=1).stderr
+    assert files_of(tmp_path / "index") == before
+    musl = split(
+        make_wheel(tmp_path, demo_files, version="1", tag=TAG.replace("linux", "musllinux_1_2")), tmp_path / "m"
+    )
+    assert "does not have the native wheel" in cli("publish", musl[1], *index, status=1).stderr
+    next((tmp_path / "index").rglob("*native*.whl")).unlink()
+    cli("publish", *pair("1"), *index)
     assert files_of(tmp_path / "index") == before
     cli("publish", pair("2")[0], *index, "--keep", "1")
     assert len(list((tmp_path / "index").rglob("*.whl"))) == 3

@@ -143,6 +143,11 @@ def test_pe_ordinals_forwarders_and_delay_loads(tmp_path):
     forwarder = core("forward", "answer = real.there")
     assert check(by_name, core=forwarder, real=dll(tmp_path / "real.dll", "int there(void) { return 1; }")) == []
     assert check(by_name, core=forwarder, real=named) == [("missing-symbol", "error", "answer")]
+    assert check(by_name, core=forwarder) == [("missing-symbol", "error", "answer")]
+    assert check(by_name, core=core("system", "answer = kernel32.GetTickCount")) == []
+    files = {"demo/_C.pyd": by_name, "demo/core.dll": named}
+    assert codes(windows_wheel(tmp_path, files, tag="cp312-cp312-win_amd64")) == {"wrong-tag"}
+    assert codes(windows_wheel(tmp_path, {**files, "A.py": "", "a.py": ""}), severity="warning") == {"path-owned-twice"}
     assert check(by_name, core=named.read_bytes()[:2000])[0][0] == "damaged-binary"
     code = "int answer(void); void __delayLoadHelper2(void) {} int PyInit__C(void) { return answer(); }"
     lld = [
@@ -262,4 +267,12 @@ def test_two_level_names_reexports_and_stale_signatures(tmp_path):
         == set()
     )
     assert with_core(core.read_bytes().replace(b"@rpath/libcore", b"@rpath/libCore")) == {"stale-signature"}
+    assert with_core(dylib(tmp_path / "a.dylib", core.name, "int answer;", "-Wl,-no_adhoc_codesign")) == {
+        "stale-signature"
+    }
+    for version, expected in {"11": set(), "14": {"wrong-tag"}}.items():
+        built = dylib(tmp_path / "b.dylib", core.name, "int answer;", "-target", f"arm64-apple-macos{version}")
+        assert codes(mac_wheel(tmp_path, {**files, "demo/libcore.dylib": built}), severity="warning") == expected
+    intel = mac_wheel(tmp_path, {**files, "demo/libcore.dylib": dylib(tmp_path / "c.dylib", core.name, arch="x86_64")})
+    assert "demo/libcore.dylib is for macos x86_64" in findings(intel)[0]["message"]
     assert "damaged-binary" in with_core(core.read_bytes()[:3000])

@@ -115,5 +115,19 @@ def test_init_takes_the_projects_name_and_not_the_native_wheels(tmp_path):
     assert "whole" not in text
 
 
+def test_init_does_not_shadow_a_recipe_in_pyproject(tmp_path):
+    write(tmp_path, {"pyproject.toml": '[project]\nname = "x"\n[tool.split-build]'})
+    assert "pyproject.toml" in cli("init", tmp_path, status=2).stderr
+
+
+def test_no_view_of_a_plan_shows_a_secret(source, tmp_path):
+    write(tmp_path, {"old.toml": MATRIX})
+    folder = source(MATRIX.replace('USE_DEPLOY = "ON"', 'API_TOKEN = "hunter2secret"'))
+    for flags in ([], ["--json"], ["--against", tmp_path / "old.toml"], ["--option", "API_TOKEN"]):
+        shown = cli("plan", folder, *flags).stdout
+        assert "API_TOKEN" in shown
+        assert "hunter2" not in shown
+
+
 def test_wrong_usage_is_one_json_document_too():
     assert "unrecognized" in cli_json("plan", "--nonsense", status=2)["error"]["message"]

@@ -14,6 +14,7 @@ from kit import (
     library,
     make_wheel,
     pair_in,
+    split,
     write,
 )
 
@@ -97,7 +98,24 @@ def test_a_native_phase_with_a_package_of_its_own_keeps_its_code_and_declaration
     assert [name for name in ("tool", "theirs") if (venv.path / "bin" / name).exists()] == ["tool"]
 
 
+def test_an_outside_library_brings_no_copy_of_the_native_wheels(demo, demo_files, tmp_path):
+    native, _ = split(demo, tmp_path / "pair")
+    core = demo_files["demo/lib/libcore.so.1"]
+    extra = library(tmp_path / "outside/libextra.so", "int twice(void) { return 2 * answer(); }", needs=[core])
+    binding = extension(tmp_path, "_C", "twice()", "int twice(void);", needs=[extra])
+    addon = make_wheel(tmp_path, {"addon/__init__.py": "", "addon/_C.so": binding}, "addon")
+    paths = ["--add-path", extra.parent, "--add-path", core.parent]
+    cli("repair", addon, "--against", native, *paths, "--out", tmp_path / "out")
+    (repaired,) = pair_in(tmp_path / "out")
+    assert not [path for path in contents(repaired) if "libcore" in path]
+    assert in_both_layouts(tmp_path, native, repaired, "import addon._C; print(addon._C.answer())") == "84"
+
+
 def test_wrong_inputs_are_named(raw, tmp_path, demo_files):
+    foreign, pure = (make_wheel(tmp_path, {}, "other", tag=f"py3-none-{name}") for name in ("win_amd64", "any"))
+    flags = [make_wheel(tmp_path / "addon", demo_files), "--out", tmp_path / "out", "--against"]
+    assert "cannot be installed beside" in cli("repair", *flags, foreign, status=2).stderr
+    assert "links no library of other" in cli("repair", *flags, pure, status=None).stderr
     assert "none was given" in cli("repair", raw[1], status=2).stderr
     assert "versions differ" in cli("repair", raw[0], make_wheel(tmp_path, demo_files, version="2.0"), status=2).stderr
 

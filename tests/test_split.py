@@ -1,6 +1,8 @@
 """Cutting finished wheels."""
 
+import py_compile
 import zipfile
+from pathlib import Path
 
 import pytest
 from kit import (
@@ -309,6 +311,35 @@ def test_several_pythons_share_one_builds_libraries(tmp_path):
     assert codes(*pair_in(tmp_path / "out")) == set()
     cli("split", ours, "--native-wheel", native, "--out", tmp_path / "later")
     assert [path.read_bytes() for path in pair_in(tmp_path / "later")] == [thin.read_bytes()]
+
+
+def test_libraries_come_from_the_wheel_for_the_oldest_systems(tmp_path):
+    newer, older = sibling(tmp_path, CP, "aaaaaaaa"), sibling(tmp_path, "cp39", "bbbbbbbb")
+    cli("split", newer, older, "--out", tmp_path / "out")
+    assert "manylinux2014" in pair_in(tmp_path / "out")[0].name
+    native, _ = split(newer, tmp_path / "first")
+    assert "oldest systems" in cli("split", older, "--native-wheel", native, "--out", tmp_path / "x", status=2).stderr
+
+
+@pytest.mark.parametrize("forced", [False, True])
+def test_a_library_that_calls_into_its_user_stays_or_binds_lazily(tmp_path, forced):
+    core = library(tmp_path / "libcore.so", "int hook(void); int answer(void) { return hook(); }")
+    spare = library(tmp_path / "libspare.so", "int spare;")
+    code = "int answer(void); int hook(void) { return 42; }"
+    binding = extension(tmp_path, "_C", "answer()", code, needs=[core, spare], runpath="$ORIGIN")
+    files = {f"demo/{path.name}": path for path in (core, spare, binding)}
+    wheel = make_wheel(tmp_path, {**files, "demo/__init__.py": "from demo._C import answer"})
+    flags = ["--recipe", recipe(tmp_path, '[split]\nmove = ["libcore.so"]')] * forced
+    native, thin = split(wheel, tmp_path / "out", *flags)
+    assert ("demo/libcore.so" in contents(thin)) != forced
+    assert in_both_layouts(tmp_path, native, thin, ANSWER) == "42"
+
+
+def test_unchecked_bytecode_does_not_hide_the_loader(tmp_path, demo_files):
+    source = write(tmp_path, {"demo/__init__.py": demo_files["demo/__init__.py"]}) / "demo/__init__.py"
+    compiled = Path(py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH))
+    wheel = make_wheel(tmp_path, {**demo_files, f"demo/__pycache__/{compiled.name}": compiled})
+    assert in_both_layouts(tmp_path, *split(wheel, tmp_path / "out"), ANSWER) == "42"
 
 
 def test_a_python_that_does_not_fit_is_refused_with_the_difference(tmp_path):

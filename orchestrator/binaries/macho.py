@@ -49,7 +49,8 @@ def _slice(header: Any, window: Window) -> Binary:
     soname = None
     symbols = strings = b""
     layout = struct.Struct("<IBxH8x" if header.header.cputype >> 24 else "<IBxH4x")
-    stale = False
+    arch = _ARCHS[header.header.cputype]
+    stale, oldest = arch == "aarch64", 0
     for load, command, data in header.commands:
         if load.cmd in _LOAD_COMMANDS:
             weak, reexported = load.cmd == mach_o.LC_LOAD_WEAK_DYLIB, load.cmd == mach_o.LC_REEXPORT_DYLIB
@@ -63,6 +64,10 @@ def _slice(header: Any, window: Window) -> Binary:
         elif load.cmd == mach_o.LC_SYMTAB:
             symbols = window.read(command.symoff, command.nsyms * layout.size)
             strings = window.read(command.stroff, command.strsize)
+        elif load.cmd == mach_o.LC_BUILD_VERSION:
+            oldest = command.minos
+        elif load.cmd == mach_o.LC_VERSION_MIN_MACOSX:
+            oldest = command.version
         elif load.cmd == mach_o.LC_CODE_SIGNATURE:
             stale = not _signature_holds(window, window.read(command.dataoff, command.datasize))
     table = strings.decode("latin-1")
@@ -80,7 +85,7 @@ def _slice(header: Any, window: Window) -> Binary:
         imports.append(Import(name, library, weak=bool(description & mach_o.N_WEAK_REF)))
     return Binary(
         format="macho",
-        arch=_ARCHS[header.header.cputype],
+        arch=arch,
         executable=header.header.filetype == mach_o.MH_EXECUTE,
         extension=any(name.startswith(MODULE_ENTRY_POINTS) for name in exports),
         soname=soname,
@@ -90,6 +95,7 @@ def _slice(header: Any, window: Window) -> Binary:
         imports=tuple(imports),
         read_exports=lambda: exports,
         stale_signature=stale,
+        oldest_macos=(oldest >> 16, oldest >> 8 & 0xFF),
     )
 
 

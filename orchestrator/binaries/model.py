@@ -57,6 +57,8 @@ class Binary:
     page_size: int | None = None
     """The largest page size on which its segments can be mapped."""
     stale_signature: bool = False
+    """Its signature no longer holds, or it has none and is for Apple's processors, which demand one."""
+    oldest_macos: tuple[int, ...] = ()
     other_slices: tuple["Binary", ...] = ()
 
     @property
@@ -71,6 +73,10 @@ class Binary:
 
     def provides(self, wanted: Import) -> bool:
         return wanted.name in self.exports or f"{wanted.name}@{wanted.version or ''}" in self.exports
+
+    def lacks_version(self, version: str) -> bool:
+        """glibc only warns about a library that defines no versions, unless that has no version table at all."""
+        return version not in self.versions_defined if self.versions_defined else not self.versions_needed
 
     def imports_any(self, names: frozenset[str]) -> bool:
         return any(symbol.name in names for symbol in self.imports)

@@ -11,6 +11,7 @@ from orchestrator.findings import has_errors
 from orchestrator.pipeline.results import Outcome
 from orchestrator.recipe.loading import recipe_for_wheel
 from orchestrator.recipe.model import Accept, External, Recipe
+from orchestrator.recipe.validation import check_code
 from orchestrator.report.findings import findings_text
 from orchestrator.report.outcome import outcome_text
 from orchestrator.report.output import fields_of, show, to_json
@@ -40,9 +41,11 @@ def cache_url(args: Namespace) -> str | None:
 
 def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
     """Flags that have a recipe key add to it, so that the pipeline reads one place."""
-    accepted = (
+    accepted = [
         Accept(code=code, pattern=glob or "*") for code, _, glob in (text.partition(":") for text in args.accept)
-    )
+    ]
+    for rule in accepted:
+        check_code(rule.code, "--accept")
     excluded = [External(libraries=tuple(args.exclude))] if args.exclude else []
     repair = replace(
         recipe.repair,

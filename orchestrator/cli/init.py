@@ -6,7 +6,7 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.files import scratch_folder, write_whole
 from orchestrator.pipeline.init import recipe_for_tree, recipe_for_wheel_file
-from orchestrator.recipe.loading import RECIPE_FILE
+from orchestrator.recipe.loading import RECIPE_FILE, own_recipe
 from orchestrator.recipe.model import json_schema
 from orchestrator.report.output import show, to_json
 
@@ -15,10 +15,14 @@ def run(args: Namespace) -> int:
     if args.schema:
         show(json_schema())
         return 0
+    if not args.source.exists():
+        raise InputError(f"{args.source}: no such folder or wheel.", "Give a source tree or a .whl file.")
     is_tree = args.source.is_dir()
     target = args.source / RECIPE_FILE if is_tree else Path(RECIPE_FILE)
-    if target.exists() and not args.print:
-        raise InputError(f"{target} exists already.", "Move it away, or see what would be written with --print.")
+    if not args.print and (existing := own_recipe(target.parent)):
+        raise InputError(
+            f"A recipe exists already, in {existing}.", "Move it away, or see what would be written with --print."
+        )
     with scratch_folder() as scratch:
         text = recipe_for_tree(args.source) if is_tree else recipe_for_wheel_file(args.source, scratch)
     if not args.print:

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from orchestrator.binaries.model import Binary
+from orchestrator.binaries.model import Binary, Import
 from orchestrator.binaries.names import base_name
 from orchestrator.linkage.paths import expand_origin, folder_of, installed_path, search_folders
+from orchestrator.linkage.system import is_c_runtime_symbol
 
 
 class Providers:
@@ -61,6 +62,18 @@ class Providers:
         while more := {path for path, needs in self.edges.items() if not found.isdisjoint(needs.values())} - found:
             found |= more
         return found
+
+    def unlinked_supplier(self, path: str) -> str | None:
+        """A binary that the library takes a symbol from without linking it, so that it cannot be loaded alone."""
+        imports = self.binaries[path].imports
+        wanted = {symbol.name for symbol in imports if not symbol.library and not symbol.weak}
+        linked = self.reachable([path])
+        for other in linked:
+            wanted = wanted and wanted - self.binaries[other].exports
+        symbols = [Import(name) for name in wanted if not is_c_runtime_symbol(name)]
+        symbols = [symbol for symbol in symbols if not any(self.binaries[other].provides(symbol) for other in linked)]
+        loaded_with = self.reachable(sorted(self.depending_on([path]))) if symbols else []
+        return next((other for other in loaded_with if any(map(self.binaries[other].provides, symbols))), None)
 
     def python_dependent(self) -> set[str]:
         return self.depending_on(path for path, binary in self.binaries.items() if binary.uses_python)

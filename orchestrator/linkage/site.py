@@ -1,5 +1,6 @@
 """A wheel set laid out as if it were installed, for one architecture."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +11,9 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.paths import installed_path, search_folders
+from orchestrator.linkage.paths import expand_origin, installed_path
 from orchestrator.linkage.sources import PythonSources
+from orchestrator.wheels.layout import top_of
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.platforms import Platform
 
@@ -34,7 +36,17 @@ class Node:
 
     @cached_property
     def folders(self) -> list[str]:
-        return search_folders(self.binary, self.path)
+        entries = (entry for entry in self.binary.search if self._can_be_walked(entry))
+        folders = (expand_origin(entry, self.path, self.binary.executable) for entry in entries)
+        return [folder for folder in folders if folder is not None]
+
+    def _can_be_walked(self, entry: str) -> bool:
+        """`a/../b` leads nowhere unless `a` exists."""
+        detour = re.match(r"(.*?/[^/.][^/]*)/\.\./", f"{entry}/")
+        folder = detour and expand_origin(detour[1], self.path, self.binary.executable)
+        if not folder or top_of(folder) != top_of(self.path):
+            return True
+        return any(path.startswith(f"{folder}/") for path in self.wheel.files)
 
 
 class Site:

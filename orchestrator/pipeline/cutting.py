@@ -20,6 +20,7 @@ from orchestrator.split.decide import Side
 from orchestrator.split.siblings import adopt
 from orchestrator.verify.static import check_together, check_wheels, excuse_inherited
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.platforms import oldest_system
 from orchestrator.wheels.read import read_sound_wheel
 
 RecipeFor = Callable[[str], Recipe]
@@ -51,7 +52,8 @@ def read_releases(paths: Sequence[Path], scratch: Path, progress: Progress) -> l
                 raise InputError(message, "Split each release by itself.")
         # Not by tag: of two native wheels for one machine, installers would pick the same for every Python.
         groups[wheel.key, wheel.platform].append(wheel)
-    return list(groups.values())
+    # The first supplies the libraries, which must install wherever any of the wheels does.
+    return [sorted(group, key=lambda wheel: oldest_system(wheel.platform_tags)) for group in groups.values()]
 
 
 def placements(releases: Sequence[Sequence[Wheel]], recipe_for: RecipeFor) -> list[Placement]:
@@ -135,3 +137,6 @@ def _check_given(native: Wheel | None, wheel: Wheel) -> None:
     if not (same_project and same_platform and native.version == wheel.version):
         hint = "Give the native wheel from splitting another wheel of this release and platform."
         raise InputError(f"{native.label} is not a native wheel for {wheel.label}.", hint)
+    if oldest_system(native.platform_tags) > oldest_system(wheel.platform_tags):
+        hint = "Split all the release's wheels together, or retag this one with `wheel tags`."
+        raise InputError(f"{native.label} does not install on the oldest systems of {wheel.label}.", hint)

@@ -86,5 +86,6 @@ name = {_toml(result.native.name)}
 package = {_toml(result.native.manifest.package)}
 
 [split]
-# {len(result.placed)} files move by default. `move`, `keep` and `drop` take globs; `split --dry-run` shows the result.
+# Files that move by default: {len(result.placed)}.
+# `move`, `keep` and `drop` take globs; `split --dry-run` shows the result.
 """ + (f"# These stay to be safe:\n# move = [\n{''.join(held[:20])}# ]\n" if held else "")

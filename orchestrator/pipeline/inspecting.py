@@ -29,7 +29,7 @@ def macro_clashes(
     files: Sequence[Path], against: Sequence[Path], flags: Sequence[str], database: Path | None, scratch: Path
 ) -> list[Finding]:
     sources = sources_with_flags(files, flags, database)
-    headers = Headers([peek_wheel(path) for path in with_partners(against, "native")], scratch)
+    headers = Headers([peek_wheel(path) for path in with_partners(against, "native", "thin")], scratch)
     return in_order(
         dict.fromkeys(finding for source in sources for finding in macro_findings(source, headers, scratch))
     )

@@ -155,7 +155,7 @@ class _Runner:
             text = "\n".join(
                 filter(None, [error.message, *details, error.hint, f"Log: {error.log}" if error.log else None])
             )
-            self.project.progress.warn(f"{task.job.name} failed: {text}")
+            self.project.progress.warn(f"{f'{task.job.variant}/{phase}' if phase else task.job.name} failed: {text}")
             self._record(task, phase, status="failed", error=masker(task.job.env)(text))
             return None
 

@@ -11,6 +11,7 @@ from orchestrator.recipe.model import PHASES, Phase, Recipe, Words
 from orchestrator.recipe.options import apply_rules, effective, is_on
 from orchestrator.recipe.variables import inherited
 from orchestrator.recipe.variants import Setting, phase_settings, variants_of
+from orchestrator.secrets import shown
 
 _PEP_517: Words = ("{python}", "-m", "build", "--wheel", "--no-isolation", "--outdir", "{out}")
 
@@ -73,7 +74,9 @@ class OptionState:
 
 def option_states(recipe: Recipe, jobs: Sequence[Job], name: str) -> list[OptionState]:
     settings = {(job.variant, job.phase): effective(name, recipe.options, job.settings) for job in jobs}
-    return [OptionState(*where, is_on(setting.value), *setting) for where, setting in settings.items()]
+    return [
+        OptionState(*where, is_on(value), shown(name, value), origin) for where, (value, origin) in settings.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,7 @@ def _changes(old: Recipe, before: Job, new: Recipe, after: Job) -> Iterator[str]
     was, now = before.env, after.env
     for name in sorted(was.keys() | now.keys()):
         if was.get(name) != now.get(name):
-            yield f"{name}: {was.get(name, '(unset)')} -> {now.get(name, '(unset)')}"
+            yield f"{name}: " + " -> ".join(shown(name, env[name]) if name in env else "(unset)" for env in (was, now))
     tables = recipe_tables(old, before.phase)
     yield from (f"[{name}] changed" for name, table in recipe_tables(new, after.phase).items() if tables[name] != table)
 

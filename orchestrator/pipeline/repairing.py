@@ -1,6 +1,6 @@
 """`repair`: the two phases' wheels from anywhere, or a third party's extension."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from orchestrator.repair.job import RepairJob
 from orchestrator.repair.pair import repair_extension, repair_native, repair_thin
 from orchestrator.split.phases import native_half, thin_half, without_native
 from orchestrator.verify.static import check_wheels
+from orchestrator.verify.together import installable_together
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.partners import with_partners
 from orchestrator.wheels.read import read_sound_wheel
@@ -41,6 +42,8 @@ def repair_files(
         recipe, repaired = (
             _extensions(wheels, libraries, recipe_for, scratch) if against else _pair(wheels, recipe_for, scratch)
         )
+        for doubt in _doubts(wheels, libraries, repaired):
+            progress.warn(doubt)
         protect_inputs([*paths, *against], [wheel.filename for wheel in repaired], out)
         staged = [stage(wheel, scratch) for wheel in repaired]
     with progress.step("check"):
@@ -54,6 +57,17 @@ def repair_files(
             stop_on_errors(outcome.findings, "The repaired wheels failed verification, so nothing was written.")
     outcome.wheels = [deliver_staged(wheel, out) for wheel in staged]
     return outcome
+
+
+def _doubts(wheels: list[Wheel], libraries: list[Wheel], repaired: list[Wheel]) -> Iterator[str]:
+    """Signs that the command was given other wheels than the user meant."""
+    theirs = {path: binary for library in libraries for path, binary in library.binaries.items()}
+    for wheel in repaired if libraries else ():
+        if Providers({**theirs, **wheel.binaries}).depending_on(theirs).isdisjoint(wheel.binaries):
+            yield f"{wheel.name} links no library of {libraries[0].name}. Has it bundled its own copy?"
+    code = {path for path, member in wheels[0].files.items() if path.endswith(".py") and member.size}
+    if len(wheels) == 1 and not libraries and code - repaired[0].files.keys():
+        yield f"{wheels[0].label} is taken for a native phase's wheel, so its Python code is left out. See `split`."
 
 
 def _pair(wheels: list[Wheel], recipe_for: RecipeFor, scratch: Path) -> tuple[Recipe, list[Wheel]]:
@@ -116,6 +130,9 @@ def _extensions(
         if wheel.manifest:
             raise InputError(f"{wheel.label} has been repaired already.", "Give the wheel that it was made from.")
         for library in libraries:
+            if not installable_together(wheel, library):
+                hint = "Give --against a wheel for the extension's platform and Python."
+                raise InputError(f"{library.label} cannot be installed beside {wheel.label}.", hint)
             wheel = without_native(wheel, library)
         repaired.append(repair_extension(wheel, libraries, RepairJob(recipe, scratch, finished=False)))
     return recipe, repaired

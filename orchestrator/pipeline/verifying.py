@@ -71,6 +71,8 @@ class InstallTest:
         tags = {f"{python}{'t' * abi.endswith('t')}" for python, abi in wheel.interpreters}
         if given := next((item for item in self.interpreters if not wanted or item.tag.rstrip("d") in tags), None):
             return given
+        if self.interpreters:
+            self.progress.warn(f"No --python fits {wheel.label}; looking for Python {wanted}.")
         try:
             return find_interpreter(wanted or default_python(False))
         except InputError:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from zipfile import ZipFile
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from orchestrator.errors import BuildError
@@ -14,6 +14,7 @@ from orchestrator.publish.ledger import File, Ledger, read_ledger, write_ledger
 from orchestrator.publish.pages import project_page, root_page
 from orchestrator.publish.storage import Storage
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.platforms import parse_platform
 
 
 def publish(storage: Storage, variant: str, wheels: Sequence[Wheel], keep: int | None, source: str | None) -> list[str]:
@@ -33,6 +34,7 @@ def publish(storage: Storage, variant: str, wheels: Sequence[Wheel], keep: int |
                 raise BuildError(f"{file.filename} is already in the index with other contents.", hint)
             if not listed:
                 ledger.files.append(file)
+            if not listed or not all(storage.exists(f"{variant}/{file.path}{end}") for end in ("", ".metadata")):
                 uploads.append((file, wheel.path, metadata))
         for file, path, metadata in uploads:
             storage.write(f"{variant}/{file.path}", path)
@@ -42,7 +44,7 @@ def publish(storage: Storage, variant: str, wheels: Sequence[Wheel], keep: int |
         if keep:
             _retire(ledger, keep)
             _delete_retiring(storage, variant, ledger)
-    return [file.filename for file, _, _ in uploads]
+    return [file.filename for file, _, _ in uploads if file.path in {kept.path for kept in ledger.files}]
 
 
 def _metadata(wheel: Path) -> bytes:
@@ -64,6 +66,7 @@ def _describe(wheel: Wheel, metadata: bytes, ledger: Ledger, source: str | None)
             for file in ledger.files
             if (file.project, file.build_id) == (name, manifest.build_id)
             and all(pin.specifier.contains(file.version, prereleases=True) for pin in pins)
+            and _suits(file, wheel)
         )
         if not (needs := next(natives, None)):
             raise BuildError(f"The index does not have the native wheel of {wheel.label}.", "Publish the two together.")
@@ -79,6 +82,11 @@ def _describe(wheel: Wheel, metadata: bytes, ledger: Ledger, source: str | None)
         needs=needs,
         source=source,
     )
+
+
+def _suits(native: File, thin: Wheel) -> bool:
+    platforms = (parse_platform(tag.platform) for tag in parse_wheel_filename(native.filename)[3])
+    return any(not theirs or not thin.platform or theirs.overlaps(thin.platform) for theirs in platforms)
 
 
 def _write_pages(storage: Storage, variant: str, ledger: Ledger, natives_first: bool) -> None:

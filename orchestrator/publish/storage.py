@@ -15,6 +15,7 @@ from orchestrator.urls import is_url, open_url
 
 class Storage(Protocol):
     def session(self) -> AbstractContextManager[None]: ...
+    def exists(self, name: str) -> bool: ...
     def read(self, name: str) -> bytes | None: ...
     def sha256(self, name: str) -> str | None: ...
     def write(self, name: str, content: bytes | Path) -> None: ...
@@ -40,11 +41,14 @@ class Folder:
                 partial.unlink()
             yield
 
+    def exists(self, name: str) -> bool:
+        return (self._root / name).is_file()
+
     def read(self, name: str) -> bytes | None:
-        return (self._root / name).read_bytes() if (self._root / name).is_file() else None
+        return (self._root / name).read_bytes() if self.exists(name) else None
 
     def sha256(self, name: str) -> str | None:
-        return sha256_of(self._root / name) if (self._root / name).is_file() else None
+        return sha256_of(self._root / name) if self.exists(name) else None
 
     def write(self, name: str, content: bytes | Path) -> None:
         if isinstance(content, bytes):
@@ -74,6 +78,9 @@ class Bucket:
             hint = "Check the URL and the credentials, then run the same command again."
             raise BuildError(f"The index at {self._url} cannot be used: {error}", hint) from error
 
+    def exists(self, name: str) -> bool:
+        return bool(self._files.exists(f"{self._root}/{name}"))
+
     def read(self, name: str) -> bytes | None:
         try:
             return bytes(self._files.cat_file(f"{self._root}/{name}"))
@@ -96,5 +103,5 @@ class Bucket:
             self._files.pipe_file(f"{self._root}/{name}", content, **options)
 
     def delete(self, name: str) -> None:
-        if self._files.exists(f"{self._root}/{name}"):
+        if self.exists(name):
             self._files.rm_file(f"{self._root}/{name}")

@@ -74,14 +74,19 @@ def bundled_recipe_for(project: str) -> LoadedRecipe | None:
     return None
 
 
+def own_recipe(source: Path) -> Path | None:
+    """The file in a source tree that holds its recipe."""
+    if (source / RECIPE_FILE).exists():
+        return source / RECIPE_FILE
+    pyproject = source / "pyproject.toml"
+    return pyproject if pyproject.is_file() and "split-build" in read_toml(pyproject).get("tool", {}) else None
+
+
 def recipe_for_source(source: Path, choice: str | None) -> LoadedRecipe:
     if choice:
         return named_recipe(choice)
-    if (source / RECIPE_FILE).is_file():
-        return load_recipe(source / RECIPE_FILE)
-    pyproject = source / "pyproject.toml"
-    if pyproject.is_file() and "split-build" in read_toml(pyproject).get("tool", {}):
-        return load_recipe(pyproject)
+    if path := own_recipe(source):
+        return load_recipe(path)
     name = project_name(source)
     if name and (found := bundled_recipe_for(name)):
         return found

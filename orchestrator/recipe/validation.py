@@ -13,6 +13,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
+from orchestrator.findings import CODES
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import RECIPE_SCHEMA, Recipe
 
@@ -71,9 +72,16 @@ def _line_of(path: Path, where: str, key: str) -> str:
     return f":{text.count(chr(10), 0, found.end()) + 1}" if found else ""
 
 
+def check_code(code: str, where: object) -> None:
+    if code not in CODES:
+        raise InputError(f"{where}: no finding has the code {code!r}.", did_you_mean(code, CODES))
+
+
 def validate(path: Path, recipe: Recipe) -> None:
     for problem, hint in _problems(recipe):
         raise InputError(f"{path}: {problem}", hint)
+    for rule in recipe.check.accept:
+        check_code(rule.code, path)
 
 
 def _problems(recipe: Recipe) -> Iterator[tuple[str, str]]:

@@ -26,7 +26,8 @@ def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJ
     platform = wheel.platform
     if platform is None or platform.system == "macos":
         return wheel, {}
-    edges = Providers({**beside, **wheel.binaries}).edges
+    providers = Providers({**beside, **wheel.binaries})
+    edges = providers.edges
     users = [
         path
         for path, binary in wheel.binaries.items()
@@ -34,7 +35,9 @@ def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJ
     ]
     if not users:
         return wheel, {}
-    exclude = sorted({name for path in users for name in edges[path]})
+    # An outside library may itself need one of ours, and must not bring a copy of it.
+    ours = (path for path, binary in providers.binaries.items() if not binary.executable and not binary.extension)
+    exclude = sorted({*map(base_name, ours), *(name for path in users for name in edges[path])})
     exclude += [glob for rule in job.recipe.repair.external for glob in rule.libraries]
     result = _run_tool(wheel, users, folder, exclude, job)
     files = dict(wheel.files)

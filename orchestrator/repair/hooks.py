@@ -1,8 +1,9 @@
 """Making every way into the bindings import the loader first."""
 
 import io
+import re
 import tokenize
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.binaries.names import base_name
 from orchestrator.errors import BuildError
@@ -13,6 +14,7 @@ from orchestrator.wheels.layout import declares_namespace
 from orchestrator.wheels.model import DATA, Member, Wheel
 
 _SKIPPED_TOKENS = (tokenize.COMMENT, tokenize.NL)
+_UNCHECKED, _CHECKED = b"\1\0\0\0", b"\3\0\0\0"
 
 
 def add_hooks(wheel: Wheel, users: Iterable[str], main: str, loader: str, place: LoaderPlace | None) -> Wheel:
@@ -49,7 +51,18 @@ def add_hooks(wheel: Wheel, users: Iterable[str], main: str, loader: str, place:
                 files[shim] = _hooked(wheel, shim, loader, None)
             else:
                 files[shim] = generate("shim", LOADER=loader, EXTENSION=f"../{name}", IS_PACKAGE=False)
-    return wheel.with_files(files)
+    return wheel.with_files(files | _rechecked_bytecode(files))
+
+
+def _rechecked_bytecode(files: Mapping[str, Member]) -> dict[str, Member]:
+    """Bytecode that is never held against its source (PEP 552) would hide an edit of that source."""
+    changed = {}
+    for path, member in files.items():
+        if path.endswith(".pyc") and (found := re.fullmatch(r"(.*)__pycache__/([^./]+)\.[^/]+", path)):
+            source = files.get(f"{found[1]}{found[2]}.py")
+            if source and isinstance(source.content, bytes) and (data := member.read())[4:8] == _UNCHECKED:
+                changed[path] = Member.of(data[:4] + _CHECKED + data[8:], member.mode)
+    return changed
 
 
 def _entry_point(wheel: Wheel, path: str) -> str | None:

@@ -8,13 +8,13 @@ from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.variables import changes_output
 from orchestrator.recipe.variants import SHELL, Setting
 from orchestrator.report.output import table
-from orchestrator.secrets import MASK, is_secret
+from orchestrator.secrets import shown
 
 
 def _visible(job: Job, recipe: Recipe) -> dict[str, Setting]:
     """Without what the shell passes on and cannot change the output, such as PATH."""
     settings = {
-        name: setting._replace(value=MASK) if is_secret(name, setting.value) else setting
+        name: setting._replace(value=shown(name, setting.value))
         for name, setting in job.settings.items()
         if setting.origin != SHELL or changes_output(name, setting)
     }

@@ -70,6 +70,15 @@ def _outside_folders() -> "list[str]":
     return [folder for folder in folders if os.path.isdir(folder)]
 
 
+def _load_lazily(path: str) -> bool:
+    """For a library that calls functions of whatever links it. Python's own dlopen always binds at once."""
+    import ctypes
+
+    dlopen = ctypes.CDLL(None).dlopen
+    dlopen.restype = ctypes.c_void_p
+    return sys.platform != "win32" and bool(dlopen(os.fsencode(path), os.RTLD_LOCAL | os.RTLD_LAZY))
+
+
 def _preload() -> None:
     """Across prefixes relative search paths lead nowhere, but a loaded library is found by its name."""
     if sys.platform != "win32":
@@ -85,10 +94,11 @@ def _preload() -> None:
             try:
                 _handles.append(dlopen(path, os.RTLD_LOCAL | os.RTLD_NOW))
             except OSError as error:
-                # It may serve a module that is never imported; one that is will raise.
-                import warnings
+                if not _load_lazily(path):
+                    # It may serve a module that is never imported; one that is will raise.
+                    import warnings
 
-                warnings.warn(f"{THIN} could not load {path}: {error}", ImportWarning, stacklevel=1)
+                    warnings.warn(f"{THIN} could not load {path}: {error}", ImportWarning, stacklevel=1)
 
 
 if sys.platform == "win32":

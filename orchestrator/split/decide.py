@@ -90,6 +90,8 @@ class _Decider:
             return f"{user} may open it by path"
         if path not in self.needed and not is_plugin and not is_vendored(path) and not self._is_spare_copy(path):
             return "nothing links it, so it is opened by path"
+        if supplier := self.providers.unlinked_supplier(path):
+            return f"takes symbols from {supplier} without linking it, so it cannot be loaded alone"
         return None
 
     def _namesake(self, path: str) -> str | None:

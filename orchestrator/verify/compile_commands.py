@@ -1,7 +1,9 @@
 """The preprocessor's flags for a file, from `compile_commands.json`."""
 
+import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -33,7 +35,10 @@ def sources_with_flags(files: Sequence[Path], flags: Sequence[str], database: Pa
     for file in files:
         if command := commands.get(file.resolve()):
             words = command.arguments or shlex.split(command.command)
-            sources.append(Source(file, [*_preprocessor_flags(words[1:]), *flags], Path(command.directory)))
+            if re.search(r"\b(clang-)?cl(\.exe)?$", words[0], re.I):
+                words = [re.sub(r"^/(?=[DUI])", "-", word) for word in words]
+            folder = Path(command.directory)
+            sources.append(Source(file, [*_preprocessor_flags(_expanded(words[1:], folder)), *flags], folder))
         else:
             sources.append(Source(file, flags, Path.cwd()))
     return sources
@@ -48,7 +53,17 @@ def _load(path: Path) -> dict[Path, _Command]:
     return {Path(command.directory, command.file).resolve(): command for command in commands}
 
 
-def _preprocessor_flags(words: Sequence[str]) -> Iterator[str]:
+def _expanded(words: Sequence[str], folder: Path) -> Iterator[str]:
+    """With the contents of response files. CMake gives nvcc its include folders in one."""
+    for before, word in pairwise(["", *words]):
+        file = folder / word.removeprefix("@")
+        if (word.startswith("@") or before == "--options-file") and file.is_file():
+            yield from shlex.split(file.read_text("utf-8-sig"))
+        else:
+            yield word
+
+
+def _preprocessor_flags(words: Iterable[str]) -> Iterator[str]:
     """Output and dependency flags would write into the user's build folder, so only these pass."""
     remaining = iter(words)
     for word in remaining:

@@ -42,16 +42,17 @@ class _Test:
         self.wheels, self.settings, self.target, self.folder, self.log = wheels, settings, target, folder, log
         self.users = [wheel for wheel in wheels if wheel.role != "native"]
         self.subject = (self.users or wheels)[0]
+        # The binaries of which the import must load at least one.
+        natives = [wheel for wheel in wheels if wheel.role == "native"]
+        self._proof = [path for wheel in natives or [self.subject] for path in wheel.binaries]
 
     def run(self, layout: str, homes: dict[Wheel, Path], fully: bool) -> Iterator[Finding]:
         imports = [name for wheel in self.users or self.wheels for name in _packages(wheel)]
         imports = list(self.settings.imports) if self.users and self.settings.imports else imports
         try:
             mapped = self._probe(imports)
-            native_names = {
-                base_name(path) for wheel in self.wheels if wheel.role == "native" for path in wheel.binaries
-            }
-            if native_names.isdisjoint(map(base_name, mapped)) and (bindings := self._bindings()):
+            proof = {base_name(path) for path in self._proof}
+            if proof.isdisjoint(map(base_name, mapped)) and (bindings := self._bindings()):
                 # The package imports its bindings lazily, so importing it has proved nothing yet.
                 mapped = self._probe([*imports, *bindings])
         except CommandError as error:
@@ -74,10 +75,9 @@ class _Test:
         return list(json.loads((self.folder / "mapped.json").read_bytes()))
 
     def _bindings(self) -> list[str]:
-        """The first extension module that needs the native wheel."""
+        """The first extension module that loads one of those binaries."""
         binaries = {path: binary for wheel in self.wheels for path, binary in wheel.binaries.items()}
-        natives = (path for wheel in self.wheels if wheel.role == "native" for path in wheel.binaries)
-        users = sorted(path for path in Providers(binaries).depending_on(natives) if binaries[path].extension)
+        users = sorted(path for path in Providers(binaries).depending_on(self._proof) if binaries[path].extension)
         return [_module_name(path) for path in users if not path.startswith(DATA)][:1]
 
     def _misplaced(self, mapped: list[str], homes: dict[Wheel, Path], layout: str) -> Iterator[Finding]:

@@ -12,6 +12,7 @@ from orchestrator.linkage.paths import folder_of, is_test_path, is_vendored
 from orchestrator.linkage.site import Node, Site
 from orchestrator.linkage.system import is_host_library, may_ship_libraries
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.platforms import SYSTEMS
 
 
 def title(wheel: Wheel) -> str:
@@ -60,10 +61,15 @@ def _cause(site: Site, node: Node, name: str) -> tuple[str, Severity, str, str]:
         place = f"{other.file} in {title(other.wheel)}"
         if site.key(other.name) != site.key(base_name(name)):
             return ("missing-library", "error", f"but the file is named {place}", "Name the file after its SONAME.")
-        hint = f"Add a relative search path to {folder_of(other.path) or '.'}; `split-build repair` does."
+        way = "Call os.add_dll_directory on" if node.binary.format == "pe" else "Add a relative search path to"
+        hint = f"{way} {folder_of(other.path) or '.'}."
         if other.wheel not in related:
             hint = f"Require {other.wheel.name}, and import it first; `split-build repair --against` does."
         return "missing-library", "error", f"but no search path leads to {place}", hint
+    for path, member in node.wheel.files.items():
+        if (member.binary or member.damage) and site.key(base_name(path)) == site.key(base_name(name)):
+            fault = f"for {SYSTEMS[member.binary.format]} {member.binary.arch}" if member.binary else "damaged"
+            return "missing-library", "error", f"but {path} is {fault}", f"Pack a sound build for {site.platform}."
     if PYTHON_LIBRARY.search(name):
         hint = "Do not link an extension against libpython: many interpreters have none."
         return "missing-library", "error", "which only some builds of Python have", hint

@@ -140,6 +140,10 @@ def _clash(name: str, earlier: Definition, later: Definition, headers: Headers) 
         header = headers.name_of(theirs.file)
         if header and not headers.name_of(ours.file) and not ours.is_system:
             where = "before your definition" if ours is later else f"before {header} is included"
+            place = f"{ours.file}:{ours.line}"
+            hint = f"Put `#undef {name}` {where} (it takes no parameter list), or give your macro another name."
+            if ours.file.startswith("<command"):
+                place, hint = "A -D flag", f"Remove the flag that defines {name}, or give your macro another name."
             yield Finding(
                 code="macro-redefined",
                 severity="error",
@@ -147,6 +151,6 @@ def _clash(name: str, earlier: Definition, later: Definition, headers: Headers) 
                 file=ours.file,
                 library=header,
                 symbol=name,
-                message=f"{ours.file}:{ours.line} defines {name} differently from {header}:{theirs.line}.",
-                hint=f"Put `#undef {name}` {where} (it takes no parameter list), or give your macro another name.",
+                message=f"{place} defines {name} differently from {header}:{theirs.line}.",
+                hint=hint,
             )

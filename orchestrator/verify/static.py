@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from orchestrator.binaries.names import base_name
+from orchestrator.binaries.names import base_name, demangle
 from orchestrator.findings import Finding
 from orchestrator.linkage.graph import Graph, How
 from orchestrator.linkage.site import sites_of
@@ -92,8 +92,10 @@ def excuse_inherited(findings: Iterable[Finding], inherited: Iterable[Finding]) 
 def _judge(finding: Finding, accept: Sequence[Accept], for_pypi: bool) -> Finding:
     fields = [finding.file, base_name(finding.file or ""), finding.library, finding.symbol, finding.wheel]
     for rule in accept:
-        if rule.code == finding.code and any(field and fnmatchcase(field, rule.pattern) for field in fields):
-            return replace(finding, severity="note", message=f"Accepted: {finding.message}")
+        if rule.code == finding.code:
+            shown = finding.symbol and demangle(finding.symbol)
+            if any(field and fnmatchcase(field, rule.pattern) for field in (*fields, shown)):
+                return replace(finding, severity="note", message=f"Accepted: {finding.message}")
     return replace(finding, severity="error") if for_pypi and finding.code.startswith("pypi-") else finding
 
 

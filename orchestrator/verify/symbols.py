@@ -8,7 +8,7 @@ from orchestrator.binaries.names import demangle, library_stem, symbol_family
 from orchestrator.findings import Finding, Severity
 from orchestrator.linkage.graph import Graph, Load
 from orchestrator.linkage.site import Node
-from orchestrator.linkage.system import is_c_runtime, is_c_runtime_symbol
+from orchestrator.linkage.system import is_c_runtime, is_c_runtime_symbol, is_host_library, is_system_library
 from orchestrator.verify.causes import Causes
 from orchestrator.verify.libraries import gravity, title
 
@@ -51,7 +51,7 @@ class _Resolver:
         lacking = set()
         for library, version in node.binary.versions_needed:
             supplier = suppliers.get(library)
-            if supplier and supplier.binary.versions_defined and version not in supplier.binary.versions_defined:
+            if supplier and supplier.binary.lacks_version(version):
                 lacking.add(version)
                 yield self._missing_version(load, node, supplier, version)
         for symbol in node.binary.imports:
@@ -71,8 +71,10 @@ class _Resolver:
         if not hops:
             return False
         if forward := library.binary.forwards.get(symbol.name):
-            targets = self.site.named(forward.library or "")
-            return not targets or self._exports(targets[0], forward, hops - 1)
+            name = forward.library or ""
+            if targets := self.site.named(name):
+                return self._exports(targets[0], forward, hops - 1)
+            return is_system_library(name, self.site.platform) or is_host_library(name)
         return library.binary.provides(symbol) or any(
             link.target is None or self._exports(link.target, symbol, hops - 1)
             for link in self.graph.links.get(library, ())

@@ -112,7 +112,7 @@ def pin_findings(graph: Graph) -> Iterator[Finding]:
                 yield Finding(code="pin-conflict", severity="warning", wheel=wheel.label, message=message, hint=hint)
             elif (wheel, other) in linked and not exact:
                 message = f"{title(wheel)} links against {other.name}, and `{requirement}` admits other builds of it."
-                hint = f"Pin {other.name}=={other.version}."
+                hint = "Pin the exact version that it was built against; `split-build match` shows which ones resolve."
                 yield Finding(code="loose-pin", severity="warning", wheel=wheel.label, message=message, hint=hint)
 
 

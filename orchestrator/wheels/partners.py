@@ -22,12 +22,12 @@ def partner_of(wheel: Wheel, others: Iterable[Wheel]) -> Wheel | None:
     return None
 
 
-def with_partners(paths: Sequence[Path], role: str) -> list[Path]:
-    """Add the partner of each wheel that has `role`, if it was not given and lies in the same folder."""
+def with_partners(paths: Sequence[Path], *roles: str) -> list[Path]:
+    """Add the partner of each wheel that has one of `roles`, if it was not given and lies in the same folder."""
     given = [peek_wheel(path) for path in paths]
     found = list(paths)
     for path, wheel in zip(paths, given, strict=True):
-        if wheel.role == role and not partner_of(wheel, given):
+        if wheel.role in roles and not partner_of(wheel, given):
             for neighbour in sorted(path.parent.glob(f"*-{wheel.version}-*.whl")):
                 with suppress(BadWheelError):
                     if partner_of(wheel, [peek_wheel(neighbour)]):

@@ -1,6 +1,8 @@
 """What a wheel's platform tag says about its binaries."""
 
 import re
+import sys
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from orchestrator.binaries.model import Format
@@ -11,6 +13,7 @@ FORMATS: dict[System, Format] = {"linux": "elf", "windows": "pe", "macos": "mach
 SYSTEMS = {kind: system for system, kind in FORMATS.items()}
 _LINUX = re.compile(r"(?:linux|manylinux(?:\d+|_\d+_\d+)|musllinux_\d+_\d+)_(.+)")
 _MACOS = re.compile(r"macosx_\d+_\d+_(.+)")
+_LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
 _ARCHS = {
     "arm64": ("aarch64",),
     "universal2": ("aarch64", "x86_64"),
@@ -31,6 +34,16 @@ class Platform(NamedTuple):
 
     def overlaps(self, other: "Platform") -> bool:
         return (self.system, self.musl) == (other.system, other.musl) and bool({*self.archs} & {*other.archs})
+
+
+def oldest_system(tags: Iterable[str]) -> tuple[int, ...]:
+    """The oldest C library or macOS that the tags admit. A tag that names none promises nothing."""
+
+    def version(tag: str) -> tuple[int, ...]:
+        found = re.match(r"[a-z]+_(\d+)_(\d+)_", tag)
+        return (int(found[1]), int(found[2])) if found else _LEGACY.get(tag.partition("_")[0], (sys.maxsize,))
+
+    return min(map(version, tags))
 
 
 def parse_platform(tag: str) -> Platform | None:
