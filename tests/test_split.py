@@ -209,6 +209,26 @@ def test_search_paths_into_other_wheels_and_their_kind_survive(tmp_path):
     assert "Library rpath: [$ORIGIN/../demo_native/lib:$ORIGIN/lib]" in dynamic
 
 
+def test_libraries_that_become_neighbours_get_a_path_to_each_other(tmp_path):
+    inner = library(tmp_path / "libinner-0123abcd.so", "int inner(void) { return 42; }")
+    core = library(
+        tmp_path / "libcore.so", "int answer(void) { return inner(); }", needs=[inner], rpath="$ORIGIN/../../demo.libs"
+    )
+    binding = extension(tmp_path, needs=[core], runpath="$ORIGIN/.libs")
+    files = {"demo/__init__.py": "from demo._C import answer", "demo/_C.so": binding, "demo/.libs/libcore.so": core}
+    wheel = make_wheel(tmp_path, {**files, f"demo.libs/{inner.name}": inner})
+    for layout in ("flat", "nested"):
+        pair = split(wheel, tmp_path / layout, "--recipe", recipe(tmp_path, f'[split]\nlayout = "{layout}"'))
+        assert in_both_layouts(tmp_path / layout, *pair, ANSWER) == "42"
+
+
+def test_the_loader_does_not_excuse_a_lost_search_path(demo, demo_files, tmp_path):
+    native, thin = split(demo, tmp_path / "out")
+    files = {path: data for path, data in contents(thin).items() if not path.endswith(("METADATA", "WHEEL", "RECORD"))}
+    files[f"demo/_C{SUFFIX}"] = demo_files[f"demo/_C{SUFFIX}"]
+    assert codes(native, make_wheel(tmp_path / "lost", files, requires=["demo-native==1.0"])) == {"missing-library"}
+
+
 def test_a_library_without_a_soname_is_found_across_prefixes(tmp_path, demo_files):
     files = {**demo_files, "demo/lib/libcore.so.1": library(tmp_path / "libcore.so.1", soname=False)}
     assert in_both_layouts(tmp_path, *split(make_wheel(tmp_path, files), tmp_path / "out"), ANSWER) == "42"

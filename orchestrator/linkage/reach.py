@@ -11,11 +11,8 @@ from orchestrator.wheels.layout import top_of
 from orchestrator.wheels.platforms import Platform
 
 
-def finds(binary: Binary, file: str, name: str, target: str, trusting: bool) -> bool:
-    """Whether the binary at `file` finds `target` when it asks for `name`.
-
-    A finished wheel is known to load, so `trusting` it, a neighbour is found by an inherited path.
-    """
+def finds(binary: Binary, file: str, name: str, target: str) -> bool:
+    """Whether the binary at `file` finds `target` when it asks for `name`."""
     path, target = installed_path(file), installed_path(target)
     if binary.format == "pe":
         return True
@@ -25,8 +22,18 @@ def finds(binary: Binary, file: str, name: str, target: str, trusting: bool) -> 
         return expand_origin(name, path, binary.executable) == target
     if binary.format == "macho" and not name.startswith("@rpath/"):
         return False
-    inherits = trusting and binary.search_inherited and not binary.executable
-    return folder_of(target) in search_folders(binary, path) or (inherits and folder_of(target) == folder_of(path))
+    return folder_of(target) in search_folders(binary, path)
+
+
+def still_finds(binary: Binary, name: str, before: tuple[str, str], after: tuple[str, str]) -> bool:
+    """The same after a move within a wheel that loaded. Each pair is the binary's path and the target's."""
+    if finds(binary, after[0], name, after[1]):
+        return True
+    # A neighbour that it found only by a path from its user is found so again, because that path follows it.
+    neighbours = all(folder_of(file) == folder_of(target) for file, target in (before, after))
+    by_search = name.removeprefix("@rpath/") == base_name(after[1]) and (binary.format == "elf" or name[0] == "@")
+    inherits = binary.search_inherited and not binary.executable and not finds(binary, before[0], name, before[1])
+    return neighbours and by_search and inherits
 
 
 def outside_needs(binary: Binary, served: Collection[str], platform: Platform | None) -> list[str]:

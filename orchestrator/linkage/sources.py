@@ -8,6 +8,7 @@ from functools import cached_property
 
 from orchestrator.binaries.names import base_name, library_stem
 from orchestrator.linkage.paths import folder_of, is_test_path
+from orchestrator.wheels.manifest import LOADER_SUFFIX
 from orchestrator.wheels.model import Wheel
 
 _OPENERS = (b"CDLL", b"cdll", b"DLL(", b"dlopen", b"load_library", b"LoadLibrary", b"load_op_library")
@@ -34,15 +35,18 @@ class PythonSources:
         }
 
     def _containing(self, *needles: bytes) -> list[str]:
-        return [path for path, code in self._code.items() if any(needle in code for needle in needles)]
+        # Our loader names every library, and in one prefix opens none.
+        theirs = (item for item in self._code.items() if not item[0].endswith(f"{LOADER_SUFFIX}.py"))
+        return [path for path, code in theirs if any(needle in code for needle in needles)]
 
     @cached_property
     def _openers(self) -> list[str]:
-        return [path for path, code in self._code.items() if opens_libraries(code)]
+        return self._containing(*_OPENERS)
 
     @cached_property
     def _folder_adders(self) -> list[str]:
-        return self._containing(b"add_dll_directory", b"AddDllDirectory", b"SetDllDirectory")
+        loaders = [path for path in self._code if path.endswith(f"{LOADER_SUFFIX}.py")]
+        return loaders + self._containing(b"add_dll_directory", b"AddDllDirectory", b"SetDllDirectory")
 
     @cached_property
     def loads_globally(self) -> bool:

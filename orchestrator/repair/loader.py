@@ -11,13 +11,13 @@ from orchestrator.repair.generated import generate
 from orchestrator.repair.hooks import add_hooks
 from orchestrator.repair.job import RepairJob
 from orchestrator.wheels.layout import identifier, main_package, top_of
-from orchestrator.wheels.manifest import Manifest
+from orchestrator.wheels.manifest import LOADER_SUFFIX, Manifest
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
 
 
 def loader_name(wheel: Wheel) -> str:
-    return f"_{identifier(wheel.key)}_split_loader"
+    return f"_{identifier(wheel.key)}{LOADER_SUFFIX}"
 
 
 def with_pin(wheel: Wheel, library: Wheel) -> Wheel:

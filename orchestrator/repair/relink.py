@@ -14,7 +14,7 @@ from orchestrator.linkage.paths import (
     search_entry,
     search_folders,
 )
-from orchestrator.linkage.reach import finds, outward_folders
+from orchestrator.linkage.reach import finds, outward_folders, still_finds
 from orchestrator.repair.edits import Edit
 from orchestrator.repair.job import RepairJob
 from orchestrator.wheels.layout import top_of
@@ -91,12 +91,17 @@ class _Linker:
             untouched = self.job.finished and not self.is_native and not crosses
             # Only a need by plain name (ELF) or by @rpath (Mach-O) is met by a library that was preloaded.
             plain = "@rpath/" * (binary.format == "macho") + base_name(target)
-            if untouched or (finds(binary, path, name, target, self.job.finished) and (name == plain or not crosses)):
+            if untouched or (self._finds(binary, path, name, target) and (name == plain or not crosses)):
                 continue
             if name != plain:
                 renames[name] = plain
             folders.append(folder_of(installed_path(target)))
         return renames, folders
+
+    def _finds(self, binary: Binary, path: str, name: str, target: str) -> bool:
+        if not self.job.finished:
+            return finds(binary, path, name, target)
+        return still_finds(binary, name, (self.former.get(path, path), self.former.get(target, target)), (path, target))
 
     def _soname(self, path: str, binary: Binary) -> str | None:
         """A preloaded library answers to its SONAME alone, so that must be the name that others ask for."""

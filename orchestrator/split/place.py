@@ -5,7 +5,7 @@ from collections.abc import Collection
 from orchestrator.binaries.names import base_name
 from orchestrator.linkage.local import Providers
 from orchestrator.linkage.paths import folder_of, is_vendored, search_folders
-from orchestrator.linkage.reach import finds, outward_folders
+from orchestrator.linkage.reach import outward_folders, still_finds
 from orchestrator.wheels.layout import top_of
 from orchestrator.wheels.model import DATA, Wheel
 
@@ -51,7 +51,7 @@ def _bytes_to_edit(wheel: Wheel, placed: dict[str, str]) -> int:
     for old, new in placed.items():
         if binary := wheel.binaries.get(old):
             needs = providers.edges[old]
-            inward = all(finds(binary, new, name, placed.get(target, target), True) for name, target in needs.items())
+            inward = all(still_finds(binary, name, (old, at), (new, placed.get(at, at))) for name, at in needs.items())
             outward = outward_folders(binary, old, needs, tops, wheel.platform)
             if not inward or not {*outward} <= {*search_folders(binary, new)}:
                 total += wheel.files[old].size

@@ -11,6 +11,7 @@ from orchestrator.binaries.names import base_name, is_library_name
 from orchestrator.builders.environments import other_requirements, requirements_of
 from orchestrator.findings import Finding
 from orchestrator.linkage.local import Providers
+from orchestrator.linkage.system import is_system_library
 from orchestrator.process import CommandError, Log
 from orchestrator.recipe.globs import expand
 from orchestrator.recipe.model import Verify
@@ -99,7 +100,9 @@ class _Test:
                 continue
             binary = next(b for p, b in owners[name].binaries.items() if base_name(p).lower() == name)
             shared_runtime = name.startswith(("vcruntime", "msvcp")) or path.lower().startswith(prefixes)
-            if not binary.extension and not shared_runtime:
+            # Python, or another package, may rightly have loaded the system's zlib first.
+            platform = owners[name].platform
+            if not (binary.extension or shared_runtime or (platform and is_system_library(name, platform))):
                 yield Finding(
                     code="wrong-library-loaded",
                     severity="error",

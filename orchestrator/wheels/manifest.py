@@ -6,6 +6,7 @@ import msgspec
 
 MANIFEST_NAME = "split-build.json"
 MANIFEST_SCHEMA = 1
+LOADER_SUFFIX = "_split_loader"
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
