@@ -383,6 +383,7 @@ def test_verify_sees_a_system_copy_that_hides_the_wheels(tmp_path, demo_files):
     wheel = make_wheel(tmp_path, {**demo_files, "demo/__init__.py": first})
     found = cli_json("split", wheel, "--verify", "--out", tmp_path / "out", status=1)["findings"]
     assert any(f["code"] == "wrong-library-loaded" and str(stranger) in f["message"] for f in found)
+    assert cli_json("split", wheel, "--verify", "--out", tmp_path / "out", "--accept=wrong-library-loaded")["verified"]
 
 
 def test_as_the_last_step_after_auditwheel(tmp_path):

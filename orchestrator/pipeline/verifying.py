@@ -58,13 +58,12 @@ class InstallTest:
                 target = LocalTarget(folder, interpreter, log)
             else:
                 target = ForeignTarget(folder, runner or [], model, wheel_python(subject), log)
-            findings = install_test(wheels, recipe.verify, target, folder, log, self.depth == "full")
+            findings = install_test(wheels, recipe, target, folder, log, self.depth == "full")
+        failed = any(finding.severity == "error" or finding.code.endswith("-failed") for finding in findings)
         is_pair = subject.role == "thin" and len(wheels) > 1
         what = "imported" if self.depth != "full" else "ran in one prefix and in two" if is_pair else "ran"
         how = f"with {interpreter.tag}" if interpreter else f"through {Path((runner or [''])[0]).name}"
-        return Outcome(
-            findings=findings, verified=[] if findings else [f"{subject.label}: installed and {what}, {how}"]
-        )
+        return Outcome(findings=findings, verified=[] if failed else [f"{subject.label}: installed and {what}, {how}"])
 
     def _interpreter_for(self, wheel: Wheel) -> Interpreter | None:
         wanted = wheel_python(wheel)

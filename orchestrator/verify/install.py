@@ -9,32 +9,34 @@ from pathlib import Path
 from orchestrator import runtime
 from orchestrator.binaries.names import base_name, is_library_name
 from orchestrator.builders.environments import other_requirements, requirements_of
-from orchestrator.findings import Finding
+from orchestrator.findings import Finding, has_errors
 from orchestrator.linkage.local import Providers
 from orchestrator.linkage.system import is_system_library
 from orchestrator.process import CommandError, Log
 from orchestrator.recipe.globs import expand
-from orchestrator.recipe.model import Verify
+from orchestrator.recipe.model import Recipe, Verify
+from orchestrator.verify.static import judge
 from orchestrator.verify.targets import SECOND_PREFIX, Target
 from orchestrator.wheels.layout import main_package
 from orchestrator.wheels.model import DATA, Wheel
 
 
 def install_test(
-    wheels: Sequence[Wheel], settings: Verify, target: Target, folder: Path, log: Log, fully: bool
+    wheels: Sequence[Wheel], recipe: Recipe, target: Target, folder: Path, log: Log, fully: bool
 ) -> list[Finding]:
     """`fully` adds the recipe's commands, and the same again with the native wheel in a second prefix."""
+    settings = recipe.verify
     target.install(wheels, requirements_of(wheels) + other_requirements(settings.requires if fully else (), wheels))
     shutil.copyfile(Path(runtime.__file__).with_name("probe.py"), folder / "split_build_probe.py")
     natives = [wheel for wheel in wheels if wheel.role == "native"]
     test = _Test(wheels, settings, target, folder, log)
     homes = dict.fromkeys(wheels, target.site)
-    findings = list(test.run("one prefix", homes, fully))
-    if fully and natives and len(natives) < len(wheels) and not findings:
+    findings = [judge(finding, recipe.accepted) for finding in test.run("one prefix", homes, fully)]
+    if fully and natives and len(natives) < len(wheels) and not has_errors(findings):
         for native in natives:
             target.add_second_prefix(native)
             homes[native] = folder / SECOND_PREFIX
-        findings += test.run("two prefixes", homes, fully)
+        findings += (judge(finding, recipe.accepted) for finding in test.run("two prefixes", homes, fully))
     return findings
 
 

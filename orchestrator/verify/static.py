@@ -52,9 +52,7 @@ def check_wheels(
     """`together` is `check_together`'s result, if the caller got that while the wheels were being written."""
     together = together or check_together(wheels)
     findings = [*(finding for wheel in wheels for finding in content_findings(wheel)), *together.findings]
-    return Checked(
-        in_order(_judge(finding, accept, for_pypi) for finding in dict.fromkeys(findings)), together.binaries
-    )
+    return Checked(in_order(judge(finding, accept, for_pypi) for finding in dict.fromkeys(findings)), together.binaries)
 
 
 def check_together(wheels: Sequence[Wheel]) -> Checked:
@@ -89,7 +87,7 @@ def excuse_inherited(findings: Iterable[Finding], inherited: Iterable[Finding]) 
     )
 
 
-def _judge(finding: Finding, accept: Sequence[Accept], for_pypi: bool) -> Finding:
+def judge(finding: Finding, accept: Sequence[Accept], for_pypi: bool = False) -> Finding:
     fields = [finding.file, base_name(finding.file or ""), finding.library, finding.symbol, finding.wheel]
     for rule in accept:
         if rule.code == finding.code:
