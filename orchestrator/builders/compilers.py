@@ -4,6 +4,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from orchestrator import process
@@ -34,10 +35,11 @@ def compiler_identities(build: Build, env: Mapping[str, str]) -> dict[str, str]:
         for language, (variable, _) in COMPILERS.items()
         if env.get(variable) or (language in build.compilers and sys.platform != "win32")
     ]
-    return {f"the {name.upper()} compiler": _identity(compiler_command(name, env)) for name in languages}
+    return {f"the {name.upper()} compiler": _identity(*compiler_command(name, env)) for name in languages}
 
 
-def _identity(command: list[str]) -> str:
+@cache
+def _identity(*command: str) -> str:
     """Its own bytes, and what it says that it is: a wrapper script can stay the same while its target changes."""
     try:
         version = process.capture([*command, "--version"]).partition("\n")[0]

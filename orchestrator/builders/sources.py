@@ -106,11 +106,12 @@ def _names(folder: Path) -> Iterator[str]:
         yield from filter(None, dict.fromkeys(tracked.split("\0")))
         yield from (name for name in untracked if name and not name.startswith(outputs) and "__pycache__/" not in name)
         return
+    start = len(str(folder))
     for parent, folders, files in os.walk(folder):
-        prefix = Path(parent).relative_to(folder).as_posix().removeprefix("./") + "/"
-        if prefix != "./" and _MARKS_OF_OUTPUT & {*folders, *files}:
+        prefix = f"{parent[start:].replace(os.sep, '/')}/".lstrip("/")
+        if prefix and _MARKS_OF_OUTPUT & {*folders, *files}:
             folders.clear()
             continue
         links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
         folders[:] = [name for name in folders if name not in _SKIPPED_FOLDERS]
-        yield from (prefix.removeprefix("./") + name for name in (*files, *links) if name != ".git")
+        yield from (prefix + name for name in (*files, *links) if name != ".git")

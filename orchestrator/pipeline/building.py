@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -45,10 +46,14 @@ def prepare(project: Project, versions: Mapping[str, str | None], pythons: Seque
     requests = list(pythons) or [default_python(not recipe.python.isolated)]
     jobs = plan_jobs(recipe, versions, requests, os.environ)
     enforce_rules(jobs)
-    interpreters = {request: find_interpreter(request) for request in requests}
+    with ThreadPoolExecutor(cores()) as pool:
+        found = pool.map(find_interpreter, requests)
+        envs = {(job.variant, job.phase): job.env for job in jobs}.values()
+        compilers = pool.submit(lambda: [compiler_identities(recipe.build, env) for env in envs])
+        _ = project.snapshot  # read while those programs answer
+        interpreters = dict(zip(requests, found, strict=True))
+        compilers.result()
     distinct = {interpreter.tag: request for request, interpreter in reversed(interpreters.items())}.values()
-    for job in {(job.variant, job.phase): job for job in jobs}.values():
-        compiler_identities(recipe.build, job.env)
     tasks = [
         Task(project, job, interpreters[job.python or requests[0]], cores())
         for job in jobs

@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import time
 from contextlib import contextmanager
@@ -33,9 +34,13 @@ def edited(path, comment):
 
 timed("warm-up", "all")
 timed("no change", "python")
+runs = []
+for _ in range(5):
+    with edited("/src/torch/nn/functional.py", "#"):
+        runs.append(timed("one .py file, before verifying", "python", "--no-verify"))
+ours = statistics.median(runs)
 with edited("/src/torch/nn/functional.py", "#"):
-    ours = timed("one .py file, before verifying", "python", "--no-verify")
-    timed("verifying that by import", "python")
+    timed("one .py file, verified by import", "python")
 
 with edited("/src/torch/csrc/Module.cpp", "//"):
     native_log = (TREES / "native/build/.ninja_log").read_bytes()
@@ -57,7 +62,7 @@ for _ in range(2):
             capture_output=True,
         )
         theirs = time.monotonic() - started
-print(f"warm setup.py bdist_wheel: {theirs:.1f} s, {theirs / ours:.0f} times as long", flush=True)
+print(f"warm setup.py bdist_wheel: {theirs:.1f} s, {theirs / ours:.1f} times as long", flush=True)
 
 with edited("/src/c10/core/Device.cpp", "//"):
     timed("c10/core/Device.cpp, python", "python")
