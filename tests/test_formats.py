@@ -113,6 +113,11 @@ def test_damage_is_refused_or_harmless(tmp_path, demo, demo_files):
     assert 0 < sum(accepted) < len(accepted)
 
 
+def test_an_empty_table_at_an_impossible_offset_is_refused(tmp_path):
+    header = b"\x7fELF\2\1".ljust(16, b"\0") + struct.pack("<2H12x2Q6x4H", 3, 62, 1 << 62, 1 << 62, 0, 0, 0, 0)
+    assert not read_anything(header + bytes(64), tmp_path)
+
+
 def test_memory_does_not_grow_with_data_that_hardly_compresses(tmp_path):
     rng = random.Random(0)
     noise = rng.randbytes(1 << 20)

@@ -29,6 +29,8 @@ class Window:
             raise DamagedBinaryError("it is cut short")
 
     def read(self, offset: int, size: int) -> bytes:
+        if not size:
+            return b""  # an empty table's offset may be anything
         self.require(offset, size)
         if not 0 <= size <= _LARGEST_TABLE or offset < 0:
             raise DamagedBinaryError("a table has an impossible size")
