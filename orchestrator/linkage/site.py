@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from packaging.requirements import Requirement
@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.paths import expand_origin, installed_path
+from orchestrator.linkage.paths import expand_origin, installed_path, search_folders
 from orchestrator.linkage.sources import PythonSources
 from orchestrator.wheels.layout import top_of
 from orchestrator.wheels.model import Wheel
@@ -36,9 +36,8 @@ class Node:
 
     @cached_property
     def folders(self) -> list[str]:
-        entries = (entry for entry in self.binary.search if self._can_be_walked(entry))
-        folders = (expand_origin(entry, self.path, self.binary.executable) for entry in entries)
-        return [folder for folder in folders if folder is not None]
+        walkable = tuple(filter(self._can_be_walked, self.binary.search))
+        return search_folders(replace(self.binary, search=walkable), self.path)
 
     def _can_be_walked(self, entry: str) -> bool:
         """`a/../b` leads nowhere unless `a` exists."""

@@ -44,7 +44,8 @@ def publish(storage: Storage, variant: str, wheels: Sequence[Wheel], keep: int |
         if keep:
             _retire(ledger, keep)
             _delete_retiring(storage, variant, ledger)
-    return [file.filename for file, _, _ in uploads if file.path in {kept.path for kept in ledger.files}]
+    kept = {file.path for file in ledger.files}
+    return [file.filename for file, _, _ in uploads if file.path in kept]
 
 
 def _metadata(wheel: Path) -> bytes:
