@@ -9,7 +9,7 @@ from pathlib import Path
 
 from orchestrator.errors import SplitBuildError
 from orchestrator.findings import Finding
-from orchestrator.version import VERSION as __version__
+from orchestrator.system.version import VERSION as __version__
 
 __all__ = ["Finding", "SplitBuildError", "__version__", "check_wheels", "split_wheels"]
 
@@ -20,23 +20,28 @@ _Path = str | PathLike[str]
 
 def check_wheels(wheels: Iterable[_Path], *, for_pypi: bool = False) -> list[Finding]:
     """The findings of `split-build check`, errors first."""
-    from orchestrator.files import scratch_folder
-    from orchestrator.verify import static
+    from orchestrator.check import static
+    from orchestrator.system.files import scratch_folder
     from orchestrator.wheels.read import read_wheel
+    from orchestrator.wheels.sets import WheelSet
 
     with scratch_folder() as scratch:
-        return static.check_wheels([read_wheel(Path(wheel), scratch) for wheel in wheels], for_pypi=for_pypi).findings
+        given = WheelSet(read_wheel(Path(wheel), scratch) for wheel in wheels)
+        return static.check_wheels(given, for_pypi=for_pypi).findings
 
 
 def split_wheels(wheels: Iterable[_Path], out: _Path, *, recipe: _Path | None = None) -> list[Path]:
     """Do what `split-build split` does, and return the new wheels, each native one before its thin ones."""
-    from orchestrator.files import scratch_folder
-    from orchestrator.pipeline.cutting import read_releases, split_releases
-    from orchestrator.progress import Progress
+    from orchestrator.cutting.splitting import read_releases, split_releases
+    from orchestrator.finish.proof import Standard
     from orchestrator.recipe.loading import recipe_for_wheel
+    from orchestrator.system.files import scratch_folder
+    from orchestrator.system.progress import Progress
 
     choice = str(recipe) if recipe else None
     with scratch_folder() as scratch:
         releases = read_releases([Path(wheel) for wheel in wheels], scratch, Progress())
-        outcome = split_releases(releases, lambda name: recipe_for_wheel(name, choice), Path(out), scratch, Progress())
+        outcome = split_releases(
+            releases, lambda name: recipe_for_wheel(name, choice), Path(out), scratch, Progress(), Standard()
+        )
     return [wheel.path for wheel in outcome.wheels]

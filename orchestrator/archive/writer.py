@@ -15,7 +15,7 @@ from zlib_ng import zlib_ng
 from orchestrator.archive import format as zip_format
 from orchestrator.archive.format import CENTRAL, CHUNK, DEFLATED, END, END64, FULL16, FULL32, LOCAL, Entry
 from orchestrator.archive.reader import packed_chunks
-from orchestrator.files import cores
+from orchestrator.system.files import cores
 
 Content = Entry | bytes | Path
 

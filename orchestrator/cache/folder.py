@@ -10,9 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from orchestrator import records
 from orchestrator.cache.store import ENTRY_FILE, STORE_FOLDER, Entry, entry_lock
-from orchestrator.files import remove, write_whole
+from orchestrator.system import records
+from orchestrator.system.files import remove, write_whole
 
 _TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# Made by split-build. Safe to delete when no build runs.\n"
 

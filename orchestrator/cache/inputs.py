@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from orchestrator import records
+from orchestrator.system import records
 
 _NAMED = 5
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from orchestrator.files import empty_folder
-from orchestrator.progress import Progress
-from orchestrator.urls import open_url
+from orchestrator.system.files import empty_folder
+from orchestrator.system.progress import Progress
+from orchestrator.system.urls import open_url
 
 
 class Remote:

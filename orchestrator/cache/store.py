@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from orchestrator import records
 from orchestrator.cache.remote import Remote
-from orchestrator.files import empty_folder, link_or_copy, new_folder, remove, sha256_of
+from orchestrator.system import records
+from orchestrator.system.files import empty_folder, link_or_copy, new_folder, remove, sha256_of
 
 STORE_FOLDER = "store-v1"
 ENTRY_FILE = "entry.json"

@@ -5,8 +5,8 @@ import gc
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
-from importlib import import_module
 
 from orchestrator.cli.parser import parse
 from orchestrator.errors import BuildError, InputError, SplitBuildError
@@ -26,20 +26,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     # CI systems cancel a job with SIGTERM, and it deserves the same tidy exit as Ctrl-C.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    # Wrong usage stops the parser, and a program that asked for JSON must still get it.
+    args = Namespace(json="--json" in words, verbose=False)
     try:
         args = parse(words)
-        # One module a command, imported late: start-up counts in a rebuild with nothing to do.
-        status: int = import_module(f"{__name__}.{args.module}").run(args)
+        status: int = args.run(args)
         return status
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
-        _report(SplitBuildError("Interrupted."), words)
+        _report(SplitBuildError("Interrupted."), args)
         return _INTERRUPTED
     except (SplitBuildError, OSError) as caught:
         error = _from_os_error(caught) if isinstance(caught, OSError) else caught
-        _report(error, words)
+        _report(error, args)
         return error.exit_status
 
 
@@ -50,13 +51,13 @@ def _from_os_error(error: OSError) -> SplitBuildError:
     return InputError(message, "Check the path and its permissions.")
 
 
-def _report(error: SplitBuildError, words: list[str]) -> None:
+def _report(error: SplitBuildError, args: Namespace) -> None:
     findings = error.findings if isinstance(error, FindingsError) else []
     # Any program that we start can be the one to hit a full disk.
     if any(os.strerror(errno.ENOSPC) in text for text in (error.message, *(finding.message for finding in findings))):
         error.hint = _DISK_FULL
     if errors := [finding for finding in findings if finding.severity == "error"]:
-        tell(findings_text(errors, "-v" in words))
+        tell(findings_text(errors, args.verbose))
     tell(error_text(error))
-    if "--json" in words:
+    if args.json:
         show(to_json(error={"message": error.message, "hint": error.hint, "log": error.log}, findings=findings))

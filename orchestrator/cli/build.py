@@ -1,40 +1,42 @@
-"""`all`, `native`, `clean` and `python`."""
+"""What `all`, `native`, `clean` and `python` share."""
 
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from orchestrator.building import steps
+from orchestrator.building.installing import install, install_target
+from orchestrator.building.project import Project
+from orchestrator.building.steps import VariantTasks
 from orchestrator.cli.common import finish
 from orchestrator.cli.source import load, opened, stamp
 from orchestrator.errors import InputError
-from orchestrator.pipeline import building
-from orchestrator.pipeline.installing import install, install_target
-from orchestrator.pipeline.results import Outcome
-from orchestrator.pipeline.verifying import Depth
+from orchestrator.finish.outcome import Outcome
 from orchestrator.recipe.variants import select_variants
+from orchestrator.verify.running import Depth
 
 
-def run(args: Namespace) -> int:
+@contextmanager
+def planned(args: Namespace, every_variant: bool = False) -> Iterator[tuple[Project, list[VariantTasks]]]:
+    """Open the project, and plan the variants that the command line selects."""
     loaded = load(args)
-    variants = select_variants(loaded.recipe, args.variant, every_by_default=bool(args.configure_only))
-    if args.native_wheel and (len(variants) > 1 or loaded.recipe.build.mode == "whole"):
-        raise InputError("--native-wheel serves one variant of a build in two phases.", "Choose it with --variant.")
-    outcome = Outcome()
+    variants = select_variants(loaded.recipe, args.variant, every_by_default=every_variant)
     with opened(args, loaded) as project:
-        plans = building.prepare(project, dict.fromkeys(variants, stamp(args)), args.python)
-        if args.command == "native":
-            plans = [building.native_only(plan) for plan in plans]
-        if args.configure_only:
-            building.configure(plans)
-        elif args.command == "clean":
-            building.clean(plans)
-        else:
-            target = install_target(plans) if args.install else None
-            outcome = building.build(plans, args.out, _depth(args), args.command != "python", args.native_wheel)
-            if target:
-                install(project, target, outcome.wheels)
+        yield project, steps.prepare(project, dict.fromkeys(variants, stamp(args)), args.python)
+
+
+def configure(args: Namespace) -> int:
+    with planned(args, every_variant=True) as (_, plans):
+        steps.configure(plans)
+    return finish(args, Outcome())
+
+
+def build_pairs(args: Namespace, depth: Depth, may_build_native: bool) -> int:
+    with planned(args) as (project, plans):
+        if args.native_wheel and (len(plans) > 1 or project.recipe.build.mode == "whole"):
+            raise InputError("--native-wheel serves one variant of a build in two phases.", "Choose it with --variant.")
+        target = install_target(plans) if args.install else None
+        outcome = steps.build(plans, args.out, depth, may_build_native, args.native_wheel)
+        if target:
+            install(project, target, outcome.wheels)
     return finish(args, outcome)
-
-
-def _depth(args: Namespace) -> Depth:
-    if args.command != "python" or args.verify:
-        return "full"
-    return "none" if args.no_verify else "import"

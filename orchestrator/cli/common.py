@@ -1,14 +1,14 @@
-"""From shared flags to the values that the pipeline takes, and from results to output."""
+"""From shared flags to the values that the work takes, and from results to output."""
 
 import os
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from orchestrator.findings import has_errors
-from orchestrator.pipeline.results import Outcome
+from orchestrator.finish.outcome import Outcome
+from orchestrator.finish.proof import Standard
 from orchestrator.recipe.loading import recipe_for_wheel
 from orchestrator.recipe.model import Accept, External, Recipe
 from orchestrator.recipe.validation import check_code
@@ -16,8 +16,7 @@ from orchestrator.report.findings import findings_text
 from orchestrator.report.outcome import outcome_text
 from orchestrator.report.output import fields_of, show, to_json
 from orchestrator.report.progress import Console
-from orchestrator.urls import is_url
-from orchestrator.wheels.model import Wheel
+from orchestrator.system.urls import is_url
 
 
 def console(args: Namespace) -> Console:
@@ -40,20 +39,33 @@ def cache_url(args: Namespace) -> str | None:
 
 
 def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
-    """Flags that have a recipe key add to it, so that the pipeline reads one place."""
-    accepted = [
-        Accept(code=code, pattern=glob or "*") for code, _, glob in (text.partition(":") for text in args.accept)
-    ]
-    for rule in accepted:
-        check_code(rule.code, "--accept")
-    excluded = [External(libraries=tuple(args.exclude))] if args.exclude else []
+    """Flags that have a recipe key add to it, so that the work reads one place."""
+    # A command has only some of these flags.
+    given = vars(args)
+    accepted = [_accept_rule(text) for text in given.get("accept", ())]
+    excluded = [External(libraries=tuple(args.exclude))] if given.get("exclude") else []
     repair = replace(
         recipe.repair,
-        plat=args.plat or recipe.repair.plat,
+        plat=given.get("plat") or recipe.repair.plat,
         external=(*recipe.repair.external, *excluded),
-        search=(*recipe.repair.search, *map(os.path.abspath, args.add_path)),
+        search=(*recipe.repair.search, *map(os.path.abspath, given.get("add_path", ()))),
     )
     return replace(recipe, repair=repair, check=replace(recipe.check, accept=(*recipe.check.accept, *accepted)))
+
+
+def _accept_rule(text: str) -> Accept:
+    code, _, pattern = text.partition(":")
+    check_code(code, "--accept")
+    return Accept(code=code, pattern=pattern or "*")
+
+
+def standard_of(args: Namespace) -> Standard:
+    """Return how strictly to judge, for a command that runs its wheels only on request."""
+    if not (args.verify or args.runner):
+        return Standard(for_pypi=args.for_pypi)
+    from orchestrator.cli.verify import install_test
+
+    return Standard(install_test(args), args.for_pypi)
 
 
 def wheel_recipe(args: Namespace, project: str) -> Recipe:
@@ -68,8 +80,3 @@ def finish(args: Namespace, outcome: Outcome) -> int:
     else:
         show(outcome_text(outcome, args.verbose))
     return int(has_errors(outcome.findings))
-
-
-def project_of(wheels: Sequence[Wheel]) -> str:
-    """Whose recipe applies to a set: the first pair's, or else the first wheel's."""
-    return next((wheel.manifest.project for wheel in wheels if wheel.manifest), wheels[0].name)

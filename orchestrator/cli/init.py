@@ -1,14 +1,24 @@
-"""`init`."""
+"""`init`: write a first recipe."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from orchestrator.cli import flags
 from orchestrator.errors import InputError
-from orchestrator.files import scratch_folder, write_whole
-from orchestrator.pipeline.init import recipe_for_tree, recipe_for_wheel_file
 from orchestrator.recipe.loading import RECIPE_FILE, own_recipe
 from orchestrator.recipe.model import json_schema
 from orchestrator.report.output import show, to_json
+from orchestrator.scaffold.recipes import recipe_for_tree, recipe_for_wheel_file
+from orchestrator.system.files import scratch_folder, write_whole
+
+SHARED_FLAGS = ()
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    flags.add_source(parser)
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument("--print", action="store_true", help="print the recipe; write nothing")
+    group.add_argument("--schema", action="store_true", help="print the recipe's JSON Schema, for editors")
 
 
 def run(args: Namespace) -> int:

@@ -1,11 +1,19 @@
-"""`match`."""
+"""`match`: find the library wheels that an extension can load against."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
-from orchestrator.files import scratch_folder
-from orchestrator.pipeline.inspecting import match
+from orchestrator.check.inspecting import match
 from orchestrator.report.output import fields_of, show, to_json
 from orchestrator.report.tables import match_text
+from orchestrator.system.files import scratch_folder
+
+SHARED_FLAGS = ()
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("extension", type=Path, metavar="EXTENSION")
+    parser.add_argument("candidates", nargs="+", type=Path, metavar="CANDIDATE")
 
 
 def run(args: Namespace) -> int:

@@ -1,25 +1,36 @@
-"""`nightly`."""
+"""`nightly`: build, verify and publish the whole matrix."""
 
 import os
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orchestrator.cli import build
-from orchestrator.cli.source import load, opened
+from orchestrator.cli import build, flags
+from orchestrator.cli.source import add_building_flags, add_configure_only, load, opened
 from orchestrator.errors import InputError
-from orchestrator.files import write_whole
-from orchestrator.pipeline.nightly import Request, run_nightly
-from orchestrator.publish.storage import open_storage
+from orchestrator.index.storage import open_storage
+from orchestrator.nightly.run import Request, run_nightly
 from orchestrator.recipe.variants import select_variants
 from orchestrator.report.nightly import manifest_fields, summary_markdown
 from orchestrator.report.output import show, to_json
-from orchestrator.secrets import masker
+from orchestrator.system.files import write_whole
+from orchestrator.system.secrets import masker
+
+SHARED_FLAGS = flags.ALL_SHARED_FLAGS
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add_building_flags(parser)
+    at_once = "builds at once (default: the cores, up to 4)"
+    parser.add_argument("--jobs", "-j", type=flags.count, metavar="N", help=at_once)
+    flags.add_date(parser)
+    flags.add_index(parser)
+    add_configure_only(parser)
 
 
 def run(args: Namespace) -> int:
     if args.configure_only:
-        return build.run(args)
+        return build.configure(args)
     if args.keep and not args.index:
         raise InputError("--keep prunes an index, and none was given.", "Add --index.")
     loaded = load(args)

@@ -1,16 +1,24 @@
-"""`plan`."""
+"""`plan`: show every job, and build nothing."""
 
 import os
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime
 
+from orchestrator.building.plan import Job, enforce_rules, jobs_reached, option_states, plan_jobs
+from orchestrator.cli import flags
 from orchestrator.cli.common import cache_url, with_flags
-from orchestrator.cli.source import load, source_folder, stamp
+from orchestrator.cli.source import (
+    add_building_flags,
+    add_configure_only,
+    add_one_build_flags,
+    load,
+    source_folder,
+    stamp,
+)
 from orchestrator.errors import InputError
-from orchestrator.pipeline.github import matrices
-from orchestrator.pipeline.plan import Job, enforce_rules, jobs_reached, option_states, plan_jobs
-from orchestrator.pipeline.stamps import nightly_versions
+from orchestrator.nightly.github import matrices
+from orchestrator.nightly.versions import nightly_versions
 from orchestrator.recipe.loading import named_recipe
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.validation import did_you_mean
@@ -19,14 +27,28 @@ from orchestrator.recipe.variants import select_variants, variants_of
 from orchestrator.recipe.version import version_file
 from orchestrator.report.output import show, to_json
 from orchestrator.report.plan import job_fields, jobs_text, option_text, reached_text
-from orchestrator.secrets import masker
+from orchestrator.system.secrets import masker
+
+SHARED_FLAGS = flags.ALL_SHARED_FLAGS
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add_building_flags(parser)
+    add_one_build_flags(parser)
+    add("--option", metavar="NAME", help="show where this option is on, and why")
+    add("--against", metavar="OLD_RECIPE", help="show the jobs that the edit since then reaches")
+    add("--format", choices=["text", "json", "github"], default="text", help="github: job matrices for Actions")
+    add("--nightly", action="store_true", help="give the jobs nightly versions")
+    flags.add_date(parser)
+    add_configure_only(parser)
 
 
 def run(args: Namespace) -> int:
     if args.configure_only:
         from orchestrator.cli import build
 
-        return build.run(args)
+        return build.configure(args)
     recipe = load(args).recipe
     jobs = _jobs(args, recipe, select_variants(recipe, args.variant, every_by_default=True))
     if args.option:

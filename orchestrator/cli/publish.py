@@ -1,14 +1,22 @@
-"""`publish`."""
+"""`publish`: add finished wheels to a static index."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
+from orchestrator.cli import flags
 from orchestrator.errors import InputError
-from orchestrator.files import scratch_folder
-from orchestrator.publish.index import publish
-from orchestrator.publish.storage import open_storage
+from orchestrator.index.index import publish
+from orchestrator.index.storage import open_storage
 from orchestrator.recipe.validation import DEFAULT_VARIANT, is_variant_name
 from orchestrator.report.output import show, to_json
+from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.read import read_sound_wheel
+
+SHARED_FLAGS = ("--variant",)
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    flags.add_wheels(parser)
+    flags.add_index(parser)
 
 
 def run(args: Namespace) -> int:

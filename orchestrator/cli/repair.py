@@ -1,20 +1,32 @@
-"""`repair`."""
+"""`repair`: make the two phases' wheels, or an extension, load."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from functools import partial
+from pathlib import Path
 
-from orchestrator.cli.common import console, finish, wheel_recipe
-from orchestrator.cli.split import runner
-from orchestrator.files import scratch_folder
-from orchestrator.pipeline.repairing import repair_files
-from orchestrator.pipeline.results import check_out_folder
+from orchestrator.cli import flags
+from orchestrator.cli.common import console, finish, standard_of, wheel_recipe
+from orchestrator.cutting.repairing import repair_files
+from orchestrator.finish.delivery import check_out_folder
+from orchestrator.system.files import scratch_folder
+
+SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    flags.add_wheels(parser)
+    add("--against", action="extend", nargs="+", default=[], type=Path, metavar="WHEEL", help="load from and pin these")
+    add("--exclude", action="append", default=[], metavar="GLOB", help="libraries that must not be bundled")
+    add("--add-path", action="append", default=[], metavar="DIR", help="where to find libraries to bundle")
+    flags.add_plat(parser)
+    flags.add_checking(parser)
+    flags.add_optional_verify(parser)
 
 
 def run(args: Namespace) -> int:
     check_out_folder(args.out)
-    recipe_for, test = partial(wheel_recipe, args), runner(args)
+    recipe_for, standard = partial(wheel_recipe, args), standard_of(args)
     with scratch_folder() as scratch:
-        outcome = repair_files(
-            args.wheels, args.against, recipe_for, args.out, scratch, console(args), test, args.for_pypi
-        )
+        outcome = repair_files(args.wheels, args.against, recipe_for, args.out, scratch, console(args), standard)
     return finish(args, outcome)

@@ -1,17 +1,39 @@
 """What the commands that take a SOURCE share."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.building.project import Project, Settings, open_project
+from orchestrator.cli import flags
 from orchestrator.cli.common import cache_dir, cache_url, console, with_flags
 from orchestrator.errors import InputError
-from orchestrator.pipeline.project import Project, Settings, open_project
-from orchestrator.pipeline.results import check_out_folder
+from orchestrator.finish.delivery import check_out_folder
 from orchestrator.recipe.loading import LoadedRecipe, bundled_recipes, recipe_for_source
 from orchestrator.recipe.version import normal_version
-from orchestrator.urls import is_url
+from orchestrator.system.urls import is_url
+
+
+def add_building_flags(parser: ArgumentParser) -> None:
+    flags.add_source(parser)
+    flags.add_plat(parser)
+    parser.add_argument("--cache-url", metavar="URL", help="a shared cache (or SPLIT_BUILD_CACHE_URL)")
+    parser.add_argument("--force", action="store_true", help="ignore the cache, and build from clean trees")
+    parser.set_defaults(in_place=False, set_version=None, index=None)
+
+
+def add_one_build_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--in-place", action="store_true", help="build and clean in the checkout, not in a mirror")
+    parser.add_argument("--set-version", metavar="VERSION", help="stamp the wheels with this version")
+
+
+def add_configure_only(parser: ArgumentParser) -> None:
+    parser.add_argument("--configure-only", action="store_true", help="only configure, every variant by default")
+
+
+def add_install(parser: ArgumentParser) -> None:
+    parser.add_argument("--install", action="store_true", help="install the result into the active environment")
 
 
 def source_folder(args: Namespace) -> Path:

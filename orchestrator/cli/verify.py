@@ -1,15 +1,27 @@
-"""`verify`."""
+"""`verify`: check wheels, then install and run them."""
 
 import os
 import shlex
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
-from orchestrator.builders.interpreters import find_interpreter
-from orchestrator.cli.common import cache_dir, console, finish, project_of, wheel_recipe
+from orchestrator.cli import flags
+from orchestrator.cli.common import cache_dir, console, finish, wheel_recipe
 from orchestrator.errors import InputError
-from orchestrator.files import scratch_folder
-from orchestrator.pipeline.verifying import InstallTest, verify_wheels
+from orchestrator.finish.proof import Standard, examine
+from orchestrator.system.files import scratch_folder
+from orchestrator.toolchain.interpreters import find_interpreter
+from orchestrator.verify.running import InstallTest
+from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.read import read_wheels
+from orchestrator.wheels.sets import WheelSet
+
+SHARED_FLAGS = ("--recipe", "--python", "--cache-dir")
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    flags.add_wheels(parser)
+    flags.add_checking(parser)
+    flags.add_runner(parser)
 
 
 def install_test(args: Namespace) -> InstallTest:
@@ -27,10 +39,10 @@ def install_test(args: Namespace) -> InstallTest:
 def run(args: Namespace) -> int:
     test = install_test(args)
     with scratch_folder() as scratch, test.progress.step("verify"):
-        wheels = read_wheels(args.wheels, scratch)
-        for wheel in wheels:
-            wanted = wheel.manifest
-            if wanted and wanted.role == "thin" and not any(other.name == wanted.native_name for other in wheels):
-                raise InputError(f"{wheel.label} needs its native wheel, {wanted.native_name}.", "Give both wheels.")
-        outcome = verify_wheels(wheels, wheel_recipe(args, project_of(wheels)), test, args.for_pypi)
+        wheels = WheelSet(read_wheels(args.wheels, scratch))
+        for thin in wheels.thins:
+            needed = NativeRef.needed_by(thin)
+            if needed and not any(needed.names(other) for other in wheels):
+                raise InputError(f"{thin.label} needs its native wheel, {needed.name}.", "Give both wheels.")
+        outcome = examine(wheels, wheel_recipe(args, wheels.project), Standard(test, args.for_pypi))
     return finish(args, outcome)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.binaries.model import Need
-from orchestrator.linkage.paths import folder_of
 from orchestrator.linkage.search import CANDIDATES
 from orchestrator.linkage.site import Node, Site
 from orchestrator.linkage.system import is_system_library
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folder_of
 
 How = Literal["search path", "already loaded", "system", "missing"]
 

@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.local import needed_names
-from orchestrator.linkage.paths import expand_origin, folder_of, installed_path, search_folders
 from orchestrator.linkage.system import is_system_library
-from orchestrator.wheels.layout import top_of
+from orchestrator.wheels.links import needed_names
+from orchestrator.wheels.packages import top_of
+from orchestrator.wheels.paths import expand_origin, folder_of, installed_path, search_folders
 from orchestrator.wheels.platforms import Platform
 
 

@@ -6,8 +6,8 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from orchestrator.binaries.model import Format
-from orchestrator.linkage.paths import expand_origin, folder_of, join
 from orchestrator.linkage.site import Node
+from orchestrator.wheels.paths import expand_origin, folder_of, join
 
 
 def _elf(name: str, chain: Sequence[Node]) -> Iterator[str]:

@@ -11,10 +11,10 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.paths import expand_origin, installed_path, search_folders
 from orchestrator.linkage.sources import PythonSources
-from orchestrator.wheels.layout import top_of
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import top_of
+from orchestrator.wheels.paths import expand_origin, installed_path, search_folders
 from orchestrator.wheels.platforms import Platform
 
 

@@ -7,9 +7,9 @@ from collections.abc import Collection
 from functools import cached_property
 
 from orchestrator.binaries.names import base_name, library_stem
-from orchestrator.linkage.paths import folder_of, is_test_path
 from orchestrator.wheels.manifest import LOADER_SUFFIX
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folder_of, is_test_path
 
 _OPENERS = (b"CDLL", b"cdll", b"DLL(", b"dlopen", b"load_library", b"LoadLibrary", b"load_op_library")
 _LARGEST_SOURCE = 16 << 20

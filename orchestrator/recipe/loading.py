@@ -10,7 +10,7 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
-from orchestrator.recipe.model import Project, Recipe
+from orchestrator.recipe.model import RECIPE_SCHEMA, Project, Recipe
 from orchestrator.recipe.validation import explain, validate
 
 RECIPE_FILE = "split-build.toml"
@@ -48,6 +48,10 @@ def load_recipe(path: Path) -> LoadedRecipe:
         document = document.get("tool", {}).get("split-build", {})
         if name and isinstance(document.setdefault("project", {}), dict):
             document["project"].setdefault("name", name)
+    # Before the keys are read, because a newer format has keys that we do not know.
+    schema = document.get("schema")
+    if isinstance(schema, int) and schema > RECIPE_SCHEMA:
+        raise InputError(f"{path}: schema {schema} is for a newer split-build.", "Upgrade split-build.")
     try:
         recipe = msgspec.convert(document, Recipe)
     except msgspec.ValidationError as error:

@@ -13,9 +13,9 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
-from orchestrator.findings import CODES
+from orchestrator.findings.catalogue import KINDS
 from orchestrator.recipe.globs import matcher
-from orchestrator.recipe.model import RECIPE_SCHEMA, Recipe
+from orchestrator.recipe.model import Recipe
 
 DEFAULT_VARIANT = "default"
 
@@ -73,8 +73,8 @@ def _line_of(path: Path, where: str, key: str) -> str:
 
 
 def check_code(code: str, where: object) -> None:
-    if code not in CODES:
-        raise InputError(f"{where}: no finding has the code {code!r}.", did_you_mean(code, CODES))
+    if code not in KINDS:
+        raise InputError(f"{where}: no finding has the code {code!r}.", did_you_mean(code, KINDS))
 
 
 def validate(path: Path, recipe: Recipe) -> None:
@@ -85,8 +85,6 @@ def validate(path: Path, recipe: Recipe) -> None:
 
 
 def _problems(recipe: Recipe) -> Iterator[tuple[str, str]]:
-    if recipe.schema > RECIPE_SCHEMA:
-        yield f"schema {recipe.schema} is for a newer split-build.", "Upgrade split-build."
     native, project = recipe.native, recipe.project
     if sum(map(bool, (native.command, native.cmake, native.install))) > 1:
         yield "[native] has more than one of `command`, `cmake` and `install`.", "Keep one."

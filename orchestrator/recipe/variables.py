@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from orchestrator.recipe.globs import any_of
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.variants import SHELL, Setting
-from orchestrator.secrets import is_secret
+from orchestrator.system.secrets import is_secret
 
 KEYED = """
 CC CXX FC CPP AR AS LD NM RANLIB STRIP LDSHARED LDCXXSHARED CUDACXX CUDAHOSTCXX CFLAGS CXXFLAGS CPPFLAGS

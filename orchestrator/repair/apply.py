@@ -10,9 +10,10 @@ from orchestrator.binaries import read_binary
 from orchestrator.binaries.model import DamagedBinaryError
 from orchestrator.binaries.names import base_name
 from orchestrator.errors import BuildError
-from orchestrator.files import cores, new_folder
 from orchestrator.repair.edits import Edit
-from orchestrator.wheels.model import Member, Wheel
+from orchestrator.system.files import cores, new_folder
+from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.model import Wheel
 
 
 def tools_for(wheel: Wheel) -> ModuleType:
@@ -22,7 +23,7 @@ def tools_for(wheel: Wheel) -> ModuleType:
 
 
 def apply_edits(wheel: Wheel, edits: Mapping[str, Edit], scratch: Path) -> Wheel:
-    def apply(path: str) -> Member:
+    def apply(path: str) -> WheelFile:
         member, before = wheel.files[path], wheel.binaries[path]
         copy = member.extract(new_folder(scratch) / base_name(path))
         tools_for(wheel).edit(copy, before, edits[path])
@@ -33,8 +34,8 @@ def apply_edits(wheel: Wheel, edits: Mapping[str, Edit], scratch: Path) -> Wheel
         if after is None or not edits[path].took_effect(before, after):
             hint = "Strip the file before this repair, not after an earlier one, or keep it out of the split."
             raise BuildError(f"{path} did not read back as it was edited.", hint)
-        return Member.of_file(copy, member.mode, after)
+        return WheelFile.from_disk(path, copy, member.mode, after)
 
     paths = sorted((path for path, edit in edits.items() if edit), key=lambda path: -wheel.files[path].size)
     with ThreadPoolExecutor(cores()) as pool:
-        return wheel.with_files({**wheel.files, **dict(zip(paths, pool.map(apply, paths), strict=True))})
+        return wheel.adding(pool.map(apply, paths))

@@ -3,20 +3,20 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name, unhashed
 from orchestrator.errors import BuildError
-from orchestrator.files import new_folder
-from orchestrator.linkage.local import Providers, needed_names
 from orchestrator.linkage.reach import outside_needs
-from orchestrator.process import CommandError
 from orchestrator.repair.apply import tools_for
 from orchestrator.repair.job import RepairJob
-from orchestrator.wheels.layout import top_of
+from orchestrator.system.files import new_folder
+from orchestrator.system.process import CommandError
+from orchestrator.wheels.file import DATA, WheelFile
+from orchestrator.wheels.links import LinkGraph, needed_names
 from orchestrator.wheels.metadata import Metadata
-from orchestrator.wheels.model import DATA, Member, Wheel
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import top_of
 from orchestrator.wheels.read import read_wheel
 from orchestrator.wheels.write import write_wheel
 
@@ -26,7 +26,7 @@ def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJ
     platform = wheel.platform
     if platform is None or platform.system == "macos":
         return wheel, {}
-    providers = Providers({**beside, **wheel.binaries})
+    providers = LinkGraph({**beside, **wheel.binaries})
     edges = providers.edges
     users = [
         path
@@ -49,7 +49,7 @@ def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJ
         if path in users:
             files[path] = member._replace(mode=wheel.files[path].mode)
         elif base_name(path) not in present:
-            files[f"{folder}/{base_name(path)}"] = member
+            files[f"{folder}/{base_name(path)}"] = member.moved_to(f"{folder}/{base_name(path)}")
     added = [base_name(path) for path in result.binaries if path not in users]
     renamed = {unhashed(name): name for name in added}
     for path in users:
@@ -58,10 +58,10 @@ def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJ
             renamed |= {old: new for old, new in zip(before, after, strict=True) if new in added}
     sboms = {name: _about(wheel, member) for name, member in result.info.items() if name.startswith("sboms/")}
     renamed = {old: new for old, new in renamed.items() if old != new}
-    return replace(wheel.with_files(files), info={**wheel.info, **sboms}), renamed
+    return wheel.with_files(files.values()).with_info([*wheel.info.values(), *sboms.values()]), renamed
 
 
-def _about(wheel: Wheel, sbom: Member) -> Member:
+def _about(wheel: Wheel, sbom: WheelFile) -> WheelFile:
     """auditwheel's bill of materials, naming the wheel and not its carrier. No version: that may be restamped."""
     text = sbom.read().decode()
     carrier, url = json.loads(text)["metadata"]["component"]["purl"], f"pkg:pypi/{wheel.key}"
@@ -70,7 +70,7 @@ def _about(wheel: Wheel, sbom: Member) -> Member:
         if component.get("purl") == url:
             component["name"] = wheel.name
             component.pop("version", None)
-    return Member.of(json.dumps(document))
+    return sbom.rewritten(json.dumps(document))
 
 
 def _run_tool(wheel: Wheel, users: list[str], folder: str, exclude: list[str], job: RepairJob) -> Wheel:

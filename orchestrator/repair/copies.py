@@ -1,8 +1,8 @@
 """One file a library. Links such as libfoo.so and libfoo.so.1.2 become copies in a wheel, and load twice."""
 
 from orchestrator.binaries.names import base_name, library_stem
-from orchestrator.linkage.paths import folder_of, join
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folder_of, join
 
 
 def drop_copies(wheel: Wheel, by_soname: bool) -> tuple[Wheel, dict[str, str]]:
@@ -25,8 +25,8 @@ def drop_copies(wheel: Wheel, by_soname: bool) -> tuple[Wheel, dict[str, str]]:
         for path in paths:
             del files[path]
             fates[path] = target
-        files[target] = member
-    return wheel.with_files(files), fates
+        files[target] = member.moved_to(target)
+    return wheel.with_files(files.values()), fates
 
 
 def _are_copies(wheel: Wheel, one: str, other: str) -> bool:

@@ -4,15 +4,16 @@ import re
 from collections.abc import Mapping
 
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.paths import folder_of, is_vendored, join, relative
-from orchestrator.wheels.model import DATA, Member, Wheel
+from orchestrator.wheels.file import DATA, WheelFile
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folder_of, is_vendored, join, relative
 
 _IMPORTED_FILE = re.compile(rb'(?<=\$\{_IMPORT_PREFIX\}/)[^"\s;$>]+')
 _CMAKE_PREFIX = re.compile(r"(.*?)(/(lib|lib64|share))?/cmake/")
 _CMAKE_CONFIG = re.compile(r"/cmake/(.*(Config|-config)(Version|-version)?\.cmake)$")
 
 
-def linker_scripts(wheel: Wheel, moved: Mapping[str, str]) -> dict[str, Member]:
+def linker_scripts(wheel: Wheel, moved: Mapping[str, str]) -> dict[str, WheelFile]:
     """Where `libfoo.so` was, a script named `libfoo.a` keeps `-L folder -lfoo` linking the shared library.
 
     Under the name `.so` the dynamic loader would try to load the script, and a stub library does not link.
@@ -24,7 +25,7 @@ def linker_scripts(wheel: Wheel, moved: Mapping[str, str]) -> dict[str, Member]:
         if script in wheel.files and base_name(old) != base_name(new):
             script = old  # a real static library has the name, and no loader asks for this one
         if linkable and old not in wheel.files and script not in wheel.files and not old.startswith(DATA):
-            scripts[script] = Member.of(f'INPUT("{relative(new, folder_of(old))}")\n')
+            scripts[script] = WheelFile.of(script, f'INPUT("{relative(new, folder_of(old))}")\n')
     return scripts
 
 
@@ -42,16 +43,16 @@ def retarget_cmake(wheel: Wheel, places: Mapping[str, str]) -> Wheel:
 
             data = member.read()
             if (changed := _IMPORTED_FILE.sub(retarget, data)) != data:
-                files[path] = Member.of(changed, member.mode)
-    return wheel.with_files(files)
+                files[path] = member.rewritten(changed)
+    return wheel.with_files(files.values())
 
 
-def cmake_forwarders(thin: Wheel, package: str) -> dict[str, Member]:
+def cmake_forwarders(thin: Wheel, package: str) -> dict[str, WheelFile]:
     """Package configurations that lead CMake from the native package to those in the thin wheel."""
     forwarders = {}
     for path in thin.files:
         if path.endswith(".cmake") and (found := _CMAKE_CONFIG.search(path)) and not path.startswith(DATA):
             target = f"{package}/share/cmake/{found[1]}"
             way = re.sub(r'([\\"$;])', r"\\\1", relative(path, folder_of(target)))
-            forwarders[target] = Member.of(f'include("${{CMAKE_CURRENT_LIST_DIR}}/{way}")\n')
+            forwarders[target] = WheelFile.of(target, f'include("${{CMAKE_CURRENT_LIST_DIR}}/{way}")\n')
     return forwarders

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from orchestrator.binaries.model import Binary
-from orchestrator.linkage.local import needed_names
+from orchestrator.wheels.links import needed_names
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ import struct
 
 from orchestrator.binaries import read_binary
 from orchestrator.binaries.names import base_name
-from orchestrator.files import new_folder
-from orchestrator.linkage.local import Providers
-from orchestrator.linkage.paths import folder_of, search_entry
 from orchestrator.linkage.sources import PythonSources
 from orchestrator.repair.job import RepairJob
-from orchestrator.wheels.layout import top_of
-from orchestrator.wheels.model import Member, Wheel
+from orchestrator.system.files import new_folder
+from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.links import LinkGraph
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import top_of
+from orchestrator.wheels.paths import folder_of, search_entry
 
 _HEADER, _SEGMENT, _PAGE = 64, 56, 1 << 16
 _LOAD, _DYNAMIC, _STACK, _READ_WRITE = 1, 2, 0x6474E551, 6
@@ -23,7 +24,7 @@ _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _SYMENT, _RUNPATH = 1, 4, 5, 6, 10, 11
 def add_forwarders(thin: Wheel, native: Wheel, job: RepairJob) -> Wheel:
     assert native.manifest
     sources = PythonSources(thin, skip=[patch.file for patch in job.recipe.patches])
-    providers = Providers({**native.binaries, **thin.binaries})
+    providers = LinkGraph({**native.binaries, **thin.binaries})
     linked = set(providers.reachable(thin.binaries))
     files = dict(thin.files)
     for old, new in native.manifest.moved.items():
@@ -36,8 +37,8 @@ def add_forwarders(thin: Wheel, native: Wheel, job: RepairJob) -> Wheel:
             if model[4:6] == b"\2\1":  # 64-bit, little-endian
                 path = new_folder(job.scratch) / base_name(old)
                 path.write_bytes(_forwarder(model, base_name(new), search_entry(binary, old, folder_of(new))))
-                files[old] = Member.of_file(path, 0o755, read_binary(path, "elf"))
-    return thin.with_files(files)
+                files[old] = WheelFile.from_disk(old, path, 0o755, read_binary(path, "elf"))
+    return thin.with_files(files.values())
 
 
 def _forwarder(model: bytes, needed: str, search: str) -> bytes:

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from orchestrator.binaries.names import base_name
 from orchestrator.errors import BuildError
-from orchestrator.linkage.paths import folder_of, join
 from orchestrator.recipe.model import LoaderPlace
 from orchestrator.repair.generated import generate
-from orchestrator.wheels.layout import declares_namespace
-from orchestrator.wheels.model import DATA, Member, Wheel
+from orchestrator.wheels.file import DATA, WheelFile
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import declares_namespace
+from orchestrator.wheels.paths import folder_of, join
 
 _SKIPPED_TOKENS = (tokenize.COMMENT, tokenize.NL)
 _UNCHECKED, _CHECKED = b"\1\0\0\0", b"\3\0\0\0"
@@ -40,9 +41,9 @@ def add_hooks(wheel: Wheel, users: Iterable[str], main: str, loader: str, place:
         elif name.startswith("__init__."):
             # A compiled __init__ would win over ours.
             renamed = name.replace("__init__", "_compiled_init", 1)
-            files[join(folder_of(path), renamed)] = files.pop(path)
+            files[join(folder_of(path), renamed)] = files.pop(path).moved_to(join(folder_of(path), renamed))
             files[join(folder_of(path), "__init__.py")] = generate(
-                "shim", LOADER=loader, EXTENSION=renamed, IS_PACKAGE=True
+                join(folder_of(path), "__init__.py"), "shim", LOADER=loader, EXTENSION=renamed, IS_PACKAGE=True
             )
         else:
             # A package wins over a module of the same name, so the extension keeps its name and place.
@@ -50,18 +51,18 @@ def add_hooks(wheel: Wheel, users: Iterable[str], main: str, loader: str, place:
             if shim in wheel.files:
                 files[shim] = _hooked(wheel, shim, loader, None)
             else:
-                files[shim] = generate("shim", LOADER=loader, EXTENSION=f"../{name}", IS_PACKAGE=False)
-    return wheel.with_files(files | _rechecked_bytecode(files))
+                files[shim] = generate(shim, "shim", LOADER=loader, EXTENSION=f"../{name}", IS_PACKAGE=False)
+    return wheel.with_files((files | _rechecked_bytecode(files)).values())
 
 
-def _rechecked_bytecode(files: Mapping[str, Member]) -> dict[str, Member]:
+def _rechecked_bytecode(files: Mapping[str, WheelFile]) -> dict[str, WheelFile]:
     """Bytecode that is never held against its source (PEP 552) would hide an edit of that source."""
     changed = {}
     for path, member in files.items():
         if path.endswith(".pyc") and (found := re.fullmatch(r"(.*)__pycache__/([^./]+)\.[^/]+", path)):
             source = files.get(f"{found[1]}{found[2]}.py")
             if source and isinstance(source.content, bytes) and (data := member.read())[4:8] == _UNCHECKED:
-                changed[path] = Member.of(data[:4] + _CHECKED + data[8:], member.mode)
+                changed[path] = member.rewritten(data[:4] + _CHECKED + data[8:])
     return changed
 
 
@@ -77,7 +78,7 @@ def _entry_point(wheel: Wheel, path: str) -> str | None:
     return None
 
 
-def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> Member:
+def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> WheelFile:
     if path not in wheel.files:
         raise BuildError(f"`repair.loader` names {path}, which {wheel.label} does not hold.", "Correct the recipe.")
     data = wheel.files[path].read()
@@ -95,7 +96,7 @@ def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> Member:
         lines[row] = f"{lead}{call}; {lines[row][column:]}"
     else:
         lines.insert(row, f"{lead}{call}  # makes the native wheel's libraries loadable{newline}")
-    return Member.of("".join(lines).encode(encoding), wheel.files[path].mode)
+    return wheel.files[path].rewritten("".join(lines).encode(encoding))
 
 
 def _anchored(path: str, lines: list[str], anchor: str) -> tuple[int, int]:

@@ -5,11 +5,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator import process
 from orchestrator.binaries.model import Binary
 from orchestrator.repair.edits import Edit
-from orchestrator.wheels.layout import top_of
+from orchestrator.system import process
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import top_of
 
 _LARGE_PAGES = ("aarch64", "ppc64le", "loongarch64")
 DRIVERS = ("libcuda.so*", "libnvidia-*")

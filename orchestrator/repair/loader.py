@@ -1,19 +1,17 @@
 """Binding a wheel to its native wheel: the pin, the loader and the manifest."""
 
-from dataclasses import replace
-
 from packaging.utils import canonicalize_name
 
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.local import Providers
 from orchestrator.linkage.reach import outside_needs, outward_folders
 from orchestrator.repair.generated import generate
 from orchestrator.repair.hooks import add_hooks
 from orchestrator.repair.job import RepairJob
-from orchestrator.wheels.layout import identifier, main_package, top_of
+from orchestrator.wheels.links import LinkGraph
 from orchestrator.wheels.manifest import LOADER_SUFFIX, Manifest
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import identifier, main_package, top_of
 
 
 def loader_name(wheel: Wheel) -> str:
@@ -34,14 +32,14 @@ def with_pin(wheel: Wheel, library: Wheel) -> Wheel:
     metadata = wheel.metadata.with_field("Requires-Dist", [f"{library.name}=={library.version}", *lines])
     if metadata.get("Metadata-Version") < "1.2":
         metadata = metadata.with_field("Metadata-Version", ["2.1"])
-    return replace(wheel, metadata=metadata, path=None)
+    return wheel.with_metadata(metadata)
 
 
 def with_loader(wheel: Wheel, native: Wheel, job: RepairJob) -> Wheel:
     theirs = native.manifest
     assert theirs
     binaries = {**native.binaries, **wheel.binaries}
-    providers = Providers(binaries)
+    providers = LinkGraph(binaries)
     order = providers.reachable(path for path, binary in wheel.binaries.items() if not binary.executable)
     tops = {top_of(path) for path in (*binaries, *theirs.moved)}
     folders: list[str] = []
@@ -53,6 +51,7 @@ def with_loader(wheel: Wheel, native: Wheel, job: RepairJob) -> Wheel:
         folders += outward_folders(binaries[path], path, served, tops, native.platform)
         folders += [rule.folder for rule in map(job.external, names) if rule and rule.folder]
     loader = generate(
+        f"{loader_name(wheel)}.py",
         "loader",
         THIN=f"{wheel.name} {wheel.version}",
         NATIVE_NAME=native.name,
@@ -77,4 +76,4 @@ def with_loader(wheel: Wheel, native: Wheel, job: RepairJob) -> Wheel:
         build_id=theirs.build_id,
         library_folders=theirs.library_folders,
     )
-    return replace(hooked.with_files({**hooked.files, f"{name}.py": loader}), manifest=manifest)
+    return hooked.adding([loader]).with_manifest(manifest)

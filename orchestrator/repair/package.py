@@ -4,11 +4,11 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 
-from orchestrator.linkage.paths import folder_of, is_test_path
 from orchestrator.repair.generated import generate
-from orchestrator.wheels.model import DATA, Member, Wheel
+from orchestrator.wheels.file import DATA, WheelFile
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folder_of, is_test_path
 
 _FUNCTIONS = ("get_cmake_dir", "get_include", "get_library_dir", "get_pkgconfig_dir")
 
@@ -41,25 +41,28 @@ def with_package(native: Wheel, thin_paths: Iterable[str]) -> Wheel:
     module = "_folders" if f"{package}/__init__.py" in native.files else "__init__"
     generated = {
         f"{package}/{module}.py": generate(
+            f"{package}/{module}.py",
             "native_init",
             _LIBRARY_FOLDER=next(iter(manifest.library_folders), package),
             _INCLUDE_FOLDER=first("include", f"{package}/include"),
             _CMAKE_FOLDER=first("cmake", package),
             _PKGCONFIG_FOLDER=first("pkgconfig", f"{package}/lib/pkgconfig"),
         ),
-        f"{package}/__main__.py": generate("native_main", MODULE=f"{package}.{module}".removesuffix(".__init__")),
+        f"{package}/__main__.py": generate(
+            f"{package}/__main__.py", "native_main", MODULE=f"{package}.{module}".removesuffix(".__init__")
+        ),
     }
     files = {**generated, **native.files}
     if init := native.files.get(f"{package}/__init__.py"):
         code = init.read()
         if names := [name for name in _FUNCTIONS if name.encode() not in code]:
             line = f"\nfrom ._folders import {', '.join(names)}  # added by split-build\n"
-            files[f"{package}/__init__.py"] = Member.of(code + line.encode(), init.mode)
-    declared = native.info.get("entry_points.txt", Member.of("")).read()
+            files[f"{package}/__init__.py"] = init.rewritten(code + line.encode())
+    declared = native.info.get("entry_points.txt", WheelFile.of("", "")).read()
     if b"[cmake.prefix]" not in declared:
         declared += f"\n[cmake.prefix]\n{package} = {package}\n".encode()
-    info = {**native.info, "entry_points.txt": Member.of(declared.lstrip())}
-    return with_version(replace(native.with_files(files), info=info), native.version)
+    info = {**native.info, "entry_points.txt": WheelFile.of("entry_points.txt", declared.lstrip())}
+    return with_version(native.with_files(files.values()).with_info(info.values()), native.version)
 
 
 def with_version(native: Wheel, version: str) -> Wheel:
@@ -68,5 +71,5 @@ def with_version(native: Wheel, version: str) -> Wheel:
     identity = (
         f'"""What thin wheels check at import."""\n\nVERSION = {version!a}\nBUILD_ID = {native.manifest.build_id!a}\n'
     )
-    files = {**native.files, f"{native.manifest.package}/_identity.py": Member.of(identity)}
-    return replace(native.with_files(files), metadata=native.metadata.with_field("Version", [version]))
+    file = WheelFile.of(f"{native.manifest.package}/_identity.py", identity)
+    return native.adding([file]).with_field("Version", [version])

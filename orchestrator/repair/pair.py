@@ -7,8 +7,6 @@ import msgspec
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.local import needed_names
-from orchestrator.linkage.paths import folder_of, join
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.bundle import bundle
 from orchestrator.repair.copies import drop_copies
@@ -20,27 +18,30 @@ from orchestrator.repair.package import build_id, library_folders, with_package
 from orchestrator.repair.patches import apply_patches
 from orchestrator.repair.relink import link_edits, rename_edits
 from orchestrator.repair.tags import concrete_tags, platform_tags
-from orchestrator.wheels.layout import is_header, top_of
-from orchestrator.wheels.model import Member, Wheel
+from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.links import needed_names
+from orchestrator.wheels.model import ANY_PYTHON, Wheel
+from orchestrator.wheels.packages import is_header, top_of
+from orchestrator.wheels.paths import folder_of, join
 
 
 def repair_native(wheel: Wheel, job: RepairJob, thin: Wheel | None = None) -> Wheel:
     """`thin` is the other half of a cut. A built native wheel is repaired before that exists."""
     manifest = wheel.manifest
     assert manifest
-    wheel = wheel.with_tags([("py3", "none")], concrete_tags(wheel))
+    wheel = wheel.with_tags([ANY_PYTHON], concrete_tags(wheel))
     if not job.finished:
         wheel, fates = drop_copies(wheel, by_soname=True)
         wheel, renamed = bundle(wheel, {}, next(iter(library_folders(wheel)), f"{manifest.package}/lib"), job)
         elf = {old: new for old, new in fates.items() if wheel.binaries[new].format == "elf"}
         scripts = linker_scripts(wheel, elf)
-        wheel = retarget_cmake(wheel.with_files({**wheel.files, **scripts}), _by_name(fates))
+        wheel = retarget_cmake(wheel.adding(scripts.values()), _by_name(fates))
         moved = {old: fates.get(new, new) for old, new in manifest.moved.items()}
         manifest = msgspec.structs.replace(manifest, moved=moved, renamed=renamed, linker_scripts=sorted(scripts))
         wheel = apply_edits(replace(wheel, manifest=manifest), rename_edits(wheel, _new_names(fates)), job.scratch)
     wheel = _linked(wheel, thin.binaries if thin else {}, job)
     if thin:
-        wheel = wheel.with_files({**cmake_forwarders(thin, manifest.package), **wheel.files})
+        wheel = wheel.with_files([*cmake_forwarders(thin, manifest.package).values(), *wheel.files.values()])
     manifest = msgspec.structs.replace(manifest, build_id=build_id(wheel), library_folders=library_folders(wheel))
     wheel = with_package(replace(wheel, manifest=manifest), thin.files if thin else ())
     return wheel.with_tags(wheel.interpreters, platform_tags(wheel, job))
@@ -59,7 +60,7 @@ def repair_thin(wheel: Wheel, native: Wheel, job: RepairJob) -> Wheel:
     if native.platform.system == "windows":
         files |= _placeholders(wheel, vacated, native.name)
     places = _by_name({path: path for path in native.files if path.endswith((".lib", ".dll.a"))} | manifest.moved)
-    wheel = retarget_cmake(wheel.with_files(files), places)
+    wheel = retarget_cmake(wheel.with_files(files.values()), places)
     wheel = apply_patches(wheel, job.recipe.patches, {"loader": loader_name(wheel), "package": manifest.package})
     return with_loader(wheel, native, job)
 
@@ -116,7 +117,10 @@ def _by_name(fates: Mapping[str, str]) -> dict[str, str]:
     return {base_name(name): new for old, new in fates.items() for name in (old, new)}
 
 
-def _placeholders(wheel: Wheel, moved: Mapping[str, str], native_name: str) -> dict[str, Member]:
+def _placeholders(wheel: Wheel, moved: Mapping[str, str], native_name: str) -> dict[str, WheelFile]:
     """`os.add_dll_directory` raises on a folder that is gone, and installers make no empty ones."""
     emptied = set(map(folder_of, moved)) - set(map(folder_of, wheel.files)) - {""}
-    return {join(folder, "MOVED.txt"): Member.of(f"These DLLs are now in {native_name}.\n") for folder in emptied}
+    return {
+        join(folder, "MOVED.txt"): WheelFile.of(join(folder, "MOVED.txt"), f"These DLLs are now in {native_name}.\n")
+        for folder in emptied
+    }

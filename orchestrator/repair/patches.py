@@ -9,7 +9,7 @@ from packaging.version import Version
 from orchestrator.errors import BuildError
 from orchestrator.recipe.globs import expand
 from orchestrator.recipe.model import Patch
-from orchestrator.wheels.model import Member, Wheel
+from orchestrator.wheels.model import Wheel
 
 
 def apply_patches(wheel: Wheel, patches: Sequence[Patch], values: Mapping[str, str]) -> Wheel:
@@ -30,12 +30,12 @@ def apply_patches(wheel: Wheel, patches: Sequence[Patch], values: Mapping[str, s
         if count not in allowed:
             failures.append(f"{label}: it matches {count} times, not {' or '.join(map(str, allowed))}")
         elif count:
-            files[patch.file] = Member.of(data, member.mode)
+            files[patch.file] = member.rewritten(data)
     if failures:
         lines = "".join(f"\n  {failure}" for failure in failures)
         hint = "Update [[patches]] in a copy of the recipe for this release, and give it with --recipe."
         raise BuildError(f"A patch no longer applies to {wheel.name} {wheel.version}:{lines}", hint)
-    return wheel.with_files(files)
+    return wheel.with_files(files.values())
 
 
 def _patched(data: bytes, patch: Patch, replacement: str) -> tuple[bytes, int]:

@@ -4,8 +4,13 @@ from collections.abc import Mapping
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.local import Providers, needed_names
-from orchestrator.linkage.paths import (
+from orchestrator.linkage.reach import finds, outward_folders, still_finds
+from orchestrator.repair.edits import Edit
+from orchestrator.repair.job import RepairJob
+from orchestrator.wheels.links import LinkGraph, needed_names
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import top_of
+from orchestrator.wheels.paths import (
     expand_origin,
     folder_of,
     installed_path,
@@ -14,11 +19,6 @@ from orchestrator.linkage.paths import (
     search_entry,
     search_folders,
 )
-from orchestrator.linkage.reach import finds, outward_folders, still_finds
-from orchestrator.repair.edits import Edit
-from orchestrator.repair.job import RepairJob
-from orchestrator.wheels.layout import top_of
-from orchestrator.wheels.model import Wheel
 
 # A released library above this size is not rewritten just to tidy its search path.
 _LARGEST_TIDIED = 64 << 20
@@ -51,7 +51,7 @@ class _Linker:
     def __init__(self, wheel: Wheel, beside: Mapping[str, Binary], job: RepairJob) -> None:
         self.wheel = wheel
         self.job = job
-        self.edges = Providers({**beside, **wheel.binaries}).edges
+        self.edges = LinkGraph({**beside, **wheel.binaries}).edges
         self.is_native = wheel.role == "native"
         moved = wheel.manifest.moved if wheel.manifest and self.is_native else {}
         self.former = {new: old for old, new in moved.items()}

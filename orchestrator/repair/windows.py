@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator import process
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
 from orchestrator.repair.edits import Edit
+from orchestrator.system import process
 from orchestrator.wheels.model import Wheel
 
 _DELVEWHEEL = (sys.executable, "-m", "delvewheel")

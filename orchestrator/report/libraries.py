@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from orchestrator.binaries.names import base_name
-from orchestrator.verify.static import Linked, Resolved
+from orchestrator.check.static import Linked, Resolved
 
 _MOST_BINDINGS = 4
 

@@ -2,7 +2,7 @@
 
 import re
 
-from orchestrator.pipeline.nightly import JobResult, Night
+from orchestrator.nightly.run import JobResult, Night
 from orchestrator.report.libraries import mermaid
 from orchestrator.report.output import fields_of, size_text
 

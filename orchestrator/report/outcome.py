@@ -1,6 +1,6 @@
 """The summary at the end of a command that makes or verifies wheels."""
 
-from orchestrator.pipeline.results import Outcome
+from orchestrator.finish.outcome import Outcome
 from orchestrator.report.findings import findings_text
 from orchestrator.report.libraries import bindings_text
 from orchestrator.report.output import size_text, table

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.errors import SplitBuildError
-from orchestrator.secrets import masker
+from orchestrator.system.secrets import masker
 
 JSON_SCHEMA = 1
 

@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Sequence
 
-from orchestrator.pipeline.plan import Job, OptionState, Reached
+from orchestrator.building.plan import Job, OptionState, Reached
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.variables import changes_output
 from orchestrator.recipe.variants import SHELL, Setting
 from orchestrator.report.output import table
-from orchestrator.secrets import shown
+from orchestrator.system.secrets import shown
 
 
 def _visible(job: Job, recipe: Recipe) -> dict[str, Setting]:

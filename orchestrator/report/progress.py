@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from orchestrator.progress import Progress
 from orchestrator.report.output import tell
+from orchestrator.system.progress import Progress
 
 _COUNTER = re.compile(r"\[(\d+)/(\d+)\]|\[ *(\d+)%\]")
 _PLAIN_INTERVAL = 30

@@ -8,8 +8,8 @@ from orchestrator.report.findings import findings_text
 from orchestrator.report.output import size_text, table
 
 if TYPE_CHECKING:
-    from orchestrator.pipeline.cutting import Placement
-    from orchestrator.verify.match import Match
+    from orchestrator.check.match import Match
+    from orchestrator.cutting.splitting import Placement
 
 _LISTED = 12
 

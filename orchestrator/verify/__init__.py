@@ -1,1 +1,1 @@
-"""Static checks and the install test."""
+"""Installing wheels and running them."""

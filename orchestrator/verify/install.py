@@ -8,21 +8,22 @@ from pathlib import Path
 
 from orchestrator import runtime
 from orchestrator.binaries.names import base_name, is_library_name
-from orchestrator.builders.environments import other_requirements, requirements_of
+from orchestrator.check.static import judge
 from orchestrator.findings import Finding, has_errors
-from orchestrator.linkage.local import Providers
 from orchestrator.linkage.system import is_system_library
-from orchestrator.process import CommandError, Log
 from orchestrator.recipe.globs import expand
 from orchestrator.recipe.model import Recipe, Verify
-from orchestrator.verify.static import judge
+from orchestrator.system.process import CommandError, Log
+from orchestrator.toolchain.environments import other_requirements, requirements_of
 from orchestrator.verify.targets import SECOND_PREFIX, Target
-from orchestrator.wheels.layout import main_package
-from orchestrator.wheels.model import DATA, Wheel
+from orchestrator.wheels.file import DATA
+from orchestrator.wheels.links import LinkGraph
+from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.packages import main_package
 
 
 def install_test(
-    wheels: Sequence[Wheel], recipe: Recipe, target: Target, folder: Path, log: Log, fully: bool
+    wheels: Sequence[StoredWheel], recipe: Recipe, target: Target, folder: Path, log: Log, fully: bool
 ) -> list[Finding]:
     """`fully` adds the recipe's commands, and the same again with the native wheel in a second prefix."""
     settings = recipe.verify
@@ -30,7 +31,7 @@ def install_test(
     shutil.copyfile(Path(runtime.__file__).with_name("probe.py"), folder / "split_build_probe.py")
     natives = [wheel for wheel in wheels if wheel.role == "native"]
     test = _Test(wheels, settings, target, folder, log)
-    homes = dict.fromkeys(wheels, target.site)
+    homes: dict[Wheel, Path] = dict.fromkeys(wheels, target.site)
     findings = [judge(finding, recipe.accepted) for finding in test.run("one prefix", homes, fully)]
     if fully and natives and len(natives) < len(wheels) and not has_errors(findings):
         for native in natives:
@@ -80,7 +81,7 @@ class _Test:
     def _bindings(self) -> list[str]:
         """The first extension module that loads one of those binaries."""
         binaries = {path: binary for wheel in self.wheels for path, binary in wheel.binaries.items()}
-        users = sorted(path for path in Providers(binaries).depending_on(self._proof) if binaries[path].extension)
+        users = sorted(path for path in LinkGraph(binaries).depending_on(self._proof) if binaries[path].extension)
         return [_module_name(path) for path in users if not path.startswith(DATA)][:1]
 
     def _misplaced(self, mapped: list[str], homes: dict[Wheel, Path], layout: str) -> Iterator[Finding]:

@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
-from orchestrator.builders.environments import Environment, uv
-from orchestrator.builders.interpreters import Interpreter
-from orchestrator.process import Log, with_path
-from orchestrator.wheels.model import Wheel
+from orchestrator.system.process import Log, with_path
+from orchestrator.toolchain.environments import Environment, uv
+from orchestrator.toolchain.interpreters import Interpreter
+from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.platforms import Platform
 
 _LOADER_VARIABLES = ("LD_", "DYLD_", "PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX")
@@ -23,8 +23,8 @@ class Target(Protocol):
     site: Path
     env: dict[str, str]
 
-    def install(self, wheels: Sequence[Wheel], requirements: list[str]) -> None: ...
-    def add_second_prefix(self, native: Wheel) -> None: ...
+    def install(self, wheels: Sequence[StoredWheel], requirements: list[str]) -> None: ...
+    def add_second_prefix(self, native: StoredWheel) -> None: ...
 
 
 def host_platform() -> Platform:
@@ -66,12 +66,11 @@ class LocalTarget:
         self.site = self._environment.site_packages
         self.env = with_path(_clean_env(), self._environment.python.parent)
 
-    def install(self, wheels: Sequence[Wheel], requirements: list[str]) -> None:
+    def install(self, wheels: Sequence[StoredWheel], requirements: list[str]) -> None:
         self._environment.install(requirements)
         self._environment.install_files(wheels)
 
-    def add_second_prefix(self, native: Wheel) -> None:
-        assert native.path
+    def add_second_prefix(self, native: StoredWheel) -> None:
         log, second = self._environment.log, self._folder / SECOND_PREFIX
         uv(log, self._folder, "pip", "uninstall", "--python", self._environment.python, native.name)
         pip: list[str | Path] = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "install"]
@@ -101,12 +100,12 @@ class ForeignTarget:
         self._options = ["--python", sys.executable, "--python-platform", triple]
         self._options += ["--python-version", python_version] if python_version else []
 
-    def install(self, wheels: Sequence[Wheel], requirements: list[str]) -> None:
+    def install(self, wheels: Sequence[StoredWheel], requirements: list[str]) -> None:
         if requirements:
             self._uv(self.site, "--only-binary", ":all:", "--", *requirements)
-        self._uv(self.site, "--no-deps", "--no-cache", *(wheel.path.absolute() for wheel in wheels if wheel.path))
+        self._uv(self.site, "--no-deps", "--no-cache", *(wheel.path.absolute() for wheel in wheels))
 
-    def add_second_prefix(self, native: Wheel) -> None:
+    def add_second_prefix(self, native: StoredWheel) -> None:
         assert native.manifest
         (self._folder / SECOND_PREFIX).mkdir(exist_ok=True)
         for name in (native.manifest.package, f"{native.stem}.dist-info"):

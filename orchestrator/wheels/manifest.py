@@ -8,10 +8,12 @@ MANIFEST_NAME = "split-build.json"
 MANIFEST_SCHEMA = 1
 LOADER_SUFFIX = "_split_loader"
 
+Role = Literal["native", "thin"]
+
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     schema: int = MANIFEST_SCHEMA
-    role: Literal["native", "thin"]
+    role: Role
     project: str
     native_name: str
     package: str
@@ -36,6 +38,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """The requirements that the native phase declared."""
     sources: dict[str, str] = {}
     """Short hashes of the path and the contents of each native input."""
+
+    def updated(self, **changes: object) -> "Manifest":
+        return msgspec.structs.replace(self, **changes)
 
     def to_bytes(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self, order="sorted"), indent=1) + b"\n"

@@ -1,82 +1,41 @@
-"""A wheel in memory. Contents stay where they are until the wheel is written."""
+"""A wheel as a value. Every change gives a new wheel."""
 
-import hashlib
-import shutil
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.tags import Tag, parse_tag
 from packaging.utils import NormalizedName, canonicalize_name
 
-from orchestrator.archive.format import Entry
-from orchestrator.archive.reader import inflated_chunks
-from orchestrator.archive.writer import Content
 from orchestrator.binaries.model import Binary
-from orchestrator.wheels.manifest import Manifest
+from orchestrator.findings import Kind
+from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.links import LinkGraph
+from orchestrator.wheels.manifest import Manifest, Role
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.platforms import SYSTEMS, Platform, parse_platform
-from orchestrator.wheels.record import digest_of, encode_digest
-
-DATA = ".data/"
-"""Stands for `<name>-<version>.data/` in paths. Its purelib and platlib are folded into the root."""
 
 
-class Member(NamedTuple):
-    content: Content
-    size: int
-    digest: str
-    mode: int = 0o644
-    binary: Binary | None = None
-    damage: str | None = None
-    """Why a file that should be a binary cannot be read as one."""
-    unpacked: Path | None = None
-    """A copy on disk that reading left, which spares inflating it again."""
+class PythonTag(NamedTuple):
+    """The first two parts of a wheel's tag, such as cp312 and abi3."""
 
-    @classmethod
-    def of(cls, data: bytes | str, mode: int = 0o644) -> "Member":
-        data = data.encode() if isinstance(data, str) else data
-        return cls(data, len(data), digest_of(data), mode)
-
-    @classmethod
-    def of_file(cls, path: Path, mode: int, binary: Binary | None = None) -> "Member":
-        with path.open("rb") as file:
-            digest = encode_digest("sha256", hashlib.file_digest(file, "sha256").digest())
-            return cls(path, file.tell(), digest, mode, binary)
+    python: str
+    abi: str
 
     @property
-    def packed_size(self) -> int:
-        return self.content.packed_size if isinstance(self.content, Entry) else self.size
-
-    def read(self) -> bytes:
-        content = self.unpacked or self.content
-        if isinstance(content, Entry):
-            with content.archive.open("rb") as file:
-                return b"".join(inflated_chunks(file, content))
-        return content if isinstance(content, bytes) else content.read_bytes()
-
-    def extract(self, target: Path) -> Path:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        content = self.unpacked or self.content
-        if isinstance(content, Entry):
-            with content.archive.open("rb") as file, target.open("wb") as out:
-                out.writelines(inflated_chunks(file, content))
-        elif isinstance(content, bytes):
-            target.write_bytes(content)
-        else:
-            shutil.copyfile(content, target)
-        target.chmod(self.mode | 0o600)
-        return target
+    def is_for_one_python(self) -> bool:
+        return self.abi != "abi3" and not self.python.startswith("py")
 
 
-class Fault(NamedTuple):
-    """Something wrong with a wheel's packaging that does not prevent reading it."""
+ANY_PYTHON = PythonTag("py3", "none")
 
-    code: str
-    file: str | None
-    message: str
+
+def by_path(files: Iterable[WheelFile]) -> dict[str, WheelFile]:
+    """Index files by path. Of two with one path, the later wins."""
+    return {file.path: file for file in files}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,15 +45,12 @@ class Wheel:
     tag_spelling: str | None = None
     """The tags as the file name had them, kept for as long as they are true."""
     build: str = ""
-    files: Mapping[str, Member]
-    """What gets installed, by path under site-packages or under `DATA`."""
-    info: Mapping[str, Member] = field(default_factory=dict)
+    """The build tag of its file name."""
+    files: Mapping[str, WheelFile]
+    """What gets installed, by path."""
+    info: Mapping[str, WheelFile] = field(default_factory=dict)
     """The .dist-info folder, without METADATA, WHEEL, RECORD and the manifest."""
     manifest: Manifest | None = None
-    path: Path | None = None
-    """The archive that holds exactly this wheel, if there is one."""
-    purelib: bool = False
-    faults: tuple[Fault, ...] = ()
 
     @property
     def name(self) -> str:
@@ -102,6 +58,7 @@ class Wheel:
 
     @cached_property
     def key(self) -> NormalizedName:
+        """Its name as installers compare names."""
         return canonicalize_name(self.name)
 
     @property
@@ -110,24 +67,35 @@ class Wheel:
 
     @property
     def stem(self) -> str:
+        """The start of its file name and of its .dist-info folder."""
         return f"{self.key.replace('-', '_')}-{self.version.replace('-', '_')}"
 
     @property
     def filename(self) -> str:
-        parts = zip(*((tag.interpreter, tag.abi, tag.platform) for tag in self.tags), strict=True)
-        tag = "-".join(".".join(sorted(set(values))) for values in parts)
+        parts = [self.stem, self.build, self._tag_text]
+        return "-".join(part for part in parts if part) + ".whl"
+
+    @property
+    def _tag_text(self) -> str:
         if self.tag_spelling and parse_tag(self.tag_spelling) == self.tags:
-            tag = self.tag_spelling
-        return "-".join(filter(None, [self.stem, self.build, tag])) + ".whl"
+            return self.tag_spelling
+        pythons = sorted({tag.interpreter for tag in self.tags})
+        abis = sorted({tag.abi for tag in self.tags})
+        return "-".join(".".join(names) for names in (pythons, abis, self.platform_tags))
 
     @property
     def label(self) -> str:
         """The name by which the user knows it."""
-        return self.path.name if self.path and self.path.suffix == ".whl" else self.filename
+        return self.filename
 
     @property
-    def role(self) -> str | None:
+    def role(self) -> Role | None:
+        """Which half of a pair it is. None for a wheel that split-build did not make."""
         return self.manifest.role if self.manifest else None
+
+    @property
+    def interpreters(self) -> set[PythonTag]:
+        return {PythonTag(tag.interpreter, tag.abi) for tag in self.tags}
 
     @property
     def platform_tags(self) -> list[str]:
@@ -135,38 +103,119 @@ class Wheel:
 
     @cached_property
     def platform(self) -> Platform | None:
-        """From the tag; for a wheel that claims any platform, from its libraries."""
-        platforms = [platform for tag in self.platform_tags if (platform := parse_platform(tag))]
-        if platforms:
-            archs = sorted({arch for platform in platforms for arch in platform.archs})
-            return platforms[0]._replace(archs=tuple(archs))
-        for member in self.files.values():
-            if (binary := member.binary) and not binary.executable:
+        """What its tags say. For a wheel that claims any platform, what its libraries say."""
+        return self._tagged_platform() or self._platform_of_libraries()
+
+    def _tagged_platform(self) -> Platform | None:
+        parsed = [parse_platform(tag) for tag in self.platform_tags]
+        platforms = [platform for platform in parsed if platform]
+        if not platforms:
+            return None
+        archs = {arch for platform in platforms for arch in platform.archs}
+        return platforms[0]._replace(archs=tuple(sorted(archs)))
+
+    def _platform_of_libraries(self) -> Platform | None:
+        for file in self.files.values():
+            binary = file.binary
+            # Pure wheels carry launchers for other platforms, so a program says nothing.
+            if binary and not binary.executable:
+                archs = tuple(part.arch for part in binary.slices)
                 musl = any(need.name == "libc.so" or "musl" in need.name for need in binary.needs)
-                return Platform(SYSTEMS[binary.format], tuple(part.arch for part in binary.slices), musl)
+                return Platform(SYSTEMS[binary.format], archs, musl)
         return None
 
     @cached_property
     def binaries(self) -> dict[str, Binary]:
         """The binaries that can run on its platform. Those for other platforms are mere data."""
         platform = self.platform
-        return {
-            path: binary
-            for path, member in self.files.items()
-            if (binary := member.binary)
-            and platform
-            and SYSTEMS[binary.format] == platform.system
-            and any(part.arch in platform.archs for part in binary.slices)
-        }
+        if platform is None:
+            return {}
+        return {path: file.binary for path, file in self.files.items() if file.binary and platform.runs(file.binary)}
 
-    def with_files(self, files: Mapping[str, Member]) -> "Wheel":
-        return replace(self, files=files, path=None)
+    @cached_property
+    def links(self) -> LinkGraph:
+        """Which of its own binaries serve which."""
+        return LinkGraph(self.binaries)
 
-    def with_tags(self, interpreters: Iterable[tuple[str, str]], platforms: Iterable[str]) -> "Wheel":
+    def requirements_on(self, name: str) -> list[Requirement]:
+        """Return its requirements that name this distribution, whatever their markers."""
+        wanted = canonicalize_name(name)
+        return [item for item in self.metadata.requirements() if canonicalize_name(item.name) == wanted]
+
+    def installs_beside(self, other: "Wheel") -> bool:
+        """Whether one environment can hold both wheels, going by their tags."""
+        if self.platform and other.platform and not self.platform.overlaps(other.platform):
+            return False
+        ours = {tag.python for tag in self.interpreters if tag.is_for_one_python}
+        theirs = {tag.python for tag in other.interpreters if tag.is_for_one_python}
+        return not ours or not theirs or not ours.isdisjoint(theirs)
+
+    def with_files(self, files: Iterable[WheelFile]) -> "Wheel":
+        """Return a wheel that installs exactly these files."""
+        return self._changed(files=by_path(files))
+
+    def adding(self, files: Iterable[WheelFile]) -> "Wheel":
+        """Return a wheel that has these files too, in place of any with their paths."""
+        return self._changed(files={**self.files, **by_path(files)})
+
+    def without(self, paths: Collection[str]) -> "Wheel":
+        return self.with_files(file for file in self.files.values() if file.path not in paths)
+
+    def with_info(self, files: Iterable[WheelFile]) -> "Wheel":
+        """Return a wheel whose .dist-info folder has exactly these files, besides the generated ones."""
+        return self._changed(info=by_path(files))
+
+    def with_metadata(self, metadata: Metadata) -> "Wheel":
+        return self._changed(metadata=metadata)
+
+    def with_field(self, name: str, values: Iterable[str]) -> "Wheel":
+        """Return a wheel in whose metadata these values replace every `name` line."""
+        return self.with_metadata(self.metadata.with_field(name, values))
+
+    def with_manifest(self, manifest: Manifest | None) -> "Wheel":
+        return self._changed(manifest=manifest)
+
+    def with_build_tag(self, build: str) -> "Wheel":
+        return self._changed(build=build)
+
+    def with_tags(self, interpreters: Iterable[PythonTag], platforms: Iterable[str]) -> "Wheel":
         names = list(platforms)
         tags = frozenset(Tag(python, abi, platform) for python, abi in interpreters for platform in names)
-        return replace(self, tags=tags, path=None, purelib=False)
+        return self._changed(tags=tags)
+
+    def stored_at(self, path: Path) -> "StoredWheel":
+        """Record that the archive at `path` holds exactly this wheel."""
+        return StoredWheel(**self._fields(), path=path)
+
+    def _fields(self) -> dict[str, Any]:
+        return {item.name: getattr(self, item.name) for item in fields(Wheel)}
+
+    def _changed(self, **changes: Any) -> "Wheel":
+        # Never a StoredWheel: no archive holds the changed wheel yet.
+        return Wheel(**(self._fields() | changes))
+
+
+class Fault(NamedTuple):
+    """Something wrong with a wheel's archive that does not prevent reading it."""
+
+    kind: Kind
+    file: str | None
+    message: str
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StoredWheel(Wheel):
+    """A wheel that an archive on disk holds, so that it can be installed or delivered."""
+
+    path: Path
+    purelib: bool = False
+    """Its WHEEL file says Root-Is-Purelib: true."""
+    faults: tuple[Fault, ...] = ()
 
     @property
-    def interpreters(self) -> set[tuple[str, str]]:
-        return {(tag.interpreter, tag.abi) for tag in self.tags}
+    def label(self) -> str:
+        return self.path.name
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size

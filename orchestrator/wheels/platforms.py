@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from orchestrator.binaries.model import Format
+from orchestrator.binaries.model import Binary, Format
 
 System = Literal["linux", "windows", "macos"]
 
@@ -31,6 +31,10 @@ class Platform(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.system} {'+'.join(self.archs)}{' (musl)' if self.musl else ''}"
+
+    def runs(self, binary: Binary) -> bool:
+        """Whether the binary has this system's format, and code for one of these processors."""
+        return SYSTEMS[binary.format] == self.system and any(part.arch in self.archs for part in binary.slices)
 
     def overlaps(self, other: "Platform") -> bool:
         return (self.system, self.musl) == (other.system, other.musl) and bool({*self.archs} & {*other.archs})

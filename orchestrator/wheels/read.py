@@ -15,35 +15,39 @@ from packaging.version import InvalidVersion, Version
 from orchestrator.archive.directory import read_directory
 from orchestrator.archive.format import Entry
 from orchestrator.errors import BadWheelError, InputError
+from orchestrator.findings.contents import BAD_RECORD, WRONG_TAG
+from orchestrator.findings.pypi import PYPI_ARCHIVE
+from orchestrator.system.records import schema_of
+from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import MANIFEST_NAME, MANIFEST_SCHEMA, Manifest
 from orchestrator.wheels.metadata import Metadata
-from orchestrator.wheels.model import DATA, Fault, Member, Wheel
-from orchestrator.wheels.record import encode_digest, parse_record
+from orchestrator.wheels.model import Fault, StoredWheel, by_path
+from orchestrator.wheels.record import RecordRow, encode_digest, parse_record
 from orchestrator.wheels.scan import mode_of, scan
 
 MAX_METADATA = 128 << 20
 _UNLISTED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 
 
-def read_wheel(path: Path, scratch: Path) -> Wheel:
+def read_wheel(path: Path, scratch: Path) -> StoredWheel:
     """Read every member, and note where RECORD disagrees. Copies of binaries go in `scratch`."""
     return _open(path, scratch)
 
 
-def read_wheels(paths: Iterable[Path], scratch: Path) -> list[Wheel]:
+def read_wheels(paths: Iterable[Path], scratch: Path) -> list[StoredWheel]:
     return [read_wheel(path, scratch) for path in dict.fromkeys(paths)]
 
 
-def peek_wheel(path: Path) -> Wheel:
+def peek_wheel(path: Path) -> StoredWheel:
     """Read the metadata alone and trust RECORD: for wheels that we wrote and have checked."""
     return _open(path, None)
 
 
-def read_sound_wheel(path: Path, scratch: Path) -> Wheel:
+def read_sound_wheel(path: Path, scratch: Path) -> StoredWheel:
     """Read a wheel that we are about to rewrite, and refuse it if anything in it is damaged."""
     wheel = read_wheel(path, scratch)
     for fault in wheel.faults:
-        if fault.code == "bad-record":
+        if fault.kind is BAD_RECORD:
             raise BadWheelError(path, fault.message)
     for name, member in wheel.files.items():
         if member.damage:
@@ -51,7 +55,7 @@ def read_sound_wheel(path: Path, scratch: Path) -> Wheel:
     return wheel
 
 
-def _open(path: Path, scratch: Path | None) -> Wheel:
+def _open(path: Path, scratch: Path | None) -> StoredWheel:
     if not path.is_file():
         raise InputError(f"{path}: no such wheel file.", "Give the path of a .whl file.")
     directory = read_directory(path)
@@ -70,26 +74,37 @@ def _open(path: Path, scratch: Path | None) -> Wheel:
     except (csv.Error, ValueError) as error:
         raise BadWheelError(path, "its RECORD is not a list of files, hashes and sizes.") from error
     _check_links(path, entries)
-    faults = [Fault("pypi-archive", None, f"the archive has {oddity}.") for oddity in sorted(directory.oddities)]
+    faults = [Fault(PYPI_ARCHIVE, None, f"the archive has {oddity}.") for oddity in sorted(directory.oddities)]
     faults += _tag_faults(settings, tags)
     if scratch:
         members = scan(directory.entries, scratch)
         faults += _record_faults(members, record, info)
     else:
-        members = {n: Member(e, e.size, record.get(n, ("",))[0], mode_of(e)) for n, e in entries.items()}
-    generated = ("METADATA", "WHEEL", MANIFEST_NAME, *_UNLISTED)
-    return Wheel(
+        members = by_path(_as_recorded(entry, record) for entry in directory.entries)
+    return StoredWheel(
         metadata=metadata,
         tags=tags,
         tag_spelling="-".join(path.stem.split("-")[-3:]),
         build="".join(map(str, build)),
         files=_payload(path, members, info),
-        info={n[len(info) :]: m for n, m in members.items() if n.startswith(info) and n[len(info) :] not in generated},
+        info=_info_files(members, info),
         manifest=_manifest(path, entries, info + MANIFEST_NAME),
         path=path,
         purelib=settings.get("Root-Is-Purelib").lower() == "true",
         faults=tuple(faults),
     )
+
+
+def _as_recorded(entry: Entry, record: Mapping[str, RecordRow]) -> WheelFile:
+    digest = record[entry.name].digest if entry.name in record else ""
+    return WheelFile(entry.name, entry, entry.size, digest, mode_of(entry))
+
+
+def _info_files(members: Mapping[str, WheelFile], info: str) -> dict[str, WheelFile]:
+    """Return the files of the .dist-info folder, without those that writing generates."""
+    generated = ("METADATA", "WHEEL", MANIFEST_NAME, *_UNLISTED)
+    files = [file.moved_to(name.removeprefix(info)) for name, file in members.items() if name.startswith(info)]
+    return by_path(file for file in files if file.path not in generated)
 
 
 def _dist_info(path: Path, entries: Mapping[str, Entry]) -> str:
@@ -104,7 +119,7 @@ def _read_small(path: Path, entries: Mapping[str, Entry], name: str) -> bytes:
         raise BadWheelError(path, f"it has no {name}.")
     if entries[name].size > MAX_METADATA:
         raise BadWheelError(path, f"{name} is larger than the limit of {MAX_METADATA >> 20} MiB.")
-    return Member(entries[name], 0, "").read()
+    return WheelFile(name, entries[name], 0, "").read()
 
 
 def _check_identity(path: Path, metadata: Metadata, name: str, version: Version, info: str) -> None:
@@ -134,22 +149,22 @@ def _tag_faults(settings: Metadata, tags: frozenset[Tag]) -> Iterator[Fault]:
         declared |= {Tag(python, abi, platform) for python in pythons for abi in abis for platform in platforms}
     if declared != tags:
         said = ", ".join(sorted(map(str, declared))) or "none"
-        yield Fault("wrong-tag", None, f"the tags in its WHEEL file ({said}) are not those of its name.")
+        yield Fault(WRONG_TAG, None, f"the tags in its WHEEL file ({said}) are not those of its name.")
 
 
-def _record_faults(members: Mapping[str, Member], record: Mapping[str, tuple[str, str]], info: str) -> Iterator[Fault]:
+def _record_faults(members: Mapping[str, WheelFile], record: Mapping[str, RecordRow], info: str) -> Iterator[Fault]:
     unlisted = {info + name for name in _UNLISTED}
     for name in sorted(members.keys() - unlisted):
         if name not in record:
-            yield Fault("bad-record", name, f"{name} is not listed in RECORD.")
+            yield Fault(BAD_RECORD, name, f"{name} is not listed in RECORD.")
         elif not _matches(members[name], *record[name]):
-            yield Fault("bad-record", name, f"{name} does not have the hash and size that RECORD gives.")
+            yield Fault(BAD_RECORD, name, f"{name} does not have the hash and size that RECORD gives.")
     for name in sorted(record.keys() - members.keys() - unlisted):
         if not name.endswith("/"):
-            yield Fault("bad-record", name, f"RECORD lists {name}, which the wheel does not hold.")
+            yield Fault(BAD_RECORD, name, f"RECORD lists {name}, which the wheel does not hold.")
 
 
-def _matches(member: Member, digest: str, size: str) -> bool:
+def _matches(member: WheelFile, digest: str, size: str) -> bool:
     if size and size != str(member.size):
         return False
     if digest == member.digest:
@@ -160,9 +175,9 @@ def _matches(member: Member, digest: str, size: str) -> bool:
     return digest == encode_digest(algorithm, hashlib.new(algorithm, member.read()).digest())
 
 
-def _payload(path: Path, members: Mapping[str, Member], info: str) -> dict[str, Member]:
+def _payload(path: Path, members: Mapping[str, WheelFile], info: str) -> dict[str, WheelFile]:
     data = info.lower().removesuffix("dist-info/") + "data"
-    files: dict[str, Member] = {}
+    files: dict[str, WheelFile] = {}
     for name in sorted(members):
         top, _, rest = name.partition("/")
         if top + "/" == info:
@@ -173,17 +188,17 @@ def _payload(path: Path, members: Mapping[str, Member], info: str) -> dict[str, 
             target = inner if scheme in ("purelib", "platlib") and inner else DATA + rest
         if target in files:
             raise BadWheelError(path, f"two of its members are installed as {target} (a duplicate name).")
-        files[target] = members[name]
+        files[target] = members[name] if target == name else members[name].moved_to(target)
     return files
 
 
 def _manifest(path: Path, entries: Mapping[str, Entry], name: str) -> Manifest | None:
     if name not in entries:
         return None
+    data = _read_small(path, entries, name)
     try:
-        manifest = msgspec.json.decode(_read_small(path, entries, name), type=Manifest)
+        if schema_of(data) > MANIFEST_SCHEMA:
+            raise BadWheelError(path, "a newer split-build made it.", "Upgrade split-build.")
+        return msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadWheelError(path, f"{name} cannot be read: {error}.") from error
-    if manifest.schema > MANIFEST_SCHEMA:
-        raise BadWheelError(path, "a newer split-build made it.", "Upgrade split-build.")
-    return manifest

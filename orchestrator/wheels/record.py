@@ -4,7 +4,15 @@ import base64
 import csv
 import hashlib
 import io
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import NamedTuple
+
+
+class RecordRow(NamedTuple):
+    """A file's hash and size, as RECORD spells them. Either may be empty."""
+
+    digest: str
+    size: str
 
 
 def encode_digest(algorithm: str, digest: bytes) -> str:
@@ -15,14 +23,15 @@ def digest_of(data: bytes) -> str:
     return encode_digest("sha256", hashlib.sha256(data).digest())
 
 
-def parse_record(data: bytes) -> dict[str, tuple[str, str]]:
-    """Map each file to its hash and size, as written."""
-    rows = csv.reader(line for line in io.StringIO(data.decode("utf-8-sig"), newline="") if line.strip())
-    # Some tools on Windows write backslashes.
-    return {path.replace("\\", "/"): (digest.rstrip("="), size) for path, digest, size in rows}
+def parse_record(data: bytes) -> dict[str, RecordRow]:
+    """Map each file to its row. Raise csv.Error or ValueError if `data` is no RECORD."""
+    text = io.StringIO(data.decode("utf-8-sig"), newline="")
+    rows = csv.reader(line for line in text if line.strip())
+    # Some tools on Windows write backslashes, and some pad the hash.
+    return {path.replace("\\", "/"): RecordRow(digest.rstrip("="), size) for path, digest, size in rows}
 
 
-def format_record(rows: Iterable[tuple[str, str, int | str]]) -> bytes:
+def format_record(rows: Mapping[str, RecordRow]) -> bytes:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
+    csv.writer(text, lineterminator="\n").writerows([path, *row] for path, row in rows.items())
     return text.getvalue().encode()

@@ -18,8 +18,8 @@ from orchestrator.binaries.model import Binary, DamagedBinaryError, Format
 from orchestrator.binaries.names import is_library_name
 from orchestrator.binaries.sparse import holes_in
 from orchestrator.binaries.window import HoleError
-from orchestrator.files import cores
-from orchestrator.wheels.model import Member
+from orchestrator.system.files import cores
+from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.record import encode_digest
 
 _BATCH_BYTES = 2 * CHUNK
@@ -32,10 +32,10 @@ def mode_of(entry: Entry) -> int:
     return 0o644 if stat.S_ISLNK(entry.mode) else entry.mode & 0o777 or 0o644
 
 
-def scan(entries: Sequence[Entry], scratch: Path) -> dict[str, Member]:
+def scan(entries: Sequence[Entry], scratch: Path) -> dict[str, WheelFile]:
     stop = threading.Event()
 
-    def scan_batch(batch: list[Entry]) -> list[tuple[str, Member]]:
+    def scan_batch(batch: list[Entry]) -> list[tuple[str, WheelFile]]:
         with batch[0].archive.open("rb") as file:
             return [(entry.name, _scan_member(file, entry, scratch, stop)) for entry in batch]
 
@@ -65,7 +65,7 @@ def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
         yield batch
 
 
-def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Event) -> Member:
+def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Event) -> WheelFile:
     chunks = inflated_chunks(file, entry)
     head = next(chunks, b"")
     digest = hashlib.sha256(head)
@@ -95,7 +95,8 @@ def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Ev
         # A text file under a library's name is a linker script, or a link that a zip tool flattened.
         if is_library_name(entry.name) and (not head or b"\0" in head[:4096]):
             damage = "it does not start like a library" if head else "it is empty"
-    return Member(entry, entry.size, encode_digest("sha256", digest.digest()), mode_of(entry), binary, damage, copy)
+    recorded = encode_digest("sha256", digest.digest())
+    return WheelFile(entry.name, entry, entry.size, recorded, mode_of(entry), binary, damage, copy)
 
 
 def _unpack(chunks: Iterable[bytes], target: Path, holes: list[range]) -> None:

@@ -1,32 +1,52 @@
 """Writing a wheel file."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.archive.writer import Item, write_archive
+from orchestrator.system.files import new_folder
+from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import MANIFEST_NAME
 from orchestrator.wheels.metadata import Metadata
-from orchestrator.wheels.model import DATA, Member, Wheel
-from orchestrator.wheels.record import format_record
+from orchestrator.wheels.model import StoredWheel, Wheel, by_path
+from orchestrator.wheels.record import RecordRow, format_record
 
 
-def write_wheel(wheel: Wheel, path: Path) -> Wheel:
-    """Write `wheel` to `path` with an exact RECORD, and return it as written."""
-    info = {**wheel.info, "METADATA": Member.of(wheel.metadata.to_bytes()), "WHEEL": _settings(wheel)}
-    if wheel.manifest:
-        info[MANIFEST_NAME] = Member.of(wheel.manifest.to_bytes())
-    stem = wheel.stem
-    members = [(stem + name if name.startswith(DATA) else name, wheel.files[name]) for name in sorted(wheel.files)]
-    members += [(f"{stem}.dist-info/{name}", info[name]) for name in sorted(info)]
-    record_name = f"{stem}.dist-info/RECORD"
-    record = format_record([*((name, m.digest, m.size) for name, m in members), (record_name, "", "")])
-    items = [Item(name, member.mode, member.content) for name, member in members]
+def stage(wheel: Wheel, scratch: Path) -> StoredWheel:
+    """Write `wheel` under its own name, in a new folder inside `scratch`."""
+    return write_wheel(wheel, new_folder(scratch) / wheel.filename)
+
+
+def write_wheel(wheel: Wheel, path: Path) -> StoredWheel:
+    """Write `wheel` to `path` with an exact RECORD."""
+    members = [*_payload(wheel), *_dist_info(wheel)]
+    record_name = f"{wheel.stem}.dist-info/RECORD"
+    rows = {member.path: RecordRow(member.digest, str(member.size)) for member in members}
+    # RECORD cannot hold its own hash, so its row has none.
+    record = format_record(rows | {record_name: RecordRow("", "")})
+    items = [Item(member.path, member.mode, member.content) for member in members]
     write_archive(path, [*items, Item(record_name, 0o644, record)])
-    return replace(wheel, path=path, faults=(), purelib=False)
+    return wheel.stored_at(path)
 
 
-def _settings(wheel: Wheel) -> Member:
+def _payload(wheel: Wheel) -> list[WheelFile]:
+    """Return the files to install, under their names in the archive."""
+    stem = wheel.stem
+    files = [wheel.files[path] for path in sorted(wheel.files)]
+    return [file.moved_to(stem + file.path) if file.path.startswith(DATA) else file for file in files]
+
+
+def _dist_info(wheel: Wheel) -> list[WheelFile]:
+    generated = [WheelFile.of("METADATA", wheel.metadata.to_bytes()), WheelFile.of("WHEEL", _settings(wheel))]
+    if wheel.manifest:
+        generated.append(WheelFile.of(MANIFEST_NAME, wheel.manifest.to_bytes()))
+    files = by_path([*wheel.info.values(), *generated])
+    return [files[name].moved_to(f"{wheel.stem}.dist-info/{name}") for name in sorted(files)]
+
+
+def _settings(wheel: Wheel) -> bytes:
+    # purelib and platlib can be different folders, and relative search paths work only within one.
     headers = [("Wheel-Version", "1.0"), ("Generator", "split-build"), ("Root-Is-Purelib", "false")]
-    headers += [("Build", wheel.build)] if wheel.build else []
+    if wheel.build:
+        headers.append(("Build", wheel.build))
     headers += [("Tag", tag) for tag in sorted(map(str, wheel.tags))]
-    return Member.of(Metadata(tuple(headers)).to_bytes())
+    return Metadata(tuple(headers)).to_bytes()

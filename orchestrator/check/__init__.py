@@ -1,0 +1,1 @@
+"""Judging wheels without running them."""

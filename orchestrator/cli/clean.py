@@ -1,0 +1,21 @@
+"""`clean`: clean the python phase's tree."""
+
+from argparse import ArgumentParser, Namespace
+
+from orchestrator.building import steps
+from orchestrator.cli import build, source
+from orchestrator.cli.common import finish
+from orchestrator.finish.outcome import Outcome
+
+SHARED_FLAGS = ("--cache-dir", "--recipe", "--python", "--variant")
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    source.add_building_flags(parser)
+    source.add_one_build_flags(parser)
+
+
+def run(args: Namespace) -> int:
+    with build.planned(args) as (_, plans):
+        steps.clean(plans)
+    return finish(args, Outcome())

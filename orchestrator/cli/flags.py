@@ -1,0 +1,75 @@
+"""Flags that several commands have."""
+
+import argparse
+from argparse import ArgumentParser
+from collections.abc import Collection
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+_SHARED: dict[str, dict[str, Any]] = {
+    "--out": {"type": Path, "default": Path("dist"), "metavar": "DIR", "help": "where wheels go (default: dist)"},
+    "--cache-dir": {"metavar": "DIR", "help": "build trees, logs and the cache (or SPLIT_BUILD_CACHE_DIR)"},
+    "--recipe": {"metavar": "NAME|FILE", "help": "a recipe file, or a bundled recipe's name"},
+    "--python": {"action": "append", "default": [], "metavar": "EXE|VERSION", "help": "an interpreter; repeatable"},
+    "--variant": {"action": "append", "default": [], "metavar": "NAME", "help": "a variant or a glob; repeatable"},
+}
+ALL_SHARED_FLAGS = tuple(_SHARED)
+
+
+def add_shared_flags(parser: ArgumentParser, used: Collection[str]) -> None:
+    """Every command accepts all of these, so that one script can pass them to any. Help lists only those `used`."""
+    add = parser.add_argument_group("shared flags").add_argument
+    for flag, options in _SHARED.items():
+        action = add(flag, **options)
+        if flag not in used:
+            action.help = argparse.SUPPRESS
+    add("--json", action="store_true", help="print one JSON document")
+    add("-v", "--verbose", action="store_true", help="show commands' output, and lists in full")
+    add("-q", "--quiet", action="store_true", help="show no progress and no summary; errors still show")
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
+    return int(text)
+
+
+def add_wheels(parser: ArgumentParser) -> None:
+    parser.add_argument("wheels", nargs="+", type=Path, metavar="WHEEL")
+
+
+def add_source(parser: ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", type=Path, default=Path(), metavar="SOURCE", help="default: this folder")
+
+
+def add_plat(parser: ArgumentParser) -> None:
+    parser.add_argument("--plat", metavar="TAG", help="fail if a wheel needs a newer system than this tag")
+
+
+def add_checking(parser: ArgumentParser) -> None:
+    parser.add_argument("--for-pypi", action="store_true", help="what PyPI would refuse is an error")
+    parser.add_argument("--accept", action="append", default=[], metavar="CODE[:GLOB]", help="make a finding a note")
+
+
+def add_runner(parser: ArgumentParser) -> None:
+    parser.add_argument("--runner", metavar="COMMAND", help="starts a foreign Python, as 'wine python.exe' does")
+
+
+def add_optional_verify(parser: ArgumentParser) -> None:
+    add_runner(parser)
+    parser.add_argument("--verify", action="store_true", help="also install the result and run it")
+
+
+def add_native_wheel(parser: ArgumentParser) -> None:
+    parser.add_argument("--native-wheel", type=Path, metavar="FILE", help="use this native wheel, and make none")
+
+
+def add_date(parser: ArgumentParser) -> None:
+    parser.add_argument("--date", type=date.fromisoformat, metavar="YYYY-MM-DD", help="default: today, in UTC")
+    parser.add_argument("--serial", type=count, metavar="N", help="which of the date's nightlies this is")
+
+
+def add_index(parser: ArgumentParser) -> None:
+    parser.add_argument("--index", metavar="DIR|URL", help="publish to this static index")
+    parser.add_argument("--keep", type=count, metavar="N", help="keep only the newest N versions there")

@@ -1,0 +1,21 @@
+"""`python`: build thin wheels against the native wheel."""
+
+from argparse import ArgumentParser, Namespace
+
+from orchestrator.cli import build, flags, source
+
+SHARED_FLAGS = flags.ALL_SHARED_FLAGS
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    source.add_building_flags(parser)
+    source.add_one_build_flags(parser)
+    source.add_install(parser)
+    flags.add_native_wheel(parser)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--verify", dest="depth", action="store_const", const="full", help="verify fully, not only by import")
+    add("--no-verify", dest="depth", action="store_const", const="none", help="do not verify")
+
+
+def run(args: Namespace) -> int:
+    return build.build_pairs(args, args.depth or "import", may_build_native=False)

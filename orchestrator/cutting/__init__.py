@@ -1,0 +1,1 @@
+"""From finished wheels to a wheel set."""

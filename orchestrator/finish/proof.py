@@ -1,0 +1,76 @@
+"""Checking a set of wheels, and then running it."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.check.static import Checked, check_together, check_wheels, excuse_inherited
+from orchestrator.findings import Finding, has_errors, stop_on_errors
+from orchestrator.finish.outcome import Outcome
+from orchestrator.finish.shipment import Passed, Shipment
+from orchestrator.recipe.model import Recipe
+from orchestrator.system.progress import Progress
+from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.read import read_wheel
+from orchestrator.wheels.sets import WheelSet
+from orchestrator.wheels.write import stage
+
+if TYPE_CHECKING:
+    # A plain split runs nothing, and should not pay for importing this.
+    from orchestrator.verify.running import InstallTest
+
+
+@dataclass(frozen=True)
+class Standard:
+    """How strictly wheels are judged."""
+
+    test: "InstallTest | None" = None
+    """None for the static checks alone."""
+    for_pypi: bool = False
+
+
+def prove(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
+    """Write, check and run a shipment's wheels. Raise FindingsError if they fail."""
+    with progress.step("check"):
+        present = [*shipment.beside, *(read_wheel(built.path, scratch) for built in shipment.built)]
+        with ThreadPoolExecutor(2) as pool:
+            writing = [pool.submit(stage, wheel, scratch) for wheel in shipment.made]
+            # Linkage does not depend on the archives, so it is checked while they are written.
+            together = check_together(WheelSet([*present, *shipment.made]))
+            written = [future.result() for future in writing]
+        wheels = WheelSet([*present, *written])
+        checked = check_wheels(wheels, shipment.recipe.accepted, standard.for_pypi, together)
+        outcome = Outcome(findings=_own_findings(checked, shipment), binaries=checked.binaries)
+        stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} would not load, so nothing was written.")
+    if standard.test:
+        with progress.step("verify"):
+            outcome.add(_run(standard.test, wheels, shipment.recipe, shipment.cut_from))
+            message = f"{wheels.wheels[-1].label} failed verification, so nothing was written."
+            stop_on_errors(outcome.findings, message)
+    return Passed(shipment, outcome, written)
+
+
+def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -> Outcome:
+    """Check finished wheels, run them if they pass, and return all that was found."""
+    checked = check_wheels(wheels, recipe.accepted, standard.for_pypi)
+    outcome = Outcome(findings=checked.findings, binaries=checked.binaries)
+    if standard.test and not has_errors(outcome.findings):
+        outcome.add(_run(standard.test, wheels, recipe, unsplit=()))
+    return outcome
+
+
+def _run(test: "InstallTest", wheels: WheelSet[StoredWheel], recipe: Recipe, unsplit: Sequence[StoredWheel]) -> Outcome:
+    result = test.run(wheels, recipe)
+    return Outcome(findings=result.findings, verified=result.verified)
+
+
+def _own_findings(checked: Checked, shipment: Shipment) -> list[Finding]:
+    """Return the findings for which the shipment is to blame."""
+    others = {wheel.label for wheel in shipment.beside}
+    findings = [finding for finding in checked.findings if finding.wheel not in others]
+    if not has_errors(findings):
+        return findings
+    inherited = [finding for wheel in shipment.cut_from for finding in check_wheels(WheelSet([wheel])).findings]
+    return excuse_inherited(findings, inherited)

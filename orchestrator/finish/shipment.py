@@ -1,0 +1,54 @@
+"""Wheels on their way out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.finish.outcome import Origin, Outcome
+from orchestrator.recipe.model import Recipe
+from orchestrator.wheels.model import StoredWheel, Wheel
+
+
+@dataclass(frozen=True)
+class Built:
+    """A written wheel from a build, the cache or the user. Its file is not ours to move."""
+
+    wheel: StoredWheel
+    """Perhaps only peeked at, so without its binaries."""
+    sha256: str
+    origin: Origin
+    seconds: float = 0.0
+    built_as: str | None = None
+    """The version that the project's build gave it, before any stamp."""
+
+    @property
+    def path(self) -> Path:
+        return self.wheel.path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shipment:
+    """Wheels that are judged together, and the folder that they go to if they pass."""
+
+    recipe: Recipe
+    folder: Path
+    variant: str | None = None
+    made: Sequence[Wheel] = ()
+    """Wheels that are still to be written."""
+    built: Sequence[Built] = ()
+    beside: Sequence[StoredWheel] = ()
+    """Wheels that are installed with them and are not delivered. Their own faults are not reported."""
+    cut_from: Sequence[StoredWheel] = ()
+    """The finished wheels that they replace. A fault that these have already is only a warning."""
+    inputs: Sequence[Path] = ()
+    """The user's files, which delivery must not replace."""
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A shipment that may be delivered."""
+
+    shipment: Shipment
+    outcome: Outcome
+    written: Sequence[StoredWheel] = ()
+    """The wheels of `shipment.made`, in scratch files."""

@@ -1,0 +1,1 @@
+"""The nightly job: the whole matrix under a dated version."""

@@ -1,1 +1,0 @@
-"""Plans, the steps that carry them out, and their results."""

@@ -1,1 +1,0 @@
-"""Deciding which files go to the native wheel, and where."""

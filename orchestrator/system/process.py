@@ -1,0 +1,162 @@
+"""The only module that starts processes. Commands are argument lists, never shell text."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import BuildError, InputError
+from orchestrator.system.progress import Progress
+from orchestrator.system.secrets import masker
+
+Command = Sequence[str | Path]
+
+# Outlives us even when we are killed: once our end of its pipe closes, it ends its process group.
+# Ninja gives each compiler a group of its own and passes SIGTERM on, so that signal comes first.
+_WATCHDOG = """
+import os, signal, time
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+os.read(0, 1)
+os.killpg(0, signal.SIGTERM)
+time.sleep(0.5)
+os.killpg(0, signal.SIGKILL)
+"""
+# Read at import, because sysconfig's first use is not safe among threads.
+_SCRIPT_FOLDERS = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
+_running: set[Callable[[], None]] = set()
+_stopping = threading.Event()
+
+
+class CommandError(BuildError):
+    """A command exited with a failure."""
+
+    def __init__(self, command: Command, status: int, output: str, log: Path | None = None) -> None:
+        super().__init__(f"{Path(command[0]).name} failed with status {status}\n{output}".strip(), log=log)
+        self.status = status
+        self.output = output
+
+
+@dataclass(frozen=True)
+class Log:
+    """A step's log file, whose lines also feed the progress display."""
+
+    path: Path
+    progress: Progress
+
+    @classmethod
+    def start(cls, path: Path, progress: Progress) -> "Log":
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(b"")
+        return cls(path, progress)
+
+    def run(self, command: Command, cwd: Path, env: Mapping[str, str]) -> None:
+        mask = masker(env)
+        last: list[str] = []
+        with self.path.open("a", encoding="utf-8", buffering=1) as file:
+            file.write(mask(f"$ {shlex.join(map(str, command))}\n"))
+            with _own_group(command, cwd, env) as child:
+                assert child.stdout
+                for line in map(mask, child.stdout):
+                    file.write(line)
+                    self.progress.output(line.rstrip())
+                    last = [*last[-11:], line]
+        if _stopping.is_set():
+            raise KeyboardInterrupt
+        if child.returncode:
+            raise CommandError(command, child.returncode, "".join(last), self.path)
+
+
+def capture(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
+    """Run a short command and return its standard output."""
+    with _starting(command):
+        done = subprocess.run(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        message = (done.stderr or done.stdout).decode(errors="replace")
+        raise CommandError(command, done.returncode, masker(env)(message))
+    return done.stdout.decode(errors="surrogateescape")
+
+
+def stop_all() -> None:
+    """End the commands that other threads are running, and start no more."""
+    _stopping.set()
+    for end in list(_running):
+        end()
+
+
+def own_program(name: str) -> Path:
+    """A program installed with this tool, whether or not its environment is activated."""
+    found = shutil.which(name, path=os.pathsep.join([*_SCRIPT_FOLDERS, *os.get_exec_path()]))
+    if not found:
+        raise InputError(f"{name} is not installed.", f"Install {name} beside split-build, or put it on PATH.")
+    return Path(found)
+
+
+def with_path(env: Mapping[str, str], folder: Path) -> dict[str, str]:
+    return {**env, "PATH": os.pathsep.join([str(folder), env.get("PATH", os.defpath)])}
+
+
+@contextmanager
+def _starting(command: Command) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+        hint = "Install it, or correct the command."
+        raise InputError(f"Cannot run {command[0]}: {error.strerror}.", hint) from error
+
+
+@contextmanager
+def _own_group(command: Command, cwd: Path, env: Mapping[str, str]) -> Iterator[subprocess.Popen[str]]:
+    """Run a command so that neither it nor the compilers it starts can outlive an interruption."""
+    if _stopping.is_set():
+        raise KeyboardInterrupt
+    watchdog = None
+    if sys.platform == "win32":
+        # Windows looks a program up on the parent's PATH, not on the child's.
+        command = [shutil.which(command[0], path=env.get("PATH")) or command[0], *command[1:]]
+    else:
+        guard = [sys.executable, "-IS", "-c", _WATCHDOG]
+        watchdog = subprocess.Popen(guard, stdin=subprocess.PIPE, process_group=0)
+    try:
+        with _starting(command):
+            child = subprocess.Popen(
+                command,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+                process_group=watchdog.pid if watchdog else None,
+            )
+
+        def end() -> None:
+            if watchdog and watchdog.stdin:
+                watchdog.stdin.close()
+                watchdog.wait()
+            else:
+                subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True)
+
+        with child:
+            _running.add(end)
+            try:
+                yield child
+                child.wait()
+            except BaseException:
+                end()
+                raise
+            finally:
+                _running.discard(end)
+    finally:
+        if watchdog and watchdog.stdin:
+            # Killed, not tripped: a server that a finished build started (sccache) may stay.
+            watchdog.kill()
+            watchdog.wait()
+            watchdog.stdin.close()

@@ -1,0 +1,73 @@
+"""Finding Python interpreters."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import msgspec
+from uv import find_uv_bin
+
+from orchestrator import runtime
+from orchestrator.errors import InputError
+from orchestrator.system import process
+
+
+class Interpreter(msgspec.Struct, frozen=True):
+    executable: str
+    implementation: str
+    version: tuple[int, int, int]
+    abiflags: str
+    platform: str
+    site_folders: tuple[str, ...]
+    packages: tuple[str, ...]
+
+    @property
+    def tag(self) -> str:
+        prefix = {"cpython": "cp", "pypy": "pp"}.get(self.implementation, self.implementation)
+        return f"{prefix}{self.version[0]}{self.version[1]}{self.abiflags}"
+
+
+def python_in(prefix: Path) -> Path:
+    if sys.platform != "win32":
+        return prefix / "bin" / "python"
+    return prefix / "python.exe" if (prefix / "conda-meta").exists() else prefix / "Scripts" / "python.exe"
+
+
+def active_python() -> str | None:
+    prefix = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+    return str(python_in(Path(prefix))) if prefix and python_in(Path(prefix)).exists() else None
+
+
+def default_python(uses_its_packages: bool) -> str:
+    """The active environment's. Else our own, unless the build needs packages that the user installed."""
+    on_path = uses_its_packages and (shutil.which("python3") or shutil.which("python"))
+    return active_python() or on_path or sys.executable
+
+
+def find_interpreter(request: str) -> Interpreter:
+    """`request` is a program, or a version such as 3.12."""
+    executable = _find_version(request) if re.fullmatch(r"(pypy)?\d(\.\d+){0,2}t?", request) else shutil.which(request)
+    if not executable:
+        hint = "Install it (`uv python install VERSION` does), or give the path of an interpreter."
+        raise InputError(f"The interpreter {request} was not found.", hint)
+    try:
+        output = process.capture([executable, "-E", Path(runtime.__file__).with_name("describe.py")])
+        return msgspec.json.decode(output.splitlines()[-1], type=Interpreter)
+    except (process.CommandError, OSError, IndexError, msgspec.DecodeError) as error:
+        raise InputError(f"{request} is not a working Python 3 interpreter.", "Give another with --python.") from error
+
+
+def _find_version(request: str) -> str | None:
+    if request == "{}.{}".format(*sys.version_info):
+        return sys.executable
+    # pyenv's shims run only the selected versions, and manylinux images keep theirs off the PATH.
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    hidden = [*sorted(pyenv.glob("versions/3*/bin")), *sorted(Path("/opt/python").glob("*/bin"))]
+    path = os.pathsep.join([*map(str, hidden), *os.get_exec_path()])
+    try:
+        command = [find_uv_bin(), "python", "find", "--no-project", "--no-config", request]
+        return process.capture(command, env={**os.environ, "PATH": path}).strip()
+    except process.CommandError:
+        return None

@@ -1,0 +1,122 @@
+"""Which binaries serve which, by name alone: the view that cutting and repairing need.
+
+Whether a loader would really find each library is a question for `linkage`.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from orchestrator.binaries.model import Binary
+from orchestrator.binaries.names import base_name
+from orchestrator.wheels.paths import expand_origin, folder_of, installed_path, search_folders
+
+_MACOS_SYSTEM_FOLDERS = ("/usr/lib/", "/System/")
+
+
+class LinkGraph:
+    def __init__(self, binaries: Mapping[str, Binary]) -> None:
+        self.binaries = binaries
+        self._by_name: dict[str, list[str]] = defaultdict(list)
+        self._by_soname: dict[str, list[str]] = defaultdict(list)
+        for path, binary in binaries.items():
+            self._by_name[_key(binary, path)].append(path)
+            if binary.soname:
+                self._by_soname[_key(binary, binary.soname)].append(path)
+        self.edges = {path: self._served_needs(path) for path in binaries}
+        """For each binary, the file that serves each needed name that one serves."""
+        self.users: dict[str, list[str]] = {path: [] for path in binaries}
+        """For each binary, those that need it directly."""
+        for path, needs in self.edges.items():
+            for target in needs.values():
+                self.users[target].append(path)
+
+    def _served_needs(self, path: str) -> dict[str, str]:
+        served = {}
+        for name in needed_names(self.binaries[path]):
+            provider = self._provider(path, name)
+            if provider:
+                served[name] = provider
+        return served
+
+    def _provider(self, user: str, name: str) -> str | None:
+        """Return the file that `user` most likely gets when it asks for `name`."""
+        binary = self.binaries[user]
+        key = _key(binary, name)
+        candidates = self._by_name.get(key) or self._by_soname.get(key)
+        if not candidates or name.startswith(_MACOS_SYSTEM_FOLDERS):
+            return None
+        if len(candidates) == 1:
+            return candidates[0]
+        place = installed_path(user)
+        named_by_path = expand_origin(name, place)
+        if named_by_path in candidates:
+            return named_by_path
+        return _nearest(candidates, [*search_folders(binary, place), folder_of(place)])
+
+    def named(self, path: str) -> list[str]:
+        """Return the binaries that have this one's file name."""
+        return self._by_name[_key(self.binaries[path], path)]
+
+    def reachable(self, roots: Iterable[str]) -> list[str]:
+        """Return `roots` and all that they need, each after what it needs."""
+        order: list[str] = []
+        seen: set[str] = set()
+        for root in roots:
+            if root in seen:
+                continue
+            seen.add(root)
+            # A stack, not recursion: a chain of libraries can be longer than Python's limit.
+            stack = [(root, iter(self.edges[root].values()))]
+            while stack:
+                path, needs = stack[-1]
+                unseen = next((target for target in needs if target not in seen), None)
+                if unseen is None:
+                    order.append(path)
+                    stack.pop()
+                else:
+                    seen.add(unseen)
+                    stack.append((unseen, iter(self.edges[unseen].values())))
+        return order
+
+    def depending_on(self, seeds: Iterable[str]) -> set[str]:
+        """Return `seeds` and all that need one of them, however indirectly."""
+        found = set(seeds)
+        waiting = list(found)
+        while waiting:
+            for user in self.users.get(waiting.pop(), ()):
+                if user not in found:
+                    found.add(user)
+                    waiting.append(user)
+        return found
+
+    def python_dependent(self) -> set[str]:
+        """Return the binaries that use Python's C API, and those that need one of them."""
+        return self.depending_on(path for path, binary in self.binaries.items() if binary.uses_python)
+
+
+def needed_names(binary: Binary) -> list[str]:
+    """Return the libraries that any slice of the binary names, in order."""
+    return list(dict.fromkeys(need.name for part in binary.slices for need in part.needs))
+
+
+def _nearest(candidates: list[str], folders: list[str]) -> str:
+    # Of several with one name, the loader takes the first on the search path.
+    for folder in folders:
+        for candidate in candidates:
+            if folder_of(candidate) == folder:
+                return candidate
+    # Moving to another package changes only the first part of a folder.
+    for folder in folders:
+        for candidate in candidates:
+            if _below_top(folder_of(candidate)) == _below_top(folder):
+                return candidate
+    return min(candidates, key=lambda candidate: candidate.count("/"))
+
+
+def _below_top(folder: str) -> str:
+    return folder.partition("/")[2]
+
+
+def _key(binary: Binary, name: str) -> str:
+    """Windows compares DLL names without regard to case."""
+    return base_name(name).lower() if binary.format == "pe" else base_name(name)

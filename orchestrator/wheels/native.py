@@ -1,0 +1,74 @@
+"""A native wheel, and the reference by which a thin wheel names the one that it needs."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from orchestrator.errors import InputError
+from orchestrator.wheels.manifest import Manifest
+from orchestrator.wheels.model import Wheel
+
+AnyWheel = TypeVar("AnyWheel", bound=Wheel, covariant=True)
+_Given = TypeVar("_Given", bound=Wheel)
+
+
+@dataclass(frozen=True)
+class NativeRef:
+    """Which native wheel a thin wheel needs."""
+
+    name: str
+    version: str
+    package: str
+    """The import package that holds its identity."""
+    build_id: str
+
+    @classmethod
+    def needed_by(cls, wheel: Wheel) -> "NativeRef | None":
+        """Return what `wheel` needs, or None if it is not a thin wheel."""
+        manifest = wheel.manifest
+        if manifest is None or manifest.role != "thin":
+            return None
+        # The pin decides: a reused native wheel, or the one under an extension, has a version of its own.
+        version = _pinned_version(wheel, manifest.native_name) or wheel.version
+        return cls(manifest.native_name, version, manifest.package, manifest.build_id)
+
+    def names(self, wheel: Wheel) -> bool:
+        """Whether `wheel` has the name of the wheel that is needed, whatever its build."""
+        return canonicalize_name(self.name) == wheel.key
+
+    def is_met_by(self, wheel: Wheel) -> bool:
+        """Whether `wheel` passes the check that the thin wheel makes at import."""
+        manifest = wheel.manifest
+        if manifest is None or manifest.role != "native" or not self.names(wheel):
+            return False
+        return manifest.build_id == self.build_id and Version(wheel.version) == Version(self.version)
+
+
+def _pinned_version(wheel: Wheel, name: str) -> str | None:
+    for requirement in wheel.requirements_on(name):
+        for specifier in requirement.specifier:
+            if specifier.operator == "==" and not specifier.version.endswith("*"):
+                return specifier.version
+    return None
+
+
+@dataclass(frozen=True)
+class NativeWheel(Generic[AnyWheel]):
+    """A wheel that is known to be the native half of a pair, and so to have a manifest."""
+
+    wheel: AnyWheel
+    manifest: Manifest
+
+    @staticmethod
+    def of(wheel: _Given) -> "NativeWheel[_Given]":
+        """Take `wheel` as a native wheel. Raise InputError if it is none."""
+        if wheel.manifest is None or wheel.manifest.role != "native":
+            hint = "Give the py3-none wheel of a pair."
+            raise InputError(f"{wheel.label} is not a native wheel that split-build made.", hint)
+        return NativeWheel(wheel, wheel.manifest)
+
+    @property
+    def ref(self) -> NativeRef:
+        return NativeRef(self.wheel.name, self.wheel.version, self.manifest.package, self.manifest.build_id)
