@@ -10,6 +10,8 @@ def _own_environment(tmp_path_factory):
     os.environ["SPLIT_BUILD_CACHE_DIR"] = str(tmp_path_factory.mktemp("default-cache"))
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "SPLIT_BUILD_CACHE_URL", "GITHUB_STEP_SUMMARY"):
         os.environ.pop(name, None)
+    # Otherwise each of a thousand commands would compile split-build and setuptools again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # The tiny project builds with the packages of the first Python on PATH.
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
 

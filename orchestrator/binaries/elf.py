@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, DamagedBinaryError, Import, Need
+from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, DamagedBinaryError, ElfTables, Import, Need
 from orchestrator.binaries.window import Window, string_at
 
 _ARCHS = {
@@ -123,6 +123,7 @@ class _Reader:
             read_exports=exports,
             versions_defined=frozenset(defined.values()),
             versions_needed=tuple((library, version) for _, library, version, weak in needed if not weak),
+            elf_tables=ElfTables(self.window.read(0, 64 if self.wide else 52), symbols, strings, versions, defined),
             page_size=min(_largest_page(segment) for segment in self.loads),
         )
 
@@ -145,6 +146,9 @@ class _Reader:
         return struct.unpack(self.order + layout, self._at(address, struct.calcsize(self.order + layout)))
 
     def _symbol_count(self) -> int:
+        # A loader finds symbols through a hash table. A forwarder's is empty: its symbols are for linkers alone.
+        if _HASH in self.tags and _GNU_HASH not in self.tags and self._unpack("2I", self.tags[_HASH])[1] == 1:
+            return 1
         layout = self.order + ("4xI24xQ16xQ" if self.wide else "4xI12xI12xI")
         for kind, size, entry_size in struct.iter_unpack(layout, self.sections):
             if kind == _DYNSYM_SECTION and entry_size:

@@ -8,9 +8,12 @@ from typing import Literal, NamedTuple
 
 Format = Literal["elf", "pe", "macho"]
 
-PYTHON_SYMBOL = re.compile(r"_?Py")
+PYTHON_SYMBOL = re.compile(r"_?Py(?![a-z])")
+"""Every name of Python's C API goes on with a capital or an underscore, which PyramidDown does not."""
 PYTHON_LIBRARY = re.compile(r"(^|/)(libpython\d|libpypy|python\d+t?(_d)?\.dll$)|Python\d?\.framework/", re.I)
 MODULE_ENTRY_POINTS = ("PyInit_", "PyInitU_", "PyModExport_")
+ALIAS_SUFFIX = ".alias"
+"""Ends the name of the stub through which a forwarder reaches the library that has moved."""
 
 
 class DamagedBinaryError(Exception):
@@ -34,6 +37,18 @@ class Import(NamedTuple):
     """Who must supply it (PE, Mach-O), or who defines its version (ELF)."""
     version: str | None = None
     weak: bool = False
+
+
+class ElfTables(NamedTuple):
+    """An ELF library's header and dynamic symbols as they lie in the file. A forwarder is made from them."""
+
+    header: bytes
+    symbols: bytes
+    strings: str
+    """Decoded as Latin-1, so that offsets hold."""
+    symbol_versions: tuple[int, ...]
+    """For each symbol, an index into `version_names`, perhaps with the bit for a hidden version."""
+    version_names: Mapping[int, str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,6 +75,12 @@ class Binary:
     """Its signature no longer holds, or it has none and is for Apple's processors, which demand one."""
     oldest_macos: tuple[int, ...] = ()
     other_slices: tuple["Binary", ...] = ()
+    elf_tables: ElfTables | None = None
+
+    @property
+    def is_forwarder(self) -> bool:
+        """Whether it is one of our stubs with no code: a forwarder in a library's old place, or its alias."""
+        return any(name.endswith(ALIAS_SUFFIX) for name in (self.soname or "", *(need.name for need in self.needs)))
 
     @property
     def slices(self) -> tuple["Binary", ...]:

@@ -50,7 +50,13 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
         external=(*recipe.repair.external, *excluded),
         search=(*recipe.repair.search, *map(os.path.abspath, given.get("add_path", ()))),
     )
-    return replace(recipe, repair=repair, check=replace(recipe.check, accept=(*recipe.check.accept, *accepted)))
+    split = replace(
+        recipe.split,
+        relocate=given.get("relocate") or recipe.split.relocate,
+        gpu_arch=tuple(given.get("gpu_arch") or recipe.split.gpu_arch),
+    )
+    check = replace(recipe.check, accept=(*recipe.check.accept, *accepted))
+    return replace(recipe, repair=repair, split=split, check=check)
 
 
 def _accept_rule(text: str) -> Accept:

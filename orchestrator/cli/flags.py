@@ -65,6 +65,19 @@ def add_native_wheel(parser: ArgumentParser) -> None:
     parser.add_argument("--native-wheel", type=Path, metavar="FILE", help="use this native wheel, and make none")
 
 
+def add_reusable_natives(parser: ArgumentParser) -> None:
+    """`args.native_wheel` becomes a list."""
+    add = parser.add_argument
+    given = "use this native wheel and make none; with --reuse-native, one for each platform and variant"
+    add("--native-wheel", action="append", default=[], type=Path, metavar="FILE", help=given)
+    add("--reuse-native", action="store_true", help="pin that earlier native wheel if its contents are unchanged")
+
+
+def add_gpu_arch(parser: ArgumentParser) -> None:
+    each = "a native wheel for this GPU architecture, in --out/ARCH; repeatable, or `all`"
+    parser.add_argument("--gpu-arch", action="append", default=[], metavar="ARCH", help=each)
+
+
 def add_date(parser: ArgumentParser) -> None:
     parser.add_argument("--date", type=date.fromisoformat, metavar="YYYY-MM-DD", help="default: today, in UTC")
     parser.add_argument("--serial", type=count, metavar="N", help="which of the date's nightlies this is")

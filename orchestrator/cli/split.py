@@ -19,6 +19,7 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_wheels(parser)
     parser.add_argument("--dry-run", action="store_true", help="show what goes where and why; write nothing")
     flags.add_native_wheel(parser)
+    flags.add_gpu_arch(parser)
     flags.add_plat(parser)
     flags.add_checking(parser)
     flags.add_optional_verify(parser)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from orchestrator.wheels.manifest import Layout
 from orchestrator.wheels.platforms import System
 
 RECIPE_SCHEMA = 1
@@ -38,9 +39,14 @@ class Project(Table, frozen=True, kw_only=True):
     ] = ()
     verbatim: Annotated[Words, doc("Globs of `.py` files that the build only copies into the thin wheel.")] = ()
     exclude: Annotated[Words, doc("Source globs that are not inputs, and that builds do not see.")] = ()
+    include: Annotated[Words, doc("Globs of files that git ignores and that builds need all the same.")] = ()
     version_file: Annotated[str | None, doc("The file that holds the version. Default: `pyproject.toml`.")] = None
     version_env: Annotated[Env, doc("Variables that pass a stamped `{version}` to the build.")] = {}
     version_in_libraries: Annotated[bool, doc("If false, a new version restamps the cached native wheel.")] = True
+    nightly_bump: Annotated[
+        Literal["none", "micro", "minor", "major"],
+        doc("The part of the version that a nightly raises, so that it sorts above the last release."),
+    ] = "none"
     default_variant: Annotated[str | None, doc("The variant to build when none is named. Default: all.")] = None
 
 
@@ -94,6 +100,8 @@ class Clean(Table, frozen=True, kw_only=True):
 
 
 class Split(Table, frozen=True, kw_only=True):
+    relocate: Annotated[Layout, doc("Which side leaves its paths, like `--relocate`.")] = "libraries"
+    gpu_arch: Annotated[Words, doc("A native wheel for each of these GPU architectures, like `--gpu-arch`.")] = ()
     move: Annotated[Words, doc("Wheel globs that go to the native wheel, unless they depend on Python.")] = ()
     keep: Annotated[Words, doc("Wheel globs that stay in the thin wheel. Wins over `move`.")] = ()
     drop: Annotated[Words, doc("Wheel globs that go to neither. Wins over both.")] = ()
@@ -130,6 +138,7 @@ class Patch(Table, frozen=True, kw_only=True):
     count: Annotated[int | tuple[int, ...], doc("How often `find` must match: a number, or a list of them.")] = 1
     versions: Annotated[str, doc("A version specifier: patch only these releases.")] = ""
     platforms: Annotated[tuple[System, ...], doc("Patch only these systems' wheels.")] = ()
+    layouts: Annotated[tuple[Layout, ...], doc("Patch only in these layouts; see `split.relocate`.")] = ("libraries",)
 
 
 class Verify(Table, frozen=True, kw_only=True):

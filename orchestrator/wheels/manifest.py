@@ -5,21 +5,29 @@ from typing import Literal
 import msgspec
 
 MANIFEST_NAME = "split-build.json"
-MANIFEST_SCHEMA = 1
+MANIFEST_SCHEMA = 2
+"""The newest that we read. Only pairs whose bindings were relocated are written with it."""
 LOADER_SUFFIX = "_split_loader"
 
 Role = Literal["native", "thin"]
+Layout = Literal["libraries", "bindings"]
+"""Which side left its paths. The other side keeps the project's name, and pins the one that left."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
-    schema: int = MANIFEST_SCHEMA
+    schema: int = 1
     role: Role
     project: str
     native_name: str
     package: str
-    """The native wheel's import package."""
+    """The import package of the wheel that has the new name."""
     build_id: str
     """A hash of the native wheel's binaries."""
+    layout: Layout = "libraries"
+    thin_name: str | None = None
+    """Where the bindings were relocated, the name of the wheels that hold them."""
+    gpu_archs: list[str] = []
+    """The GPU architectures that its CUDA code was pruned to. Empty if it was not pruned."""
     library_folders: list[str] = []
     """Relative to site-packages; the main one comes first."""
     moved: dict[str, str] = {}
@@ -38,6 +46,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """The requirements that the native phase declared."""
     sources: dict[str, str] = {}
     """Short hashes of the path and the contents of each native input."""
+
+    @property
+    def pinned_name(self) -> str | None:
+        """The distribution that this wheel pins as its other half. None for the half that is pinned."""
+        if self.layout == "bindings":
+            return self.thin_name if self.role == "native" else None
+        return self.native_name if self.role == "thin" else None
 
     def updated(self, **changes: object) -> "Manifest":
         return msgspec.structs.replace(self, **changes)

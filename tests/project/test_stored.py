@@ -20,7 +20,7 @@ def test_pair_manifests(tmp_path):
         text = (STORED / f"{role}-manifest-1.json").read_text()
         wheel = make_wheel(tmp_path, {"demo-1.0.dist-info/split-build.json": text})
         assert json.loads(peek_wheel(wheel).manifest.to_bytes()).items() >= json.loads(text).items()
-    newer = make_wheel(tmp_path, {"demo-1.0.dist-info/split-build.json": text.replace('"schema": 1', '"schema": 2')})
+    newer = make_wheel(tmp_path, {"demo-1.0.dist-info/split-build.json": text.replace('"schema": 1', '"schema": 99')})
     assert "newer split-build" in cli("check", newer, status=2).stderr
 
 

@@ -1,0 +1,1 @@
+"""Installing a pair as an editable."""

@@ -1,0 +1,1 @@
+"""Making all the files of one version fit together."""
