@@ -82,11 +82,24 @@ class CMake(Table, frozen=True, kw_only=True):
     args: Annotated[Words, doc("Further arguments for configuring.")] = ()
 
 
+class Meson(Table, frozen=True, kw_only=True):
+    source: Annotated[str, doc("The folder of the library's `meson.build`.")] = "."
+    options: Annotated[Env, doc("Build options, passed with `-D`.")] = {}
+    args: Annotated[Words, doc("Further arguments for `meson setup`.")] = ()
+
+
 class Native(Builder, frozen=True, kw_only=True):
     name: Annotated[Name | None, doc("Default: the name of the phase's wheel, or `<name>-native`.")] = None
     package: Annotated[Identifier | None, doc("Its import package. Default: `<package>_native`.")] = None
     cmake: Annotated[CMake | None, doc("Build and install a CMake project instead of a wheel.")] = None
+    meson: Annotated[Meson | None, doc("Build and install a Meson project instead of a wheel.")] = None
     install: Annotated[tuple[Command, ...], doc("Commands that install into `{prefix}` instead.")] = ()
+
+    @property
+    def library_source(self) -> str:
+        """The folder of the library's own sources, as far as the recipe tells."""
+        described = self.cmake or self.meson
+        return described.source if described else "."
 
 
 class Python(Builder, frozen=True, kw_only=True):
@@ -143,8 +156,14 @@ class Patch(Table, frozen=True, kw_only=True):
 
 class Verify(Table, frozen=True, kw_only=True):
     imports: Annotated[Words, doc("Modules to import. Default: the packages that hold the bindings.")] = ()
-    commands: Annotated[tuple[Command, ...], doc("Run with the pair installed, in an empty folder.")] = ()
+    commands: Annotated[
+        tuple[Command, ...], doc("Run with the pair installed, in an empty folder. `{source}` names the source.")
+    ] = ()
     requires: Annotated[Words, doc("Further requirements of those commands.")] = ()
+    extras: Annotated[tuple[Name, ...], doc("Extras of the project that those commands need.")] = ()
+    dependency_groups: Annotated[
+        tuple[Name, ...], doc("Dependency groups of the source's `pyproject.toml` that those commands need.")
+    ] = ()
     runners: Annotated[
         dict[str, Command], doc("By platform glob, the command that starts that platform's Python.")
     ] = {}
@@ -205,7 +224,7 @@ class Recipe(Table, frozen=True, kw_only=True):
 
     @property
     def installs_to_prefix(self) -> bool:
-        return bool(self.native.cmake or self.native.install)
+        return bool(self.native.cmake or self.native.meson or self.native.install)
 
 
 def json_schema() -> str:

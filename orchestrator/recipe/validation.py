@@ -86,13 +86,14 @@ def validate(path: Path, recipe: Recipe) -> None:
 
 def _problems(recipe: Recipe) -> Iterator[tuple[str, str]]:
     native, project = recipe.native, recipe.project
-    if sum(map(bool, (native.command, native.cmake, native.install))) > 1:
-        yield "[native] has more than one of `command`, `cmake` and `install`.", "Keep one."
+    if sum(map(bool, (native.command, native.cmake, native.meson, native.install))) > 1:
+        yield "[native] has more than one of `command`, `cmake`, `meson` and `install`.", "Keep one."
     if native.name and canonicalize_name(native.name) == canonicalize_name(project.name):
         yield "`native.name` is the project's own name.", "Give the native wheel a name of its own."
     yield from _variant_problems(recipe)
     folders = {"python.copy-libraries": recipe.python.copy_libraries, "project.version-file": project.version_file}
     folders["native.cmake.source"] = native.cmake.source if native.cmake else None
+    folders["native.meson.source"] = native.meson.source if native.meson else None
     for key, folder in folders.items():
         if folder and (PurePosixPath(folder).is_absolute() or ".." in PurePosixPath(folder).parts):
             yield (

@@ -1,33 +1,81 @@
 """The commands of a phase, with their placeholders still in them."""
 
-from orchestrator.recipe.model import Phase, Recipe, Words, text_of
+import shutil
+
+from orchestrator.recipe.model import CMake, Meson, Phase, Recipe, Value, Words, text_of
 
 
 def phase_commands(recipe: Recipe, phase: Phase) -> list[Words]:
-    """Empty when the project's PEP 517 backend builds the phase."""
-    cmake = recipe.native.cmake
-    if phase == "native" and cmake:
-        defines = {
-            "CMAKE_BUILD_TYPE": "Release",
-            "BUILD_SHARED_LIBS": "ON",
-            "CMAKE_INSTALL_PREFIX": "{prefix}",
-            "CMAKE_INSTALL_LIBDIR": "lib",
-            **cmake.defines,
-        }
-        options = [f"-D{name}={text_of(value)}" for name, value in defines.items()]
-        config = text_of(defines["CMAKE_BUILD_TYPE"])
-        return [
-            ("cmake", "-S", cmake.source, "-B", "{build}", *options, *cmake.args),
-            ("cmake", "--build", "{build}", "--config", config, "--parallel", "{jobs}"),
-            ("cmake", "--install", "{build}", "--config", config),
-        ]
-    if phase == "native" and recipe.native.install:
-        return list(recipe.native.install)
+    """Return the commands that build a phase. There are none when the project's PEP 517 backend builds it."""
+    native = recipe.native
+    if phase == "native":
+        if native.cmake:
+            return _cmake_commands(native.cmake)
+        if native.meson:
+            return _meson_commands(native.meson)
+        if native.install:
+            return list(native.install)
     command = recipe.builder(phase).command
     return [command] if command else []
 
 
 def configure_command(recipe: Recipe, phase: Phase) -> Words | None:
-    if phase == "native" and recipe.native.cmake:
+    """Return the command that configures a phase and compiles nothing, if the recipe has one."""
+    if phase == "native" and (recipe.native.cmake or recipe.native.meson):
         return phase_commands(recipe, phase)[0]
     return recipe.build.configure
+
+
+def tool_requirements(recipe: Recipe, phase: Phase) -> list[str]:
+    """Return the build tools that we install for a phase's commands, as requirements."""
+    if phase != "native":
+        return []
+    if recipe.native.cmake:
+        return _not_on_path("cmake")
+    if recipe.native.meson:
+        # Older ones, which many systems have, refuse `--reconfigure` for a folder that is not yet configured.
+        return ["meson>=1.3", *_not_on_path("ninja")]
+    return []
+
+
+def _not_on_path(program: str) -> list[str]:
+    return [] if shutil.which(program) else [program]
+
+
+def _cmake_commands(cmake: CMake) -> list[Words]:
+    defines = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "BUILD_SHARED_LIBS": "ON",
+        "CMAKE_INSTALL_PREFIX": "{prefix}",
+        "CMAKE_INSTALL_LIBDIR": "lib",
+        **cmake.defines,
+    }
+    arguments = [f"-D{name}={text_of(value)}" for name, value in defines.items()]
+    # Visual Studio and Xcode choose the build type when they build, not when they configure.
+    config = text_of(defines["CMAKE_BUILD_TYPE"])
+    return [
+        ("cmake", "-S", cmake.source, "-B", "{build}", *arguments, *cmake.args),
+        ("cmake", "--build", "{build}", "--config", config, "--parallel", "{jobs}"),
+        ("cmake", "--install", "{build}", "--config", config),
+    ]
+
+
+def _meson_commands(meson: Meson) -> list[Words]:
+    options = {
+        "buildtype": "release",
+        "default_library": "shared",
+        "prefix": "{prefix}",
+        "libdir": "lib",
+        **meson.options,
+    }
+    arguments = [f"-D{name}={_meson_value(value)}" for name, value in options.items()]
+    return [
+        ("meson", "setup", "--reconfigure", *arguments, *meson.args, "{build}", meson.source),
+        ("meson", "compile", "-C", "{build}", "--jobs", "{jobs}"),
+        ("meson", "install", "-C", "{build}", "--no-rebuild"),
+    ]
+
+
+def _meson_value(value: Value) -> str:
+    """Meson takes `true` and `false`, and refuses 1 and 0."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
