@@ -1,62 +1,110 @@
-"""The unrepaired native wheel: moved files, under a name and metadata of its own."""
+"""The wheel that gets the new name, before its repair: the moved files, under metadata of its own."""
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from orchestrator.recipe.model import Recipe
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.native import NativeWheel
 
-_SHARED_FIELDS = {"home-page", "project-url", "author", "author-email", "maintainer", "maintainer-email"}
+_CREDIT_FIELDS = {"home-page", "project-url", "author", "author-email", "maintainer", "maintainer-email"}
+_LICENCE_FIELDS = {"license", "license-expression", "license-file"}
 _LICENCE_PREFIXES = ("LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS", "COPYRIGHT")
+# The first version of the metadata format that has Description-Content-Type.
+_OLDEST_FORMAT = "2.1"
+
+_LIBRARIES_TEXT = """\
+This package holds the native libraries of `{project}`. They do not depend on Python, so one wheel for each
+platform serves every Python version.
+
+Do not install it by itself. Install `{project}`, which requires the version of this package that it was made for.
+"""
+_BINDINGS_TEXT = """\
+This package holds the compiled Python bindings of `{project}`: the few files that differ for each Python version.
+
+Do not install it by itself. Install `{project}`, which requires the version of this package that it was made for.
+"""
 
 
 def native_name(recipe: Recipe, source: Wheel) -> str:
-    project = recipe.project.name
-    return recipe.native.name or (source.name if source.key != canonicalize_name(project) else f"{project}-native")
+    """Return the native wheel's distribution name, given the wheel that the native phase built."""
+    if recipe.native.name:
+        return recipe.native.name
+    if source.key != canonicalize_name(recipe.project.name):
+        return source.name
+    return f"{recipe.project.name}-native"
 
 
 def native_from(source: Wheel, placed: Mapping[str, str], manifest: Manifest) -> Wheel:
-    """Requirements, entry points, import names and the description are the thin wheel's alone."""
-    headers = [
-        ("Metadata-Version", max(source.metadata.get("Metadata-Version"), "2.1")),
-        ("Name", manifest.native_name),
-        ("Version", source.version),
-        ("Summary", f"The native libraries of {manifest.project}"),
-    ]
-    headers += [
-        (name, value)
-        for name, value in source.metadata.headers
-        if name.lower() in _SHARED_FIELDS or name.lower().startswith("license") or value.startswith("License ::")
-    ]
+    """Make a wheel of the files of `source` that `placed` moves, with the licences and links of `source`.
+
+    Requirements, entry points and import names stay with the wheel that keeps the project's name.
+    """
     files = [source.files[old].moved_to(new) for old, new in placed.items()]
-    return replace(
-        source.with_files(files), metadata=Metadata(tuple(headers)), info=_licences(source), manifest=manifest
-    )
+    wheel = source.with_files(files).with_info(licence_files(source))
+    return wheel.with_metadata(_metadata(source, manifest)).with_manifest(manifest)
+
+
+def _metadata(source: Wheel, manifest: Manifest) -> Metadata:
+    project = manifest.project
+    if manifest.role == "thin" and manifest.thin_name:
+        name = manifest.thin_name
+        summary = f"The compiled Python bindings of {project}"
+        description = _BINDINGS_TEXT.format(project=project)
+    else:
+        name = manifest.native_name
+        summary = f"The native libraries of {project}"
+        description = _LIBRARIES_TEXT.format(project=project)
+    headers = [
+        ("Metadata-Version", max(source.metadata.get("Metadata-Version"), _OLDEST_FORMAT)),
+        ("Name", name),
+        # PyPI wants the usual spelling in a file's name: 1.0-1 is 1.0.post1.
+        ("Version", str(Version(source.version))),
+        ("Summary", summary),
+        *[header for header in source.metadata.headers if _is_shared(*header)],
+        ("Description-Content-Type", "text/markdown"),
+    ]
+    return Metadata(tuple(headers), description)
+
+
+def _is_shared(field: str, value: str) -> bool:
+    """Whether a line of the project's metadata is true of both halves."""
+    field = field.lower()
+    if field == "classifier":
+        # PyPI refuses a project that has a "Private ::" classifier. That guard must cover its libraries too.
+        return value.startswith(("License ::", "Private ::"))
+    # Old versions of setuptools write UNKNOWN for a field that is not set, and PyPI refuses that as a URL.
+    return field in _CREDIT_FIELDS | _LICENCE_FIELDS and value.strip() != "UNKNOWN"
+
+
+def licence_files(wheel: Wheel) -> list[WheelFile]:
+    """Return the licence files of the .dist-info folder. Older tools put them beside licenses/, not in it."""
+    declared = wheel.metadata.get_all("License-File")
+    return [
+        file for file in wheel.info.values() if file.path in declared or file.path.upper().startswith(_LICENCE_PREFIXES)
+    ]
 
 
 def with_declarations(native: Wheel, source: Wheel) -> Wheel:
-    """A native package with code of its own keeps that code's requirements and entry points."""
-    assert native.manifest
-    metadata = native.metadata
+    """Give a native package that has code of its own that code's requirements and entry points."""
+    package = NativeWheel.of(native).manifest.package
     for field in ("Requires-Python", "Requires-Dist", "Provides-Extra"):
-        metadata = metadata.with_field(field, source.metadata.get_all(field))
-    info = dict(native.info)
-    if member := source.info.get("entry_points.txt"):
-        foreign = re.compile(rf"^[^\[=\n]*=\s*+(?!{native.manifest.package}\b).*\n?", re.M)
-        info["entry_points.txt"] = member.rewritten(foreign.sub("", member.read().decode()))
-    return replace(native, metadata=metadata, info=info)
+        native = native.with_field(field, source.metadata.get_all(field))
+    entry_points = source.info.get("entry_points.txt")
+    if entry_points is None:
+        return native
+    lines = entry_points.read().decode().splitlines(keepends=True)
+    kept = [line for line in lines if not _leads_elsewhere(line, package)]
+    return native.with_info([*native.info.values(), entry_points.rewritten("".join(kept))])
 
 
-def _licences(wheel: Wheel) -> dict[str, WheelFile]:
-    declared = wheel.metadata.get_all("License-File")
-    return {
-        name: member
-        for name, member in wheel.info.items()
-        if name in declared or name.upper().startswith(_LICENCE_PREFIXES)
-    }
+def _leads_elsewhere(line: str, package: str) -> bool:
+    """Whether a line of entry_points.txt is `name = target`, with a target outside `package`."""
+    _, equals, target = line.partition("=")
+    return bool(equals) and not re.match(rf"\s*{re.escape(package)}\b", target)
