@@ -1,14 +1,17 @@
 """Flags that several commands have."""
 
 import argparse
-from argparse import ArgumentParser
+import os
+from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+from orchestrator.wheels.names import wheel_paths
+
 _SHARED: dict[str, dict[str, Any]] = {
-    "--out": {"type": Path, "default": Path("dist"), "metavar": "DIR", "help": "where wheels go (default: dist)"},
+    "--out": {"type": user_path, "default": Path("dist"), "metavar": "DIR", "help": "where wheels go (default: dist)"},
     "--cache-dir": {"metavar": "DIR", "help": "build trees, logs and the cache (or SPLIT_BUILD_CACHE_DIR)"},
     "--recipe": {"metavar": "NAME|FILE", "help": "a recipe file, or a bundled recipe's name"},
     "--python": {"action": "append", "default": [], "metavar": "EXE|VERSION", "help": "an interpreter; repeatable"},
@@ -35,12 +38,27 @@ def count(text: str) -> int:
     return int(text)
 
 
+def user_path(text: str) -> Path:
+    """A shell does not expand the `~` in `--out=~/dist`."""
+    return Path(os.path.expanduser(text))
+
+
+class Wheels(argparse.Action):
+    """Collects wheel files. Each argument may be a file, a folder or a pattern."""
+
+    def __call__(self, parser: ArgumentParser, args: Namespace, values: Any, flag: str | None = None) -> None:
+        arguments = [values] if isinstance(values, str | Path) else values
+        setattr(args, self.dest, [*(getattr(args, self.dest) or ()), *wheel_paths(arguments)])
+
+
 def add_wheels(parser: ArgumentParser) -> None:
-    parser.add_argument("wheels", nargs="+", type=Path, metavar="WHEEL")
+    parser.add_argument("wheels", nargs="+", action=Wheels, metavar="WHEEL", help="wheel files, or folders of them")
 
 
 def add_source(parser: ArgumentParser) -> None:
-    parser.add_argument("source", nargs="?", type=Path, default=Path(), metavar="SOURCE", help="default: this folder")
+    parser.add_argument(
+        "source", nargs="?", type=user_path, default=Path(), metavar="SOURCE", help="default: this folder"
+    )
 
 
 def add_plat(parser: ArgumentParser) -> None:
@@ -62,14 +80,14 @@ def add_optional_verify(parser: ArgumentParser) -> None:
 
 
 def add_native_wheel(parser: ArgumentParser) -> None:
-    parser.add_argument("--native-wheel", type=Path, metavar="FILE", help="use this native wheel, and make none")
+    parser.add_argument("--native-wheel", type=user_path, metavar="FILE", help="use this native wheel, and make none")
 
 
 def add_reusable_natives(parser: ArgumentParser) -> None:
     """`args.native_wheel` becomes a list."""
     add = parser.add_argument
     given = "use this native wheel and make none; with --reuse-native, one for each platform and variant"
-    add("--native-wheel", action="append", default=[], type=Path, metavar="FILE", help=given)
+    add("--native-wheel", action=Wheels, default=[], metavar="FILE", help=given)
     add("--reuse-native", action="store_true", help="pin that earlier native wheel if its contents are unchanged")
 
 

@@ -2,7 +2,6 @@
 
 from argparse import ArgumentParser, Namespace
 from functools import partial
-from pathlib import Path
 
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, standard_of, wheel_recipe
@@ -16,7 +15,7 @@ SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     flags.add_wheels(parser)
-    add("--against", action="extend", nargs="+", default=[], type=Path, metavar="WHEEL", help="load from and pin these")
+    add("--against", action=flags.Wheels, nargs="+", default=[], metavar="WHEEL", help="load from and pin these")
     add("--exclude", action="append", default=[], metavar="GLOB", help="libraries that must not be bundled")
     add("--add-path", action="append", default=[], metavar="DIR", help="where to find libraries to bundle")
     flags.add_plat(parser)

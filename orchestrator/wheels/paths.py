@@ -8,8 +8,12 @@ from orchestrator.wheels.file import DATA
 
 # In a POSIX prefix, site-packages is lib/pythonX.Y/site-packages.
 _SCHEMES = {"scripts": "../../../bin/", "data": "../../../", "headers": "../../../include/"}
+_SITE = "/prefix/lib/python/site-packages"
 _BACK_INTO_SITE = re.compile(r"^(\.\./)+(lib(64)?/)?(python[\d.t]+/)?site-packages(/|$)")
-_ORIGIN = re.compile(r"(\$ORIGIN|\$\{ORIGIN\}|@loader_path)(?=/|$)")
+# glibc replaces $ORIGIN unless more of a name follows, so `$ORIGIN.libs` is a folder beside the file's own.
+_ORIGIN = re.compile(r"\$ORIGIN(?!\w)|\$\{ORIGIN\}|@loader_path(?=/|$)")
+_TEST_FOLDERS = frozenset({"test", "tests", "testing"})
+_TEST_FILE = re.compile(r"(^|_)tests?([_.]|$)|[a-z]Test$")
 
 
 def folder_of(path: str) -> str:
@@ -17,17 +21,19 @@ def folder_of(path: str) -> str:
 
 
 def join(folder: str, name: str) -> str:
-    """The root of site-packages is the empty string."""
-    path = _BACK_INTO_SITE.sub("", posixpath.normpath(f"{folder or '.'}/{name}"))
+    """Join and normalise. The root of site-packages is the empty string."""
+    path = posixpath.normpath(f"{folder or '.'}/{name}")
+    path = _BACK_INTO_SITE.sub("", path)
     return "" if path == "." else path
 
 
 def relative(target: str, start: str) -> str:
-    root = "/prefix/lib/python/site-packages/"
-    return posixpath.relpath(root + target, root + start)
+    """Return the way from the folder `start` to `target`."""
+    return posixpath.relpath(f"{_SITE}/{target}", f"{_SITE}/{start}")
 
 
 def installed_path(file: str) -> str:
+    """Return where installers put a wheel's file, seen from site-packages."""
     if not file.startswith(DATA):
         return file
     scheme, _, rest = file.removeprefix(DATA).partition("/")
@@ -35,14 +41,18 @@ def installed_path(file: str) -> str:
 
 
 def expand_origin(entry: str, path: str, executable: bool = False) -> str | None:
-    """Where a search-path entry of the file at `path` leads. None if it is not relative to the file."""
+    """Return where a search-path entry of the file at `path` leads. None if it is not relative to the file."""
     if executable:
         entry = entry.replace("@executable_path", "@loader_path")
     origin = _ORIGIN.match(entry)
-    return join(folder_of(path), "." + entry[origin.end() :]) if origin else None
+    if origin is None:
+        return None
+    own_folder = folder_of(path) or "../site-packages"
+    return join("", own_folder + entry[origin.end() :])
 
 
 def search_folders(binary: Binary, path: str) -> list[str]:
+    """Return the folders that the binary's relative search paths lead to when it lies at `path`."""
     folders = (expand_origin(entry, path, binary.executable) for entry in binary.search)
     return [folder for folder in folders if folder is not None]
 
@@ -53,7 +63,7 @@ def is_machine_path(entry: str) -> bool:
 
 
 def search_entry(binary: Binary, path: str, folder: str) -> str:
-    """The entry that leads from the file at `path` to `folder`."""
+    """Return the entry that leads from the file at `path` to `folder`."""
     origin = "@loader_path" if binary.format == "macho" else "$ORIGIN"
     way = relative(folder, folder_of(path))
     return origin if way == "." else f"{origin}/{way}"
@@ -65,4 +75,9 @@ def is_vendored(path: str) -> bool:
 
 
 def is_test_path(path: str) -> bool:
-    return re.search(r"(^|[/_])test(s|ing)?([/_.]|$)|[a-z]Test$", path) is not None
+    """Whether the file belongs to the project's own tests. A top-level package is none, whatever its name."""
+    *folders, name = path.split("/")
+    if not _TEST_FOLDERS.isdisjoint(folders[1:]):
+        return True
+    # A module such as speed_test.py may be the product itself. pytest's own are named test_*.py.
+    return name.startswith("test_") if name.endswith(".py") else _TEST_FILE.search(name) is not None

@@ -17,11 +17,13 @@ from orchestrator.archive.format import Entry
 from orchestrator.errors import BadWheelError, InputError
 from orchestrator.findings.contents import BAD_RECORD, WRONG_TAG
 from orchestrator.findings.pypi import PYPI_ARCHIVE
+from orchestrator.system.files import link_or_copy, new_folder
 from orchestrator.system.records import schema_of
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import MANIFEST_NAME, MANIFEST_SCHEMA, Manifest
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Fault, StoredWheel, by_path
+from orchestrator.wheels.names import proper_name
 from orchestrator.wheels.record import RecordRow, encode_digest, parse_record
 from orchestrator.wheels.scan import mode_of, scan
 
@@ -31,6 +33,10 @@ _UNLISTED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 
 def read_wheel(path: Path, scratch: Path) -> StoredWheel:
     """Read every member, and note where RECORD disagrees. Copies of binaries go in `scratch`."""
+    name = proper_name(path)
+    if name != path.name and path.is_file():
+        # Installers and indexes take a wheel's tags from its file name.
+        path = link_or_copy(path, new_folder(scratch) / name)
     return _open(path, scratch)
 
 
@@ -60,7 +66,7 @@ def _open(path: Path, scratch: Path | None) -> StoredWheel:
         raise InputError(f"{path}: no such wheel file.", "Give the path of a .whl file.")
     directory = read_directory(path)
     try:
-        name, version, build, tags = parse_wheel_filename(path.name)
+        name, version, build, tags = parse_wheel_filename(proper_name(path))
     except (InvalidWheelFilename, InvalidVersion) as error:
         hint = "Give it back its name, of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl."
         raise BadWheelError(path, "this is not a wheel's file name.", hint) from error
@@ -84,7 +90,7 @@ def _open(path: Path, scratch: Path | None) -> StoredWheel:
     return StoredWheel(
         metadata=metadata,
         tags=tags,
-        tag_spelling="-".join(path.stem.split("-")[-3:]),
+        tag_spelling="-".join(proper_name(path).removesuffix(".whl").split("-")[-3:]),
         build="".join(map(str, build)),
         files=_payload(path, members, info),
         info=_info_files(members, info),
