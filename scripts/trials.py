@@ -13,7 +13,9 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOL = [sys.executable, "-m", "orchestrator"]
 FEATURES = ROOT / "scripts/torch/features.py"
 PLATFORMS = {
-    "linux": ["manylinux_2_28_x86_64", "manylinux_2_27_x86_64", "manylinux_2_26_x86_64", "manylinux2014_x86_64"],
+    # pip does not widen a manylinux_2_N tag to the older ones.
+    "linux": [*(f"manylinux_2_{minor}_x86_64" for minor in range(36, 4, -1)), "manylinux2014_x86_64"],
+    "musl": ["musllinux_1_2_x86_64", "musllinux_1_1_x86_64"],
     "arm": ["manylinux_2_28_aarch64", "manylinux2014_aarch64"],
     "windows": ["win_amd64"],
     "macos": ["macosx_14_0_arm64"],

@@ -10,6 +10,12 @@ from typing import Any
 
 from orchestrator.wheels.names import wheel_paths
 
+
+def user_path(text: str) -> Path:
+    """A shell does not expand the `~` in `--out=~/dist`."""
+    return Path(os.path.expanduser(text))
+
+
 _SHARED: dict[str, dict[str, Any]] = {
     "--out": {"type": user_path, "default": Path("dist"), "metavar": "DIR", "help": "where wheels go (default: dist)"},
     "--cache-dir": {"metavar": "DIR", "help": "build trees, logs and the cache (or SPLIT_BUILD_CACHE_DIR)"},
@@ -36,11 +42,6 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
     return int(text)
-
-
-def user_path(text: str) -> Path:
-    """A shell does not expand the `~` in `--out=~/dist`."""
-    return Path(os.path.expanduser(text))
 
 
 class Wheels(argparse.Action):
