@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from orchestrator.building import keys
 from orchestrator.building.phase import Task
+from orchestrator.building.project import Project
 from orchestrator.cache.inputs import mark_of, source_marks, summary_of
 from orchestrator.errors import InputError
 from orchestrator.finish.shipment import Built
@@ -22,6 +23,11 @@ def given_native(task: Task, path: Path) -> Built:
         hint = "Use one that was built from this source, or build one with `split-build all`."
         raise InputError(f"{path.name} does not fit: {problem}.", hint)
     return Built(wheel, sha256_of(path), "given")
+
+
+def completed(raw: Wheel, native: Built, project: Project) -> Wheel:
+    """Return the python phase's wheel, with what only a native phase would have made."""
+    return raw
 
 
 def _misfit(task: Task, wheel: Wheel) -> str | None:

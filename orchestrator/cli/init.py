@@ -8,7 +8,8 @@ from orchestrator.errors import InputError
 from orchestrator.recipe.loading import RECIPE_FILE, own_recipe
 from orchestrator.recipe.model import json_schema
 from orchestrator.report.output import show, to_json
-from orchestrator.scaffold.recipes import recipe_for_tree, recipe_for_wheel_file
+from orchestrator.scaffold.from_wheel import recipe_for_wheel_file
+from orchestrator.scaffold.recipes import recipe_for_tree
 from orchestrator.system.files import scratch_folder, write_whole
 
 SHARED_FLAGS = ()

@@ -3,12 +3,10 @@
 import json
 from pathlib import Path
 
-from orchestrator.cutting.cut import cut
 from orchestrator.errors import InputError
 from orchestrator.recipe.loading import bundled_recipe_for, project_name
-from orchestrator.recipe.model import Build, Project, Recipe
+from orchestrator.recipe.model import Build
 from orchestrator.wheels.packages import identifier
-from orchestrator.wheels.read import read_sound_wheel
 
 _BUILD_FILES = ("setup.py", "CMakeLists.txt", "pyproject.toml", "meson.build")
 _NOT_PACKAGES = {"tests", "test", "docs", "tools", "scripts", "examples", "benchmarks", "cmake"}
@@ -60,32 +58,3 @@ mode = "whole"
 def _cmake_folder(source: Path) -> str:
     found = (path for glob in ("*", "*/*", "*/*/*") for path in sorted(source.glob(f"{glob}/CMakeLists.txt")))
     return next((path.parent.relative_to(source).as_posix() for path in found), ".")
-
-
-def recipe_for_wheel_file(path: Path, scratch: Path) -> str:
-    wheel = read_sound_wheel(path, scratch)
-    if bundled := bundled_recipe_for(wheel.name):
-        return bundled.path.read_text(encoding="utf-8")
-    result = cut(wheel, Recipe(project=Project(name=wheel.name)))
-    assert result.native.manifest
-    decided = [(file, result.decisions[file]) for file in wheel.binaries]
-    held = [
-        f"#   {_toml('/' + file)},  # {choice.reason!a}\n"
-        for file, choice in decided
-        if choice.side == "thin" and choice.reason != "depends on Python"
-    ]
-    return f"""\
-schema = 1
-
-[project]
-name = {_toml(wheel.name)}
-
-[native]
-# Register this name on the index before you publish to it.
-name = {_toml(result.native.name)}
-package = {_toml(result.native.manifest.package)}
-
-[split]
-# Files that move by default: {len(result.placed)}.
-# `move`, `keep` and `drop` take globs; `split --dry-run` shows the result.
-""" + (f"# These stay to be safe:\n# move = [\n{''.join(held[:20])}# ]\n" if held else "")

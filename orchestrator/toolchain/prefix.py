@@ -6,46 +6,64 @@ from pathlib import Path
 from packaging.tags import Tag
 
 from orchestrator.binaries import read_binary, sniff
-from orchestrator.binaries.model import DamagedBinaryError
+from orchestrator.binaries.model import Binary, DamagedBinaryError
 from orchestrator.errors import BuildError
+from orchestrator.toolchain.declared import declared_by, licence_files_in
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Wheel, by_path
 
+# How pkg-config's and CMake's files name the folder that they lie in.
 _OWN_FOLDER = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
-_LICENCE_GLOBS = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
 
 
-def wheel_of_prefix(prefix: Path, package: str, name: str, version: str, licence_folder: Path) -> Wheel:
-    files = {}
-    for path in sorted(prefix.rglob("*")):
-        # libtool's .la files hold absolute paths, and nothing needs them.
-        if path.is_file() and path.suffix != ".la":
-            place = f"{package}/{path.relative_to(prefix).as_posix()}"
-            files[place] = _member(place, path, prefix)
-    if not files:
+def wheel_of_prefix(
+    prefix: Path, package: str, name: str, version: str, library_source: Path, source: Path | None = None
+) -> Wheel:
+    """Put the prefix's files under `package`, with the licences and links that the project in `source` declares.
+
+    The licence files in `library_source` come too. Raise BuildError if nothing was installed.
+    """
+    source = source or library_source
+    # libtool's .la files hold absolute paths, and nothing needs them.
+    installed = [path for path in sorted(prefix.rglob("*")) if path.is_file() and path.suffix != ".la"]
+    if not installed:
         raise BuildError("The native phase installed nothing.", "Its commands must install into {prefix}.")
-    licences = sorted(path for glob in _LICENCE_GLOBS for path in licence_folder.glob(glob) if path.is_file())
-    headers = [("Metadata-Version", "2.4"), ("Name", name), ("Version", version)]
+    declared = declared_by(source)
+    licence_paths = {*declared.licence_files, *licence_files_in(library_source)}
+    # By their paths in the source, so that the project's LICENSE and the library's are both kept.
+    licences = {path.relative_to(source).as_posix(): path for path in sorted(licence_paths)}
+    headers = [("Metadata-Version", "2.4"), ("Name", name), ("Version", version), *declared.headers]
+    headers += [("License-File", place) for place in licences]
     return Wheel(
-        metadata=Metadata((*headers, *(("License-File", path.name) for path in licences))),
+        metadata=Metadata(tuple(headers)),
         tags=frozenset({Tag("py3", "none", "any")}),
-        files=files,
-        info=by_path(WheelFile.of(f"licenses/{path.name}", path.read_bytes()) for path in licences),
+        files=by_path(_wheel_file(path, prefix, package) for path in installed),
+        info=by_path(WheelFile.of(f"licenses/{place}", path.read_bytes()) for place, path in licences.items()),
     )
 
 
-def _member(place: str, path: Path, prefix: Path) -> WheelFile:
+def _wheel_file(path: Path, prefix: Path, package: str) -> WheelFile:
+    place = f"{package}/{path.relative_to(prefix).as_posix()}"
     mode = 0o755 if path.stat().st_mode & 0o100 else 0o644
     if path.suffix in _OWN_FOLDER:
-        way = f"{_OWN_FOLDER[path.suffix]}/{Path(os.path.relpath(prefix, path.parent)).as_posix()}".encode()
-        absolute = os.fsencode(prefix.as_posix())
-        return WheelFile.of(
-            place, path.read_bytes().replace(absolute.replace(b" ", b"\\ "), way).replace(absolute, way), mode
-        )
+        return WheelFile.of(place, _relocatable(path, prefix), mode)
+    return WheelFile.from_disk(place, path, mode, _binary_at(path))
+
+
+def _relocatable(path: Path, prefix: Path) -> bytes:
+    """Return a pkg-config or CMake file that finds the prefix from its own folder, wherever it is installed."""
+    way_up = Path(os.path.relpath(prefix, path.parent)).as_posix()
+    relative = f"{_OWN_FOLDER[path.suffix]}/{way_up}".encode()
+    absolute = os.fsencode(prefix.as_posix())
+    escaped = absolute.replace(b" ", b"\\ ")
+    return path.read_bytes().replace(escaped, relative).replace(absolute, relative)
+
+
+def _binary_at(path: Path) -> Binary | None:
     with path.open("rb") as file:
         kind = sniff(file.read(8))
     try:
-        return WheelFile.from_disk(place, path, mode, read_binary(path, kind) if kind else None)
+        return read_binary(path, kind) if kind else None
     except DamagedBinaryError:
-        return WheelFile.from_disk(place, path, mode)  # data that starts like a binary
+        return None  # data that starts like a binary
