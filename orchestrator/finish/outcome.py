@@ -23,6 +23,8 @@ class Delivered:
     variant: str | None = None
     origin: Origin = "built"
     seconds: float = 0.0
+    gpu_arch: str | None = None
+    """The GPU architecture whose folder it is in."""
 
 
 @dataclass

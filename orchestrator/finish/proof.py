@@ -1,15 +1,15 @@
 """Checking a set of wheels, and then running it."""
 
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.check.static import Checked, check_together, check_wheels, excuse_inherited
+from orchestrator.check.static import Checked, check_together, check_wheels, excuse_inherited, judge
 from orchestrator.findings import Finding, has_errors, stop_on_errors
 from orchestrator.finish.outcome import Outcome
 from orchestrator.finish.shipment import Passed, Shipment
+from orchestrator.finish.usage import unused_native
 from orchestrator.recipe.model import Recipe
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import StoredWheel
@@ -44,9 +44,12 @@ def prove(shipment: Shipment, standard: Standard, scratch: Path, progress: Progr
         checked = check_wheels(wheels, shipment.recipe.accepted, standard.for_pypi, together)
         outcome = Outcome(findings=_own_findings(checked, shipment), binaries=checked.binaries)
         stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} would not load, so nothing was written.")
+        outcome.findings += _usage_findings(wheels, shipment)
+        stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} is no half of a pair, so nothing was written.")
     if standard.test:
         with progress.step("verify"):
-            outcome.add(_run(standard.test, wheels, shipment.recipe, shipment.cut_from))
+            verdict = standard.test.run(wheels, shipment.recipe, shipment.cut_from, shipment.beside)
+            outcome.add(Outcome(findings=verdict.findings, verified=verdict.verified))
             message = f"{wheels.wheels[-1].label} failed verification, so nothing was written."
             stop_on_errors(outcome.findings, message)
     return Passed(shipment, outcome, written)
@@ -57,13 +60,19 @@ def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -
     checked = check_wheels(wheels, recipe.accepted, standard.for_pypi)
     outcome = Outcome(findings=checked.findings, binaries=checked.binaries)
     if standard.test and not has_errors(outcome.findings):
-        outcome.add(_run(standard.test, wheels, recipe, unsplit=()))
+        verdict = standard.test.run(wheels, recipe)
+        outcome.add(Outcome(findings=verdict.findings, verified=verdict.verified))
     return outcome
 
 
-def _run(test: "InstallTest", wheels: WheelSet[StoredWheel], recipe: Recipe, unsplit: Sequence[StoredWheel]) -> Outcome:
-    result = test.run(wheels, recipe)
-    return Outcome(findings=result.findings, verified=result.verified)
+def _usage_findings(wheels: WheelSet[StoredWheel], shipment: Shipment) -> list[Finding]:
+    """Only a build can be blamed for bindings that ignore their libraries. A released wheel is as its makers want it."""
+    findings = []
+    for thin in wheels.thins if shipment.built else ():
+        native = wheels.native_of(thin)
+        if native:
+            findings += unused_native(thin, native)
+    return [judge(finding, shipment.recipe.accepted) for finding in findings]
 
 
 def _own_findings(checked: Checked, shipment: Shipment) -> list[Finding]:

@@ -42,6 +42,8 @@ class Shipment:
     """The finished wheels that they replace. A fault that these have already is only a warning."""
     inputs: Sequence[Path] = ()
     """The user's files, which delivery must not replace."""
+    gpu_arch: str | None = None
+    """The GPU architecture that its native wheel has been pruned for."""
 
 
 @dataclass(frozen=True)

@@ -1,148 +1,194 @@
-"""The install test: a fresh environment, an import, and a look at which files the process mapped."""
+"""One trial of a wheel set: install it in a fresh environment, import it, and run the recipe's commands."""
 
-import json
 import re
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from orchestrator import runtime
-from orchestrator.binaries.names import base_name, is_library_name
+from orchestrator.binaries.names import base_name
 from orchestrator.check.static import judge
 from orchestrator.findings import Finding, has_errors
-from orchestrator.linkage.system import is_system_library
-from orchestrator.recipe.globs import expand
-from orchestrator.recipe.model import Recipe, Verify
-from orchestrator.system.process import CommandError, Log
-from orchestrator.toolchain.environments import other_requirements, requirements_of
-from orchestrator.verify.targets import SECOND_PREFIX, Target
-from orchestrator.wheels.file import DATA
-from orchestrator.wheels.links import LinkGraph
+from orchestrator.findings.running import COMMAND_FAILED, IMPORT_FAILED, WRONG_LIBRARY_LOADED
+from orchestrator.recipe.model import Recipe
+from orchestrator.system.process import CommandError
+from orchestrator.toolchain.environments import requirements_of
+from orchestrator.verify.blame import Blame, Judge
+from orchestrator.verify.commands import run_commands
+from orchestrator.verify.imports import Attempt, Imports, try_alone, try_imports
+from orchestrator.verify.mapped import OwnLibraries
+from orchestrator.verify.modules import extension_modules, main_imports
+from orchestrator.verify.requirements import command_requirements
+from orchestrator.verify.targets import Target
 from orchestrator.wheels.model import StoredWheel, Wheel
-from orchestrator.wheels.packages import main_package
+
+_PYTHON_ERROR = re.compile(r"[\w.]+(Error|Exception)\b")
 
 
-def install_test(
-    wheels: Sequence[StoredWheel], recipe: Recipe, target: Target, folder: Path, log: Log, fully: bool
-) -> list[Finding]:
-    """`fully` adds the recipe's commands, and the same again with the native wheel in a second prefix."""
-    settings = recipe.verify
-    target.install(wheels, requirements_of(wheels) + other_requirements(settings.requires if fully else (), wheels))
-    shutil.copyfile(Path(runtime.__file__).with_name("probe.py"), folder / "split_build_probe.py")
-    natives = [wheel for wheel in wheels if wheel.role == "native"]
-    test = _Test(wheels, settings, target, folder, log)
-    homes: dict[Wheel, Path] = dict.fromkeys(wheels, target.site)
-    findings = [judge(finding, recipe.accepted) for finding in test.run("one prefix", homes, fully)]
-    if fully and natives and len(natives) < len(wheels) and not has_errors(findings):
-        for native in natives:
-            target.add_second_prefix(native)
-            homes[native] = folder / SECOND_PREFIX
-        findings += (judge(finding, recipe.accepted) for finding in test.run("two prefixes", homes, fully))
-    return findings
+@dataclass(frozen=True)
+class Candidate:
+    """Wheels that one environment can hold, and what is known about them."""
+
+    wheels: Sequence[StoredWheel]
+    recipe: Recipe
+    others: Collection[Wheel] = ()
+    """Those of `wheels` that are only there to be used. Their own modules are not tried."""
+    unsplit: Sequence[StoredWheel] = ()
+    """The wheels that were cut, for any Python."""
+    source: Path | None = None
+
+    @cached_property
+    def named(self) -> list[StoredWheel]:
+        """The wheels that users ask for by name."""
+        return [wheel for wheel in self.wheels if wheel not in self.pinned]
+
+    @cached_property
+    def pinned(self) -> list[StoredWheel]:
+        """The halves that took a new name. An installer may put them in another prefix."""
+        return [wheel for wheel in self.wheels if wheel.manifest and not wheel.manifest.pinned_name]
+
+    @property
+    def subject(self) -> StoredWheel:
+        """The wheel that the trial is reported under: the one that holds the bindings, if any does."""
+        own = [wheel for wheel in self.wheels if wheel not in self.others]
+        return max(own or self.wheels, key=lambda wheel: (wheel.role != "native", bool(self.modules[wheel])))
+
+    @cached_property
+    def modules(self) -> dict[Wheel, dict[str, str]]:
+        return {wheel: extension_modules(wheel) for wheel in self.wheels}
+
+    @cached_property
+    def imports(self) -> Imports:
+        apart = [module for wheel in self.wheels if wheel not in self.others for module in self.modules[wheel]]
+        if self.named and self.recipe.verify.imports:
+            return Imports(self.recipe.verify.imports, apart)
+        first = []
+        for wheel in self.named or self.wheels:
+            # Relocated bindings are imported through the packages of the wheel that pins them.
+            extensions = [module for holder in (wheel, *self.pinned) for module in self.modules[holder]]
+            first += main_imports(wheel, extensions)
+        return Imports(list(dict.fromkeys(first)), apart)
 
 
-class _Test:
-    def __init__(self, wheels: Sequence[Wheel], settings: Verify, target: Target, folder: Path, log: Log) -> None:
-        self.wheels, self.settings, self.target, self.folder, self.log = wheels, settings, target, folder, log
-        self.users = [wheel for wheel in wheels if wheel.role != "native"]
-        self.subject = (self.users or wheels)[0]
-        # The binaries of which the import must load at least one.
-        natives = [wheel for wheel in wheels if wheel.role == "native"]
-        self._proof = [path for wheel in natives or [self.subject] for path in wheel.binaries]
+@dataclass
+class Result:
+    findings: list[Finding] = field(default_factory=list)
+    failed_imports: list[str] = field(default_factory=list)
+    """Whether or not they are the wheels' fault."""
+    failed_commands: int = 0
+    prefixes: int = 1
 
-    def run(self, layout: str, homes: dict[Wheel, Path], fully: bool) -> Iterator[Finding]:
-        imports = [name for wheel in self.users or self.wheels for name in _packages(wheel)]
-        imports = list(self.settings.imports) if self.users and self.settings.imports else imports
-        try:
-            mapped = self._probe(imports)
-            proof = {base_name(path) for path in self._proof}
-            if proof.isdisjoint(map(base_name, mapped)) and (bindings := self._bindings()):
-                # The package imports its bindings lazily, so importing it has proved nothing yet.
-                mapped = self._probe([*imports, *bindings])
-        except CommandError as error:
-            yield self._failure("import-failed", f"importing {', '.join(imports)} fails in {layout}", error)
+
+class Trial:
+    def __init__(self, candidate: Candidate, new_target: Callable[[], Target]) -> None:
+        self._candidate = candidate
+        self._new_target = new_target
+        self._target = new_target()
+        self._homes: dict[Wheel, Path] = dict.fromkeys(candidate.wheels, self._target.site)
+        self._requirements: list[str] = []
+        self._result = Result()
+
+    def import_only(self) -> Result:
+        self._install(requirements=[])
+        self._import("one prefix", self._blame)
+        return self._result
+
+    def run_fully(self) -> Result:
+        """Import and run the recipe's commands, then do both again with the pair in two prefixes."""
+        candidate = self._candidate
+        self._install(self._command_requirements())
+        self._import("one prefix", self._blame)
+        self._run_commands("one prefix")
+        if candidate.named and candidate.pinned and not has_errors(self._result.findings):
+            for wheel in candidate.pinned:
+                self._homes[wheel] = self._target.move_to_second_prefix(wheel)
+            self._result.prefixes = 2
+            self._import("two prefixes", lambda failure: Blame("error", "It imports in one prefix."))
+            self._run_commands("two prefixes")
+        return self._result
+
+    def _command_requirements(self) -> list[str]:
+        candidate = self._candidate
+        if not candidate.named:
+            return []
+        project = candidate.subject if candidate.subject in candidate.named else candidate.named[0]
+        return command_requirements(candidate.recipe.verify, project, candidate.wheels, candidate.source)
+
+    def _install(self, requirements: list[str]) -> None:
+        self._requirements = [*requirements_of(self._candidate.wheels), *requirements]
+        self._target.install_requirements(self._requirements)
+        self._target.install_wheels(self._candidate.wheels)
+
+    def _import(self, setting: str, blame: Callable[[Attempt], Blame]) -> None:
+        attempts = try_imports(self._target, self._candidate.imports.without(self._result.failed_imports))
+        for attempt in attempts:
+            if attempt.error:
+                self._result.failed_imports.append(attempt.module)
+                self._report(self._import_failure(attempt, setting, blame(attempt)))
+        for finding in dict.fromkeys(self._wrong_libraries(attempts, setting)):
+            self._report(finding)
+
+    def _blame(self, failure: Attempt) -> Blame:
+        candidate = self._candidate
+        libraries = {base_name(path) for wheel in candidate.wheels for path in wheel.binaries}
+        verdicts = Judge(candidate.recipe, candidate.subject.platform, candidate.imports.first, libraries)
+        if self._unsplit_target is None:
+            return verdicts.alone(failure)
+        before = candidate.imports.without(self._result.failed_imports).first
+        return verdicts.against_unsplit(failure, try_alone(self._unsplit_target, failure.module, before)[-1])
+
+    @cached_property
+    def _unsplit_target(self) -> Target | None:
+        """An environment with the wheel that was cut. It is made only once an import has failed."""
+        fitting = [wheel for wheel in self._candidate.unsplit if self._target.can_install(wheel)]
+        if not fitting:
+            return None
+        same_python = [wheel for wheel in fitting if wheel.interpreters == self._candidate.subject.interpreters]
+        target = self._new_target()
+        target.install_requirements(self._requirements)
+        target.install_wheels((same_python or fitting)[:1])
+        return target
+
+    def _import_failure(self, failure: Attempt, setting: str, blame: Blame) -> Finding:
+        modules = self._candidate.modules
+        owner = next((wheel for wheel in modules if failure.module in modules[wheel]), self._candidate.subject)
+        return IMPORT_FAILED.finding(
+            f"importing {failure.module} fails in {setting}: {failure.error}\n{blame.remark}".strip(),
+            f"See {self._target.log.path}",
+            wheel=owner.label,
+            file=modules[owner].get(failure.module),
+            library=failure.missing_library,
+            severity=blame.severity,
+        )
+
+    def _wrong_libraries(self, attempts: Sequence[Attempt], setting: str) -> Iterator[Finding]:
+        folder = self._target.folder
+        libraries = OwnLibraries({wheel: home.relative_to(folder).as_posix() for wheel, home in self._homes.items()})
+        for attempt in attempts:
+            for path, library, owner in libraries.strangers(attempt.mapped):
+                yield WRONG_LIBRARY_LOADED.finding(
+                    f"in {setting}, {library} was loaded from {path}, not from {owner.name}.",
+                    "Something loads that copy first, or a search path is missing.",
+                    wheel=owner.label,
+                    library=library,
+                )
+
+    def _run_commands(self, setting: str) -> None:
+        candidate = self._candidate
+        if not candidate.named or has_errors(self._result.findings):
             return
-        yield from self._misplaced(mapped, homes, layout)
-        for command in self.settings.commands if fully and self.users else ():
-            words = [part for word in command for part in (self.target.python if word == "{python}" else [word])]
-            try:
-                self.log.run(
-                    [expand(word, {"python": self.target.python[-1]}) for word in words], self.folder, self.target.env
-                )
-            except CommandError as error:
-                yield self._failure("command-failed", f"a verify command fails in {layout}", error)
+        for error in run_commands(candidate.recipe.verify, self._target, self._homes, candidate.source):
+            self._result.failed_commands += 1
+            message = f"a verify command fails in {setting}: {_last_words(error)}"
+            self._report(COMMAND_FAILED.finding(message, f"See {self._target.log.path}", wheel=candidate.subject.label))
 
-    def _probe(self, modules: list[str]) -> list[str]:
-        self.log.run(
-            [*self.target.python, "split_build_probe.py", "mapped.json", *modules], self.folder, self.target.env
-        )
-        return list(json.loads((self.folder / "mapped.json").read_bytes()))
-
-    def _bindings(self) -> list[str]:
-        """The first extension module that loads one of those binaries."""
-        binaries = {path: binary for wheel in self.wheels for path, binary in wheel.binaries.items()}
-        users = sorted(path for path in LinkGraph(binaries).depending_on(self._proof) if binaries[path].extension)
-        return [_module_name(path) for path in users if not path.startswith(DATA)][:1]
-
-    def _misplaced(self, mapped: list[str], homes: dict[Wheel, Path], layout: str) -> Iterator[Finding]:
-        """A copy from the system, or from a build tree, would hide a broken search path."""
-        owners = {base_name(path).lower(): wheel for wheel in self.wheels for path in wheel.binaries}
-        proper = {
-            (homes[wheel] / path).relative_to(self.folder).as_posix().lower()
-            for wheel in self.wheels
-            for path in wheel.binaries
-        }
-        served = {base_name(path) for path in proper.intersection(map(str.lower, mapped))}
-        prefixes = tuple(f"{home.relative_to(self.folder).as_posix().lower()}/" for home in homes.values())
-        for path in mapped:
-            name = base_name(path).lower()
-            # The system's file may have a longer version in its name than the SONAME that was asked for.
-            while name not in owners and re.search(r"\.so\.(.*\.)?\d+$", name):
-                name = name.rpartition(".")[0]
-            if name not in owners or name in served or not is_library_name(name):
-                continue
-            binary = next(b for p, b in owners[name].binaries.items() if base_name(p).lower() == name)
-            shared_runtime = name.startswith(("vcruntime", "msvcp")) or path.lower().startswith(prefixes)
-            # Python, or another package, may rightly have loaded the system's zlib first.
-            platform = owners[name].platform
-            if not (binary.extension or shared_runtime or (platform and is_system_library(name, platform))):
-                yield Finding(
-                    code="wrong-library-loaded",
-                    severity="error",
-                    wheel=owners[name].label,
-                    library=name,
-                    message=f"in {layout}, {name} was loaded from {path}, not from {owners[name].name}.",
-                    hint="Something loads that copy first, or a search path is missing.",
-                )
-
-    def _failure(self, code: str, what: str, error: CommandError) -> Finding:
-        lines = [line for line in error.output.splitlines() if line.strip()]
-        start = next(
-            (at for at, line in reversed(list(enumerate(lines))) if re.match(r"[\w.]+(Error|Exception)\b", line)), -1
-        )
-        detail = "\n".join(lines[start:]) or f"exit status {error.status}"
-        return Finding(
-            code=code,
-            severity="error",
-            wheel=self.subject.label,
-            message=f"{what}: {detail}",
-            hint=f"See {self.log.path}",
-        )
+    def _report(self, finding: Finding) -> None:
+        self._result.findings.append(judge(finding, self._candidate.recipe.accepted))
 
 
-def _module_name(path: str) -> str:
-    return re.sub(r"(/(__init__|_compiled_init))?\.[^/]*$", "", path).replace("/", ".")
-
-
-def _packages(wheel: Wheel) -> list[str]:
-    """The outermost importable names that lead to the wheel's extension modules."""
-    names = []
-    for path, binary in wheel.binaries.items():
-        if binary.extension and not path.startswith(DATA):
-            parts = _module_name(path).split(".")
-            packages = (parts[:depth] for depth in range(1, len(parts)))
-            names.append(".".join(next((p for p in packages if "/".join([*p, "__init__.py"]) in wheel.files), parts)))
-    main = main_package(wheel, wheel.name)
-    if f"{main}/__init__.py" in wheel.files:
-        names.insert(0, main)
-    return [name for name in dict.fromkeys(names) if all(map(str.isidentifier, name.split(".")))]
+def _last_words(error: CommandError) -> str:
+    """Return a command's output from its last Python exception on, or else its last line."""
+    lines = [line for line in error.output.splitlines() if line.strip()]
+    starts = [index for index, line in enumerate(lines) if _PYTHON_ERROR.match(line)]
+    start = max(starts, default=-1)
+    return "\n".join(lines[start:]) or f"exit status {error.status}"

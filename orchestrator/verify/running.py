@@ -1,30 +1,40 @@
-"""The verify step: the static checks, then the install test wherever the wheels can run."""
+"""The install test of a wheel set: choose where each part of it can run, try it there, and say what was shown."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.errors import InputError
-from orchestrator.findings import Finding
-from orchestrator.recipe.model import Recipe
-from orchestrator.system.files import scratch_folder
+import msgspec
+
+from orchestrator.errors import BuildError
+from orchestrator.findings import Finding, has_errors
+from orchestrator.findings.linkage import NOT_CHECKED
+from orchestrator.recipe.model import Recipe, Verify
+from orchestrator.system.files import new_folder, scratch_folder
 from orchestrator.system.process import Log
 from orchestrator.system.progress import Progress
-from orchestrator.toolchain.interpreters import Interpreter, default_python, find_interpreter
-from orchestrator.verify.install import install_test
-from orchestrator.verify.targets import ForeignTarget, LocalTarget, Target, host_platform, runner_for, wheel_python
+from orchestrator.toolchain.interpreters import Interpreter
+from orchestrator.verify.commands import reads_source
+from orchestrator.verify.install import Candidate, Result, Trial
+from orchestrator.verify.pythons import find_fitting, find_oldest, fits, wanted_python, wheel_python
+from orchestrator.verify.targets import ForeignTarget, LocalTarget, Target, host_platform, runner_for
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.sets import WheelSet
 
 Depth = Literal["none", "import", "full"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Verdict:
-    findings: list[Finding]
-    verified: list[str]
+    findings: list[Finding] = field(default_factory=list)
+    verified: list[str] = field(default_factory=list)
     """What was run, and what was only checked statically."""
+
+    def add(self, other: "Verdict") -> None:
+        self.findings += other.findings
+        self.verified += other.verified
 
 
 @dataclass(frozen=True)
@@ -36,55 +46,113 @@ class InstallTest:
     interpreters: Sequence[Interpreter] = ()
     runner: Sequence[str] = ()
     depth: Depth = "full"
+    source: Path | None = None
+    """The project's source folder, for `{source}` and dependency groups."""
 
-    def run(self, wheels: WheelSet[StoredWheel], recipe: Recipe) -> Verdict:
-        verdicts = [self._run_group(environment.wheels, recipe) for environment in wheels.environments]
+    def run(
+        self,
+        wheels: WheelSet[StoredWheel],
+        recipe: Recipe,
+        unsplit: Sequence[StoredWheel] = (),
+        others: Collection[Wheel] = (),
+    ) -> Verdict:
+        """`unsplit` are the wheels that were cut. `others` are those of `wheels` that are only there to be used."""
+        verdict = Verdict()
+        if self.depth == "full" and reads_source(recipe.verify) and not self.source:
+            without_commands = Verify(imports=recipe.verify.imports, runners=recipe.verify.runners)
+            recipe = msgspec.structs.replace(recipe, verify=without_commands)
+            message = "`verify.commands` did not run: they need the project's source."
+            verdict.findings.append(NOT_CHECKED.finding(message, "Run `verify --source DIR`.", severity="warning"))
+        for environment in wheels.environments:
+            verdict.add(self._run_candidate(Candidate(environment.wheels, recipe, others, unsplit, self.source)))
+        return verdict
+
+    def _run_candidate(self, candidate: Candidate) -> Verdict:
+        subject = candidate.subject
+        # A pure wheel goes wherever its companions go.
+        model = next((wheel for wheel in (subject, *candidate.wheels) if wheel.platform), subject)
+        platform = model.platform or host_platform()
+        runner = self.runner or runner_for(model, candidate.recipe.verify.runners)
+        if runner:
+            log = self._start_log(subject)
+            how = f"through {Path(runner[0]).name}"
+            return self._try(candidate, how, lambda at: ForeignTarget(at, runner, platform, wheel_python(subject), log))
+        if not platform.overlaps(host_platform()):
+            why = f"this machine cannot run {platform}"
+            return _static_only(subject, why, "Give --runner, or set `verify.runners`.")
+        return self._run_here(candidate)
+
+    def _run_here(self, candidate: Candidate) -> Verdict:
+        interpreter = self._interpreter_for(candidate)
+        if interpreter is None:
+            why = f"Python {wanted_python(candidate.wheels)} was not found"
+            return _static_only(candidate.subject, why, "Give it with --python.")
+        log = self._start_log(candidate.subject)
+        verdict = self._try(candidate, f"with {interpreter.tag}", lambda at: LocalTarget(at, interpreter, log))
+        if self.depth == "full" and not has_errors(verdict.findings):
+            verdict.add(self._run_on_oldest(candidate, interpreter, log))
+        return verdict
+
+    def _run_on_oldest(self, candidate: Candidate, tried: Interpreter, log: Log) -> Verdict:
+        oldest = find_oldest(candidate.wheels, tried)
+        if oldest is None:
+            return Verdict()
+        try:
+            verdict = self._try(candidate, f"with {oldest.tag}", lambda at: LocalTarget(at, oldest, log))
+        except BuildError as error:
+            # Its requirements may have left that Python behind.
+            message = f"it was not run on its oldest Python, {oldest.tag}. {error.message}"
+            return Verdict([NOT_CHECKED.finding(message, f"See {log.path}", wheel=candidate.subject.label)])
+        version = wanted_python(candidate.wheels)
         return Verdict(
-            findings=[finding for verdict in verdicts for finding in verdict.findings],
-            verified=[line for verdict in verdicts for line in verdict.verified],
+            [replace(finding, message=f"on Python {version}, {finding.message}") for finding in verdict.findings],
+            verdict.verified,
         )
 
-    def _run_group(self, wheels: Sequence[StoredWheel], recipe: Recipe) -> Verdict:
-        subject = max(wheels, key=lambda wheel: (wheel.role != "native", wheel_python(wheel) is not None))
-        model = next((wheel for wheel in (subject, *wheels) if wheel.platform), subject)
-        runner = list(self.runner) or runner_for(model, recipe.verify.runners)
-        interpreter = None
-        if not runner:
-            if model.platform and not model.platform.overlaps(host_platform()):
-                return _static_only(
-                    subject, f"this machine cannot run {model.platform}", "Give --runner, or set `verify.runners`."
-                )
-            if not (interpreter := self._interpreter_for(subject)):
-                return _static_only(subject, f"Python {wheel_python(subject)} was not found", "Give it with --python.")
-        log = Log.start(self.logs / f"verify-{subject.label.removesuffix('.whl')}.log", self.progress)
-        # Outside the cache and the source, where no build tree is near.
-        with scratch_folder() as folder:
-            target: Target
-            if interpreter:
-                target = LocalTarget(folder, interpreter, log)
-            else:
-                target = ForeignTarget(folder, runner or [], model, wheel_python(subject), log)
-            findings = install_test(wheels, recipe, target, folder, log, self.depth == "full")
-        failed = any(finding.severity == "error" or finding.code.endswith("-failed") for finding in findings)
-        is_pair = subject.role == "thin" and len(wheels) > 1
-        what = "imported" if self.depth != "full" else "ran in one prefix and in two" if is_pair else "ran"
-        how = f"with {interpreter.tag}" if interpreter else f"through {Path((runner or [''])[0]).name}"
-        return Verdict(findings=findings, verified=[] if failed else [f"{subject.label}: installed and {what}, {how}"])
-
-    def _interpreter_for(self, wheel: Wheel) -> Interpreter | None:
-        wanted = wheel_python(wheel)
-        tags = {f"{python}{'t' * abi.endswith('t')}" for python, abi in wheel.interpreters}
-        if given := next((item for item in self.interpreters if not wanted or item.tag.rstrip("d") in tags), None):
-            return given
+    def _interpreter_for(self, candidate: Candidate) -> Interpreter | None:
+        for interpreter in self.interpreters:
+            if fits(interpreter, candidate.wheels):
+                return interpreter
         if self.interpreters:
-            self.progress.warn(f"No --python fits {wheel.label}; looking for Python {wanted}.")
+            wanted = wanted_python(candidate.wheels)
+            self.progress.warn(f"No --python fits {candidate.subject.label}; looking for Python {wanted}.")
+        return find_fitting(candidate.wheels)
+
+    def _start_log(self, wheel: Wheel) -> Log:
+        name = f"verify-{wheel.label.removesuffix('.whl')}.log"
         try:
-            return find_interpreter(wanted or default_python(False))
-        except InputError:
+            return Log.start(self.logs / name, self.progress)
+        except OSError:
+            # The cache lies in the home folder, which containers and build services often make read-only.
+            return Log.start(Path(tempfile.mkdtemp(prefix="split-build-logs-"), name), self.progress)
+
+    def _try(self, candidate: Candidate, how: str, target_in: Callable[[Path], Target]) -> Verdict:
+        # Outside the cache and the source, where no build tree is near.
+        with scratch_folder() as scratch:
+            trial = Trial(candidate, lambda: target_in(new_folder(scratch)))
+            result = trial.run_fully() if self.depth == "full" else trial.import_only()
+        shown = self._what_was_shown(candidate, result, how)
+        return Verdict(result.findings, [f"{candidate.subject.label}: {shown}"] if shown else [])
+
+    def _what_was_shown(self, candidate: Candidate, result: Result, how: str) -> str | None:
+        """Return the words for `verified`, or None if the wheels cannot be said to work."""
+        if has_errors(result.findings) or result.failed_commands:
             return None
+        working = candidate.imports.without(result.failed_imports)
+        if len(working.first) < len(candidate.imports.first):
+            return None
+        if self.depth != "full":
+            shown = f"installed and imported, {how}"
+        elif result.prefixes == 2:
+            shown = f"installed and ran in one prefix and in two, {how}"
+        else:
+            shown = f"installed and ran, {how}"
+        if result.failed_imports:
+            shown += f", except for {', '.join(result.failed_imports)}"
+        return shown
+
 
 
 def _static_only(wheel: Wheel, why: str, hint: str) -> Verdict:
-    message = f"only static checks ran: {why}."
-    note = Finding(code="not-checked", severity="note", wheel=wheel.label, message=message, hint=hint)
-    return Verdict(findings=[note], verified=[f"{wheel.label}: only static checks ran"])
+    note = NOT_CHECKED.finding(f"only static checks ran: {why}.", hint, wheel=wheel.label)
+    return Verdict([note], [f"{wheel.label}: only static checks ran"])

@@ -2,52 +2,144 @@
 
 import os
 import platform as host
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Protocol
 
+from orchestrator.system.files import link_or_copy, new_folder
 from orchestrator.system.process import Log, with_path
 from orchestrator.toolchain.environments import Environment, uv
 from orchestrator.toolchain.interpreters import Interpreter
+from orchestrator.verify.pythons import fits
+from orchestrator.verify.pythons import wheel_python as wheel_python
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.platforms import Platform
 
 _LOADER_VARIABLES = ("LD_", "DYLD_", "PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX")
-SECOND_PREFIX = "second-prefix"
+_SECOND_PREFIX = "second-prefix"
+_ARCH_NAMES = {"amd64": "x86_64", "arm64": "aarch64", "x86": "i686"}
+_UV_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin", "linux": "manylinux_2_40"}
 
 
 class Target(Protocol):
+    """A fresh Python environment."""
+
+    folder: Path
+    """Holds the environment. Commands start here."""
+    log: Log
     python: list[str]
     site: Path
     env: dict[str, str]
 
-    def install(self, wheels: Sequence[StoredWheel], requirements: list[str]) -> None: ...
-    def add_second_prefix(self, native: StoredWheel) -> None: ...
+    def can_install(self, wheel: Wheel) -> bool: ...
+
+    def install_requirements(self, requirements: Sequence[str]) -> None: ...
+
+    def install_wheels(self, wheels: Sequence[StoredWheel]) -> None: ...
+
+    def move_to_second_prefix(self, wheel: StoredWheel) -> Path:
+        """Install `wheel` in another folder on the path instead, and return that folder."""
+
+    def run_at_start(self, module: Path) -> None:
+        """Copy `module` into `site`, and have Python import it whenever it starts."""
 
 
 def host_platform() -> Platform:
     machine = host.machine().lower()
-    arch = {"amd64": "x86_64", "arm64": "aarch64", "x86": "i686"}.get(machine, machine)
+    arch = _ARCH_NAMES.get(machine, machine)
     if sys.platform == "linux":
-        return Platform("linux", (arch,), host.libc_ver()[0] != "glibc")
+        return Platform("linux", (arch,), musl=host.libc_ver()[0] != "glibc")
     return Platform("windows" if sys.platform == "win32" else "macos", (arch,))
 
 
-def runner_for(wheel: Wheel, runners: Mapping[str, Sequence[str]]) -> list[str] | None:
-    matching = (
-        command for glob, command in runners.items() if any(fnmatchcase(tag, glob) for tag in wheel.platform_tags)
-    )
-    return list(next(matching, ())) or None
+def runner_for(wheel: Wheel, runners: Mapping[str, Sequence[str]]) -> Sequence[str]:
+    """Return the recipe's command for this wheel's platform, or no words."""
+    for glob, command in runners.items():
+        if any(fnmatchcase(tag, glob) for tag in wheel.platform_tags):
+            return command
+    return ()
 
 
-def wheel_python(wheel: Wheel) -> str | None:
-    """The one Python version that the wheel is for, if there is only one."""
-    for python, abi in sorted(wheel.interpreters):
-        if python[:2] in ("cp", "pp") and abi != "abi3":
-            return f"{'pypy' * (python[0] == 'p')}{python[2]}.{python[3:]}{'t' * abi.endswith('t')}"
-    return None
+class LocalTarget:
+    """A virtual environment. uv fills the first prefix and pip the second, so both installers are tried."""
+
+    def __init__(self, folder: Path, interpreter: Interpreter, log: Log) -> None:
+        self.folder = folder
+        self.log = log
+        self._environment = Environment(folder / "environment", interpreter, log)
+        self._environment.create()
+        self.python = [str(self._environment.python)]
+        self.site = self._environment.site_packages
+        self.env = with_path(_clean_env(), self._environment.python.parent)
+
+    def can_install(self, wheel: Wheel) -> bool:
+        return fits(self._environment.interpreter, [wheel])
+
+    def install_requirements(self, requirements: Sequence[str]) -> None:
+        self._environment.install(requirements)
+
+    def install_wheels(self, wheels: Sequence[StoredWheel]) -> None:
+        files = [_as_requirement(wheel, self.folder) for wheel in wheels]
+        uv(self.log, self.folder, "pip", "install", "--python", *self.python, "--no-deps", "--no-cache", *files)
+
+    def move_to_second_prefix(self, wheel: StoredWheel) -> Path:
+        uv(self.log, self.folder, "pip", "uninstall", "--no-cache", "--python", *self.python, wheel.name)
+        second = self.folder / _SECOND_PREFIX
+        _pip_install(wheel, second, self.log)
+        (self.site / "second-prefix.pth").write_text(f"import sys; sys.path.append({str(second)!a})\n", "ascii")
+        return second
+
+    def run_at_start(self, module: Path) -> None:
+        shutil.copyfile(module, self.site / "_split_build_start.py")
+        (self.site / "split-build-start.pth").write_text("import _split_build_start\n", "ascii")
+
+
+class ForeignTarget:
+    """Folders on PYTHONPATH, named relative to the working folder so that an emulator reads them too."""
+
+    def __init__(self, folder: Path, runner: Sequence[str], platform: Platform, version: str | None, log: Log) -> None:
+        self.folder = folder
+        self.log = log
+        self.python = list(runner)
+        self.site = folder / "first-prefix"
+        separator = ";" if platform.system == "windows" else ":"
+        self.env = _clean_env() | {"PYTHONPATH": separator.join([self.site.name, _SECOND_PREFIX])}
+        system = "unknown-linux-musl" if platform.musl else _UV_SYSTEMS[platform.system]
+        self._options = ["--python", sys.executable, "--python-platform", f"{platform.archs[0]}-{system}"]
+        self._version = version or self._ask_version()
+        self._options += ["--python-version", self._version]
+
+    def _ask_version(self) -> str:
+        code = "import sys; open('version', 'w').write('%d.%d' % sys.version_info[:2])"
+        self.log.run([*self.python, "-c", code], self.folder, self.env)
+        return (self.folder / "version").read_text("ascii")
+
+    def can_install(self, wheel: Wheel) -> bool:
+        return wheel_python(wheel) in (None, self._version)
+
+    def install_requirements(self, requirements: Sequence[str]) -> None:
+        if requirements:
+            self._install(self.site, "--only-binary", ":all:", "--", *requirements)
+
+    def install_wheels(self, wheels: Sequence[StoredWheel]) -> None:
+        self._install(self.site, "--no-deps", "--no-cache", *(_as_requirement(wheel, self.folder) for wheel in wheels))
+
+    def move_to_second_prefix(self, wheel: StoredWheel) -> Path:
+        here = ["--python", sys.executable, "--target", str(self.site)]
+        uv(self.log, self.folder, "pip", "uninstall", "--no-cache", *here, wheel.name)
+        second = self.folder / _SECOND_PREFIX
+        self._install(second, "--no-deps", "--no-cache", _as_requirement(wheel, self.folder))
+        return second
+
+    def run_at_start(self, module: Path) -> None:
+        # Python reads no .pth file in a folder of PYTHONPATH.
+        shutil.copyfile(module, self.site / "sitecustomize.py")
+
+    def _install(self, site: Path, *arguments: str) -> None:
+        uv(self.log, self.folder, "pip", "install", "--target", site, *self._options, *arguments)
 
 
 def _clean_env() -> dict[str, str]:
@@ -55,61 +147,20 @@ def _clean_env() -> dict[str, str]:
     return env | {"PYTHONNOUSERSITE": "1"}
 
 
-class LocalTarget:
-    """uv fills the first prefix and pip the second, so both installers are tried."""
-
-    def __init__(self, folder: Path, interpreter: Interpreter, log: Log) -> None:
-        self._folder = folder
-        self._environment = Environment(folder / "environment", interpreter, log)
-        self._environment.create()
-        self.python = [str(self._environment.python)]
-        self.site = self._environment.site_packages
-        self.env = with_path(_clean_env(), self._environment.python.parent)
-
-    def install(self, wheels: Sequence[StoredWheel], requirements: list[str]) -> None:
-        self._environment.install(requirements)
-        self._environment.install_files(wheels)
-
-    def add_second_prefix(self, native: StoredWheel) -> None:
-        log, second = self._environment.log, self._folder / SECOND_PREFIX
-        uv(log, self._folder, "pip", "uninstall", "--python", self._environment.python, native.name)
-        pip: list[str | Path] = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "install"]
-        log.run(
-            [*pip, "--no-deps", "--no-index", "--no-compile", "--target", second, native.path.absolute()],
-            self._folder,
-            os.environ,
-        )
-        (self.site / "second-prefix.pth").write_text(
-            f"import sys; sys.path.append({str(second)!a})\n", encoding="ascii"
-        )
+def _as_requirement(wheel: StoredWheel, scratch: Path) -> str:
+    """Name a wheel file by its URL. In a plain path, installers take `#` for a fragment and `;` for a marker."""
+    path = wheel.path.absolute()
+    if path.name != wheel.filename:
+        # They also read the tags from the file's name, to which a browser may have added " (1)".
+        path = link_or_copy(path, new_folder(scratch) / wheel.filename)
+    return f"{wheel.name} @ {path.as_uri()}"
 
 
-class ForeignTarget:
-    """Folders on PYTHONPATH, named relative to the working folder so that an emulator reads them too."""
-
-    def __init__(self, folder: Path, runner: list[str], model: Wheel, python_version: str | None, log: Log) -> None:
-        platform = model.platform
-        assert platform
-        self._folder, self._log = folder, log
-        self.python = runner
-        self.site = folder / "first-prefix"
-        separator = ";" if platform.system == "windows" else ":"
-        self.env = _clean_env() | {"PYTHONPATH": separator.join([self.site.name, SECOND_PREFIX])}
-        system = {"windows": "pc-windows-msvc", "macos": "apple-darwin", "linux": "manylinux_2_40"}[platform.system]
-        triple = f"{platform.archs[0]}-{'unknown-linux-musl' if platform.musl else system}"
-        self._options = ["--python", sys.executable, "--python-platform", triple]
-        self._options += ["--python-version", python_version] if python_version else []
-
-    def install(self, wheels: Sequence[StoredWheel], requirements: list[str]) -> None:
-        if requirements:
-            self._uv(self.site, "--only-binary", ":all:", "--", *requirements)
-        self._uv(self.site, "--no-deps", "--no-cache", *(wheel.path.absolute() for wheel in wheels))
-
-    def add_second_prefix(self, native: StoredWheel) -> None:
-        assert native.manifest
-        (self._folder / SECOND_PREFIX).mkdir(exist_ok=True)
-        for name in (native.manifest.package, f"{native.stem}.dist-info"):
-            (self.site / name).rename(self._folder / SECOND_PREFIX / name)
-
-    def _uv(self, target: Path, *arguments: str | Path) -> None:
-        uv(self._log, self._folder, "pip", "install", "--target", target, *self._options, *arguments)
+def _pip_install(wheel: StoredWheel, target: Path, log: Log) -> None:
+    """Install with the pip of our own Python, which is told to take the wheel whatever Python that is for."""
+    tag = min(wheel.tags, key=str)
+    pip = [sys.executable, "-m", "pip", "--isolated", "--disable-pip-version-check", "--no-cache-dir", "install"]
+    options = ["--no-deps", "--no-index", "--no-compile", "--ignore-requires-python", "--target", str(target)]
+    claimed = ["--implementation", tag.interpreter[:2], "--python-version", tag.interpreter[2:]]
+    claimed += ["--abi", tag.abi, "--platform", tag.platform]
+    log.run([*pip, *options, *claimed, _as_requirement(wheel, target.parent)], target.parent, os.environ)

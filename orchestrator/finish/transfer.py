@@ -1,0 +1,95 @@
+"""Putting a set of files in place: all of them, or none."""
+
+import errno
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.system.files import partial_name
+
+
+@dataclass(frozen=True)
+class Transfer:
+    source: Path
+    target: Path
+    may_move: bool = False
+    """The source is a scratch file that nothing will change, so the target may share its bytes."""
+
+    def replaces(self, path: Path) -> bool:
+        """Whether the target is the file at `path`, or the link that `path` is, even where case is ignored."""
+        folder = self.target.parent.resolve()
+        places = (path.parent.resolve() / path.name, path.resolve())
+        return any(place.parent == folder and place.name.lower() == self.target.name.lower() for place in places)
+
+
+def transfer_all(transfers: Sequence[Transfer]) -> None:
+    """Write every target. On any failure or interruption, leave the folders as they were.
+
+    All that needs disk space is done first, under temporary names. Only renames follow.
+    """
+    for transfer in transfers:
+        if transfer.target.is_dir():
+            raise InputError(f"{transfer.target} is a folder.", "Remove it, or give another folder with --out.")
+    with ExitStack() as undo:
+        partials = [_write_partial(transfer, undo) for transfer in transfers]
+        previous = [_rename(partial, item.target, undo) for partial, item in zip(partials, transfers, strict=True)]
+        undo.pop_all()
+    for path in previous:
+        path.unlink(missing_ok=True)
+
+
+def _write_partial(transfer: Transfer, undo: ExitStack) -> Path:
+    _make_folder(transfer.target.parent, undo)
+    partial = partial_name(transfer.target)
+    undo.callback(partial.unlink, missing_ok=True)
+    if transfer.may_move:
+        # Links do not cross file systems, and some file systems have none.
+        with suppress(OSError):
+            partial.hardlink_to(transfer.source)
+            return partial
+    try:
+        shutil.copyfile(transfer.source, partial)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            # The error would name the source, which is on the disk that is not full.
+            raise OSError(error.errno, error.strerror, str(transfer.target)) from error
+        raise
+    return partial
+
+
+def _make_folder(folder: Path, undo: ExitStack) -> None:
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    for path in reversed(missing):
+        path.mkdir(exist_ok=True)
+        undo.callback(_remove_if_empty, path)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _rename(partial: Path, target: Path, undo: ExitStack) -> Path:
+    """Give `partial` its name. Return the temporary name of the file that had it, if one did."""
+    previous = partial_name(target)
+    if target.exists() or target.is_symlink():
+        undo.callback(_restore, previous, target)
+        try:
+            # A second name, so that `target` is never absent, even if we are killed.
+            previous.hardlink_to(target)
+        except OSError:
+            target.replace(previous)
+    else:
+        undo.callback(target.unlink, missing_ok=True)
+    partial.replace(target)
+    return previous
+
+
+def _restore(previous: Path, target: Path) -> None:
+    with suppress(FileNotFoundError):
+        previous.replace(target)
+    # Renaming one name of a file over another does nothing.
+    previous.unlink(missing_ok=True)

@@ -1,0 +1,81 @@
+"""Whether bindings that were built from source use their native wheel at all.
+
+Bindings that compiled the library in, or took the system's copy, import and run. The native wheel is then dead weight,
+and a later fix to it would change nothing for its users.
+"""
+
+import re
+
+from orchestrator.binaries.model import Binary
+from orchestrator.binaries.names import base_name, library_stem
+from orchestrator.findings import Finding
+from orchestrator.findings.running import UNUSED_NATIVE
+from orchestrator.wheels.links import LinkGraph
+from orchestrator.wheels.manifest import LOADER_SUFFIX
+from orchestrator.wheels.model import Wheel
+
+_OPENING_FUNCTIONS = frozenset(
+    {"dlopen", "_dlopen", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"}
+)
+_OPENING_IN_PYTHON = re.compile(rb"ctypes|cffi|load_library")
+
+
+def unused_native(thin: Wheel, native: Wheel) -> list[Finding]:
+    """Return a finding if `thin` has bindings, and nothing in it uses a library of `native`."""
+    has_bindings = any(binary.extension for binary in thin.binaries.values())
+    if not has_bindings or not native.manifest or native.manifest.layout != "libraries":
+        return []
+    libraries = _project_libraries(native)
+    has_programs = any(binary.executable for binary in native.binaries.values())
+    if has_programs and not libraries:
+        return []
+    if _takes_a_symbol(thin, native, libraries) or _opens_by_name(thin, libraries):
+        return []
+    names = ", ".join(sorted(map(base_name, libraries))[:5]) or "it has no shared library"
+    return [
+        UNUSED_NATIVE.finding(
+            f"the bindings use nothing of {native.name} ({names}). They compiled the library in, or found another copy.",
+            "In the python phase, link the libraries in LIBTORCH_LIB_PATH instead.",
+            wheel=thin.label,
+        )
+    ]
+
+
+def _project_libraries(native: Wheel) -> dict[str, Binary]:
+    """Return the libraries that the project built. Using one that was only bundled, such as libgomp, shows nothing."""
+    bundled = set(native.manifest.renamed.values()) if native.manifest else set()
+    return {
+        path: binary
+        for path, binary in native.binaries.items()
+        if not binary.executable and not binary.is_forwarder and base_name(path) not in bundled
+    }
+
+
+def _takes_a_symbol(thin: Wheel, native: Wheel, libraries: dict[str, Binary]) -> bool:
+    """Naming a library is not enough: many linkers record every `-l`, used or not."""
+    own = {path: binary for path, binary in thin.binaries.items() if not binary.is_forwarder}
+    graph = LinkGraph({**native.binaries, **own})
+    linked = [libraries[path] for path in graph.reachable(own) if path in libraries]
+    imports = (symbol for binary in own.values() for symbol in binary.imports)
+    # A PE file may import by ordinal, and then only the library's name tells.
+    names = {base_name(path).lower() for path in libraries}
+    for symbol in imports:
+        if base_name(symbol.library or "").lower() in names or any(library.provides(symbol) for library in linked):
+            return True
+    return False
+
+
+def _opens_by_name(thin: Wheel, libraries: dict[str, Binary]) -> bool:
+    """Whether some code that opens libraries while it runs spells the name of one of these."""
+    if not libraries:
+        return False
+    stems = b"|".join(re.escape(library_stem(path).encode()) for path in libraries)
+    spelling = re.compile(rb"lib(%s)\b|\b(%s)\.dll|[\"'](%s)[\"']" % (stems, stems, stems), re.I)
+    for path, file in thin.files.items():
+        if file.binary and file.binary.imports_any(_OPENING_FUNCTIONS) and spelling.search(file.read()):
+            return True
+        if path.endswith(".py") and not path.endswith(f"{LOADER_SUFFIX}.py"):
+            code = file.read()
+            if _OPENING_IN_PYTHON.search(code) and spelling.search(code):
+                return True
+    return False

@@ -1,0 +1,84 @@
+"""Which modules a wheel offers for import, going by its files."""
+
+import re
+from collections.abc import Iterable
+
+from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary
+from orchestrator.wheels.file import DATA
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import declares_namespace, main_package
+
+_SUFFIX = re.compile(r"(/(__init__|_compiled_init))?\.[^/]*$")
+_PYTHON_ONLY_SUFFIX = re.compile(r"\.(cpython-[^/]*|pypy[^/]*|abi3\.so|pyd)$")
+
+
+def module_name(path: str) -> str:
+    # Some wheels hold a prefix of their own, whose site-packages a .pth file puts on the path.
+    below_site = path.rpartition("site-packages/")[2]
+    return _SUFFIX.sub("", below_site).replace("/", ".")
+
+
+def extension_modules(wheel: Wheel) -> dict[str, str]:
+    """Map the import name of each extension module to its path in the wheel."""
+    modules = {}
+    for path, binary in sorted(wheel.binaries.items()):
+        if binary.extension and not binary.executable and not path.startswith(DATA):
+            name = module_name(_unsplit_path(wheel, path))
+            if _is_importable(name) and _is_meant_for_import(path, name, binary):
+                modules[name] = path
+    return modules
+
+
+def _unsplit_path(wheel: Wheel, path: str) -> str:
+    """Relocated bindings lie under a package of their own, and keep their old import names."""
+    manifest = wheel.manifest
+    if manifest and manifest.layout == "bindings" and manifest.role == "thin":
+        return path.removeprefix(f"{manifest.package}/")
+    return path
+
+
+def _is_importable(name: str) -> bool:
+    return all(part.isidentifier() for part in name.split("."))
+
+
+def _is_meant_for_import(path: str, name: str, binary: Binary) -> bool:
+    """A plain library may hold another module's entry point. Python looks only for the one named after the file."""
+    if _PYTHON_ONLY_SUFFIX.search(path) or not name.isascii():
+        return True
+    entry_points = {prefix + name.rpartition(".")[2] for prefix in MODULE_ENTRY_POINTS}
+    return any(symbol.partition("@")[0] in entry_points for symbol in binary.exports)
+
+
+def main_imports(wheel: Wheel, extensions: Iterable[str]) -> list[str]:
+    """Return what a user of `wheel` imports: its main package, and the outermost packages around `extensions`."""
+    packages = []
+    main = main_package(wheel, wheel.name)
+    if f"{main}/__init__.py" in wheel.files and _is_importable(main):
+        packages.append(main)
+    loose = []
+    for module in extensions:
+        package = _outermost_package(wheel, module)
+        if package:
+            packages.append(package)
+        else:
+            loose.append(module)
+    return list(dict.fromkeys(packages)) or loose[:1]
+
+
+def _outermost_package(wheel: Wheel, module: str) -> str | None:
+    parts = module.split(".")
+    for depth in range(1, len(parts)):
+        init = wheel.files.get("/".join([*parts[:depth], "__init__.py"]))
+        if init and not declares_namespace(init):
+            return ".".join(parts[:depth])
+    return None
+
+
+def own_names(wheel: Wheel) -> set[str]:
+    """Return the outermost packages and modules that are this wheel's alone. Namespaces are shared."""
+    modules = {module_name(path) for path in wheel.files if path.endswith(".py") and "site-packages/" not in path}
+    modules |= extension_modules(wheel).keys()
+    names = set()
+    for module in filter(_is_importable, modules):
+        names.add(_outermost_package(wheel, f"{module}.__init__") or module)
+    return names
