@@ -66,7 +66,7 @@ def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -
 
 
 def _usage_findings(wheels: WheelSet[StoredWheel], shipment: Shipment) -> list[Finding]:
-    """Only a build can be blamed for bindings that ignore their libraries. A released wheel is as its makers want it."""
+    """Only a build can be blamed for bindings that ignore their libraries. A released wheel is as it is."""
     findings = []
     for thin in wheels.thins if shipment.built else ():
         native = wheels.native_of(thin)

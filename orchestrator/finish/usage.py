@@ -34,7 +34,7 @@ def unused_native(thin: Wheel, native: Wheel) -> list[Finding]:
     names = ", ".join(sorted(map(base_name, libraries))[:5]) or "it has no shared library"
     return [
         UNUSED_NATIVE.finding(
-            f"the bindings use nothing of {native.name} ({names}). They compiled the library in, or found another copy.",
+            f"the bindings use nothing of {native.name} ({names}). They compiled it in, or found another copy.",
             "In the python phase, link the libraries in LIBTORCH_LIB_PATH instead.",
             wheel=thin.label,
         )

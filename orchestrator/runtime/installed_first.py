@@ -1,6 +1,6 @@
 """Makes the installed packages win over folders of the same names, wherever those are on `sys.path`.
 
-Test runners put a checkout's root, or its `src`, first on the path. The tests would then try the source, not the wheels.
+Test runners put a checkout's root, or its `src`, first on the path. The tests would then miss the wheels.
 """
 
 import importlib.machinery

@@ -152,7 +152,6 @@ class InstallTest:
         return shown
 
 
-
 def _static_only(wheel: Wheel, why: str, hint: str) -> Verdict:
     note = NOT_CHECKED.finding(f"only static checks ran: {why}.", hint, wheel=wheel.label)
     return Verdict([note], [f"{wheel.label}: only static checks ran"])

@@ -1,0 +1,96 @@
+"""The decisions of `verify` that need no environment."""
+
+import pytest
+from kit import PLATFORM, make_wheel
+
+from orchestrator.errors import InputError
+from orchestrator.recipe.model import Project, Recipe, Verify
+from orchestrator.verify.blame import Judge
+from orchestrator.verify.imports import Attempt
+from orchestrator.verify.modules import main_imports, module_name, own_names
+from orchestrator.verify.pythons import wanted_python
+from orchestrator.verify.requirements import extra_requirements, group_requirements
+from orchestrator.verify.targets import host_platform
+from orchestrator.wheels.read import peek_wheel
+
+pytestmark = pytest.mark.quick
+
+
+def lacking(library, module="demo._x"):
+    message = f"{library}: cannot open shared object file: No such file or directory"
+    return Attempt(module, f"ImportError: {message}", message)
+
+
+RAISES = Attempt("demo._x", "RuntimeError: no GPU")
+WORKS = Attempt("demo._x")
+
+
+def judge(imports=()):
+    recipe = Recipe(project=Project(name="demo"), verify=Verify(imports=imports))
+    return Judge(recipe, host_platform(), imports or ["demo"], {"libcore.so.1"})
+
+
+@pytest.mark.parametrize(
+    "split, unsplit, severity",
+    [
+        (RAISES, WORKS, "error"),
+        (RAISES, RAISES, "warning"),
+        (lacking("libcore.so.1"), RAISES, "error"),
+        (lacking("libcore.so.1"), lacking("libcuda.so.1"), "error"),
+        (lacking("libcuda.so.1"), lacking("libcuda.so.1"), "warning"),
+    ],
+)
+def test_blame_with_an_unsplit_wheel(split, unsplit, severity):
+    assert judge().against_unsplit(split, unsplit).severity == severity
+    assert judge(("demo._x",)).against_unsplit(split, unsplit).severity == "error"
+
+
+@pytest.mark.parametrize(
+    "failure, severity",
+    [
+        (RAISES, "warning"),
+        (Attempt("demo", "SyntaxError"), "error"),
+        (lacking("libcore.so.1"), "error"),
+        (lacking("libunknown.so"), "error"),
+        (lacking("libcuda.so.1"), "warning"),
+    ],
+)
+def test_blame_with_nothing_to_compare(failure, severity):
+    assert judge().alone(failure).severity == severity
+    assert judge(("demo._x",)).alone(failure).severity == "error"
+
+
+def test_names_of_modules(tmp_path):
+    assert module_name("a/b/_c.cpython-311-x86_64-linux-gnu.so") == "a.b._c"
+    assert module_name("a.prefix/lib/python3.11/site-packages/b/__init__.so") == "b"
+    files = dict.fromkeys(["space/demo/__init__.py", "space/demo/sub/x.py", "space/loose.py", "top.py"], "")
+    wheel = peek_wheel(make_wheel(tmp_path, files))
+    assert own_names(wheel) == {"space.demo", "space.loose", "top"}
+    assert main_imports(wheel, ["space.demo.sub._c", "_top"]) == ["space.demo"]
+
+
+@pytest.mark.parametrize(
+    "tag, requires, wanted",
+    [("cp313-cp313t", "", "3.13t"), ("cp39-abi3", "", "3.9"), ("cp39-abi3", ">=3.10.2", "3.10"), ("py3-none", "", "3.8")],
+)
+def test_the_python_that_a_wheel_wants(tmp_path, tag, requires, wanted):
+    path = make_wheel(tmp_path, {}, tag=f"{tag}-{PLATFORM}", headers=f"Requires-Python: {requires}\n")
+    assert wanted_python([peek_wheel(path)]) == wanted
+
+
+def test_extras_keep_their_other_markers_and_may_name_each_other(tmp_path):
+    requires = ["always", "a; extra == 'Unit_Test' and os_name == 'nt'", "demo[unit-test,all]; extra == 'all'"]
+    headers = "Provides-Extra: unit-test\nProvides-Extra: all\n"
+    wheel = peek_wheel(make_wheel(tmp_path, {}, requires=requires, headers=headers))
+    assert extra_requirements(wheel, ["all"]) == ['a; python_version >= "0" and os_name == "nt"']
+    with pytest.raises(InputError, match="no extra 'tests'"):
+        extra_requirements(wheel, ["tests"])
+
+
+def test_groups_include_groups(tmp_path):
+    pyproject = tmp_path / "pyproject.toml"
+    pyproject.write_text('[dependency-groups]\nTest = ["a", {include-group = "base"}]\nbase = ["b"]\nbad = ["-e ."]')
+    assert group_requirements(pyproject, ["test"]) == ["a", "b"]
+    for name in ("absent", "bad"):
+        with pytest.raises(InputError, match=name):
+            group_requirements(pyproject, [name])
