@@ -71,7 +71,12 @@ def test_names_of_modules(tmp_path):
 
 @pytest.mark.parametrize(
     "tag, requires, wanted",
-    [("cp313-cp313t", "", "3.13t"), ("cp39-abi3", "", "3.9"), ("cp39-abi3", ">=3.10.2", "3.10"), ("py3-none", "", "3.8")],
+    [
+        ("cp313-cp313t", "", "3.13t"),
+        ("cp39-abi3", "", "3.9"),
+        ("cp39-abi3", ">=3.10.2", "3.10"),
+        ("py3-none", "", "3.8"),
+    ],
 )
 def test_the_python_that_a_wheel_wants(tmp_path, tag, requires, wanted):
     path = make_wheel(tmp_path, {}, tag=f"{tag}-{PLATFORM}", headers=f"Requires-Python: {requires}\n")

@@ -51,7 +51,7 @@ def test_each_module_is_tried_alone_and_only_the_loaders_failures_are_errors(tmp
         f"demo/deep/_gpu{SUFFIX}": refusing(tmp_path, "_gpu"),
         f"demo/_z{SUFFIX}": extension(tmp_path, "_misnamed", "1"),
     }
-    quiet = ["--accept=missing-library", "--accept=load-order"]
+    quiet = ["--accept=missing-library"]
     report = cli_json("verify", make_wheel(tmp_path, files), *quiet, status=1)
     assert {file: finding["severity"] for file, finding in import_findings(report).items()} == {
         f"demo/_b{SUFFIX}": "error",
@@ -83,7 +83,7 @@ def test_odd_folders_and_a_home_that_cannot_be_written(tmp_path, demo):
     nowhere.touch()
     (tmp_path / "tmp #1").mkdir()
     env = {"SPLIT_BUILD_CACHE_DIR": str(nowhere / "cache"), "TMPDIR": str(tmp_path / "tmp #1")}
-    env |= {"HOME": str(nowhere), "XDG_CACHE_HOME": "", "UV_CACHE_DIR": ""}
+    env |= {"HOME": str(nowhere), "XDG_CACHE_HOME": str(nowhere), "UV_CACHE_DIR": str(nowhere / "uv")}
     assert "in one prefix and in two" in cli("verify", *pair, env=env).stdout
 
 
