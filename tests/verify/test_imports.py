@@ -83,7 +83,7 @@ def test_odd_folders_and_a_home_that_cannot_be_written(tmp_path, demo):
     nowhere.touch()
     (tmp_path / "tmp #1").mkdir()
     env = {"SPLIT_BUILD_CACHE_DIR": str(nowhere / "cache"), "TMPDIR": str(tmp_path / "tmp #1")}
-    env |= {"HOME": str(nowhere), "XDG_CACHE_HOME": str(nowhere), "UV_CACHE_DIR": str(nowhere / "uv")}
+    env |= {"HOME": str(nowhere), "XDG_CACHE_HOME": str(nowhere)}
     assert "in one prefix and in two" in cli("verify", *pair, env=env).stdout
 
 
