@@ -1,5 +1,6 @@
 """`init`: write a first recipe."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from orchestrator.recipe.loading import RECIPE_FILE, own_recipe
 from orchestrator.recipe.model import json_schema
 from orchestrator.report.output import show, to_json
 from orchestrator.scaffold.from_wheel import recipe_for_wheel_file
-from orchestrator.scaffold.recipes import recipe_for_tree
+from orchestrator.scaffold.recipes import FirstRecipe, recipe_for_tree
 from orchestrator.system.files import scratch_folder, write_whole
 
 SHARED_FLAGS = ()
@@ -26,19 +27,39 @@ def run(args: Namespace) -> int:
     if args.schema:
         show(json_schema())
         return 0
-    if not args.source.exists():
-        raise InputError(f"{args.source}: no such folder or wheel.", "Give a source tree or a .whl file.")
-    is_tree = args.source.is_dir()
-    target = args.source / RECIPE_FILE if is_tree else Path(RECIPE_FILE)
-    if not args.print and (existing := own_recipe(target.parent)):
-        raise InputError(
-            f"A recipe exists already, in {existing}.", "Move it away, or see what would be written with --print."
-        )
-    with scratch_folder() as scratch:
-        text = recipe_for_tree(args.source) if is_tree else recipe_for_wheel_file(args.source, scratch)
-    if not args.print:
-        write_whole(target, text.encode())
-    command = f"all {args.source}" if is_tree else f"split {args.source} --recipe {target}"
-    message = text.rstrip() if args.print else f"Wrote {target}. Next: split-build {command}"
-    show(to_json(path=None if args.print else target, recipe=text) if args.json else message)
+    source: Path = args.source
+    if not source.exists():
+        raise InputError(f"{source}: no such folder or wheel.", "Give a source tree or a .whl file.")
+    target = None if args.print else _free_place(source)
+    recipe = _first_recipe(source)
+    if target:
+        write_whole(target, recipe.text.encode())
+    if args.json:
+        show(to_json(path=target, recipe=recipe.text, notes=recipe.notes, questions=recipe.questions))
+    elif target:
+        show(_summary(source, target, recipe))
+    else:
+        show(recipe.text.rstrip())
     return 0
+
+
+def _free_place(source: Path) -> Path:
+    """Return where the recipe goes. Raise InputError if there is one already."""
+    folder = source if source.is_dir() else Path()
+    if existing := own_recipe(folder):
+        hint = "Move it away, or see what would be written with --print."
+        raise InputError(f"A recipe exists already, in {existing}.", hint)
+    return folder / RECIPE_FILE
+
+
+def _first_recipe(source: Path) -> FirstRecipe:
+    if source.is_dir():
+        return recipe_for_tree(source)
+    with scratch_folder() as scratch:
+        return FirstRecipe(recipe_for_wheel_file(source, scratch))
+
+
+def _summary(source: Path, target: Path, recipe: FirstRecipe) -> str:
+    command = ["all", str(source)] if source.is_dir() else ["split", str(source), "--recipe", str(target)]
+    questions = [f"Question: {question}" for question in recipe.questions]
+    return "\n".join([*recipe.notes, *questions, f"Wrote {target}. Next: split-build {shlex.join(command)}"])
