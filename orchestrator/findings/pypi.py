@@ -20,8 +20,8 @@ PYPI_LOCAL_VERSION = Kind(
 PYPI_PLATFORM = Kind(
     "pypi-platform",
     "warning",
-    meaning="The wheel has a `linux_*` tag.",
-    remedy="Run `auditwheel repair` on it.",
+    meaning="The wheel has a platform tag that PyPI does not take, such as `linux_x86_64` or `macosx_14_2_arm64`.",
+    remedy="On Linux, run `auditwheel repair` on it. Otherwise retag it with `wheel tags`.",
 )
 PYPI_LICENSE_FILE = Kind(
     "pypi-license-file",
@@ -32,6 +32,21 @@ PYPI_LICENSE_FILE = Kind(
 PYPI_ARCHIVE = Kind(
     "pypi-archive",
     "warning",
-    meaning="The archive has data descriptors, member comments or trailing bytes.",
+    meaning="The archive has data descriptors, member comments, trailing bytes or a control character in a name, or "
+    "it unpacks to more than 64 MiB and 50 times its size.",
     remedy="Repack it with `wheel pack`.",
+)
+PYPI_FILE_NAME = Kind(
+    "pypi-file-name",
+    "warning",
+    meaning="The file's name does not spell the project in lower case with underscores, or the `.dist-info` folder "
+    "is spelled differently from it.",
+    remedy="`release` renames it. Current build backends write such names.",
+)
+PYPI_METADATA = Kind(
+    "pypi-metadata",
+    "warning",
+    meaning="A field of the metadata is invalid, such as a requirement on a URL or an unknown classifier, or a "
+    "script has a name that is not allowed.",
+    remedy="Correct the project's metadata, and build again.",
 )

@@ -1,0 +1,71 @@
+"""The exact requirement by which one half of a pair names the other, and the empty wheel that may satisfy it."""
+
+from typing import NamedTuple
+
+from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from orchestrator.wheels.markers import applies_to
+from orchestrator.wheels.model import Wheel
+
+STAND_IN_NOTE = "split-build-stand-in.txt"
+"""The file of the .dist-info folder that marks a stand-in."""
+
+
+class Pin(NamedTuple):
+    """One version of one distribution."""
+
+    name: NormalizedName
+    version: Version
+
+    @classmethod
+    def on(cls, wheel: Wheel) -> "Pin":
+        """Return the pin that `wheel` satisfies."""
+        return cls(wheel.key, Version(wheel.version))
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+def exact_requirement(name: str, version: str) -> str:
+    """Return the requirement that admits this version alone."""
+    parsed = Version(version)
+    # `==1.0.dev20250304` also admits `1.0.dev20250304+2`, that date's second nightly, which installers then prefer.
+    operator = "===" if parsed.is_devrelease and not parsed.local else "=="
+    return f"{name}{operator}{parsed}"
+
+
+def pinned_version(wheel: Wheel, name: str) -> str | None:
+    """Return the version of the distribution `name` that `wheel` pins. A release's pins may differ by platform."""
+    for requirement in wheel.requirements_on(name):
+        for specifier in requirement.specifier:
+            is_exact = specifier.operator in ("==", "===") and _is_version(specifier.version)
+            if is_exact and applies_to(requirement, wheel):
+                return specifier.version
+    return None
+
+
+def other_half(wheel: Wheel) -> Pin | None:
+    """Return what `wheel` pins as the other half of its pair. None for a whole wheel, and for the pinned half."""
+    name = wheel.manifest.pinned_name if wheel.manifest else None
+    if name is None:
+        return None
+    return Pin(canonicalize_name(name), Version(pinned_version(wheel, name) or wheel.version))
+
+
+def is_stand_in(wheel: Wheel) -> bool:
+    """Whether `wheel` is the empty wheel that satisfies a release's pin on the platforms that were not split."""
+    return STAND_IN_NOTE in wheel.info and not wheel.files
+
+
+def is_pinned_half(wheel: Wheel) -> bool:
+    """Whether `wheel` has the name that a split made up, such as `<name>-native` or `<name>-bindings`."""
+    return is_stand_in(wheel) or (wheel.manifest is not None and wheel.manifest.pinned_name is None)
+
+
+def _is_version(text: str) -> bool:
+    try:
+        Version(text)
+    except InvalidVersion:
+        return False  # such as 1.*
+    return True
