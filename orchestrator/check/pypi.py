@@ -152,7 +152,7 @@ def _link_problems(fields: RawMetadata) -> Iterator[str]:
             yield f"the Project-URL label {label!r} must have 1 to {_LONGEST_URL_LABEL} characters"
         if not _is_web_address(url):
             yield f"the Project-URL {label!r} is not an http or https URL"
-    for url in (fields.get("home_page"), fields.get("download_url")):
+    for url in (fields.get("home_page", ""), fields.get("download_url", "")):
         # PyPI takes UNKNOWN, which old versions of setuptools write, for a field that is not set.
         if url and url != "UNKNOWN" and not _is_web_address(url):
             yield f"{url!r} is not an http or https URL"
