@@ -2,7 +2,7 @@
 
 import configparser
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from email.utils import parseaddr
 from urllib.parse import urlsplit
 
@@ -23,6 +23,7 @@ from orchestrator.findings.pypi import (
 from orchestrator.wheels.metadata import Metadata, parse_requirement
 from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.names import proper_name
+from orchestrator.wheels.sdist import SDIST_SUFFIX, SourcePackage
 
 FILE_LIMIT = 100 << 20
 PROJECT_LIMIT = 10 << 30
@@ -56,9 +57,7 @@ _RESERVED_DOMAINS = ("arpa", "invalid", "local", "localhost", "onion", "test")
 def pypi_findings(wheel: StoredWheel) -> Iterator[Finding]:
     """Yield each reason why PyPI would refuse `wheel`. Oddities of its zip structure are in `wheel.faults`."""
     label = wheel.label
-    if wheel.size > FILE_LIMIT:
-        message = f"it is {wheel.size >> 20} MiB; PyPI's default limit is {FILE_LIMIT >> 20} MiB."
-        yield PYPI_SIZE.finding(message, "Ask PyPI for a higher limit, or use an index of your own.", wheel=label)
+    yield from _size_findings(label, wheel.size)
     if Version(wheel.version).local:
         message = f"PyPI refuses the local version {wheel.version}."
         yield PYPI_LOCAL_VERSION.finding(message, "Publish it on an index of your own.", wheel=label)
@@ -73,7 +72,29 @@ def pypi_findings(wheel: StoredWheel) -> Iterator[Finding]:
         yield PYPI_FILE_NAME.finding(problem, "`split-build release` renames it.", wheel=label)
     for problem in _archive_problems(wheel):
         yield PYPI_ARCHIVE.finding(problem, "Rename or shrink the file, and pack the wheel again.", wheel=label)
-    for problem in (*metadata_problems(wheel.metadata), *_entry_point_problems(wheel)):
+    yield from _metadata_findings(label, [*metadata_problems(wheel.metadata), *_entry_point_problems(wheel)])
+
+
+def sdist_findings(sdist: SourcePackage) -> Iterator[Finding]:
+    """Yield each reason why PyPI would refuse a source package, as far as its name, size and metadata show."""
+    label = sdist.path.name
+    yield from _size_findings(label, sdist.path.stat().st_size)
+    normal_name = f"{sdist.key.replace('-', '_')}-{sdist.version}{SDIST_SUFFIX}"
+    if label != normal_name:
+        hint = "Build it again with a current backend."
+        yield PYPI_FILE_NAME.finding(f"its file name must be {normal_name}.", hint, wheel=label)
+    problems = metadata_problems(sdist.metadata) if sdist.metadata else ["it has no PKG-INFO"]
+    yield from _metadata_findings(label, problems)
+
+
+def _size_findings(label: str, size: int) -> Iterator[Finding]:
+    if size > FILE_LIMIT:
+        message = f"it is {size >> 20} MiB; PyPI's default limit is {FILE_LIMIT >> 20} MiB."
+        yield PYPI_SIZE.finding(message, "Ask PyPI for a higher limit, or use an index of your own.", wheel=label)
+
+
+def _metadata_findings(label: str, problems: Iterable[str]) -> Iterator[Finding]:
+    for problem in problems:
         yield PYPI_METADATA.finding(f"PyPI refuses its metadata: {problem}.", PYPI_METADATA.remedy, wheel=label)
 
 

@@ -9,13 +9,11 @@ from packaging.version import InvalidVersion
 
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding
-from orchestrator.findings.releases import PARTLY_SPLIT
+from orchestrator.findings.releases import partly_split
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.names import proper_name
 from orchestrator.wheels.pins import Pin, other_half
 from orchestrator.wheels.read import peek_wheel
-
-_NAMED = 3
 
 
 def partly_split_findings(made: Sequence[Path], folders: Iterable[Path]) -> list[Finding]:
@@ -33,19 +31,8 @@ def partly_split_findings(made: Sequence[Path], folders: Iterable[Path]) -> list
         whole = [wheel for wheel in wheels if wheel.manifest is None]
         unlike += [wheel.label for wheel in whole if not any(_replaces(half, wheel) for half in pinning)]
         if unlike:
-            findings.append(partly_split(version, unlike))
+            findings.append(partly_split(str(version), unlike))
     return findings
-
-
-def partly_split(version: Pin, unlike: Sequence[str]) -> Finding:
-    """Make the finding for a version whose files `unlike` do not pin what its others pin."""
-    names = sorted(set(unlike))
-    listed = ", ".join(names[:_NAMED])
-    if len(names) > _NAMED:
-        listed += f" and {len(names) - _NAMED} more"
-    message = f"{version} is only partly split: its wheels' requirements differ from those of {listed}."
-    hint = "Lock files need them alike. Give all the version's files to `split-build release` before you publish."
-    return PARTLY_SPLIT.finding(message, hint)
 
 
 def _replaces(half: Wheel, whole: Wheel) -> bool:

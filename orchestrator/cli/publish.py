@@ -1,31 +1,42 @@
 """`publish`: add finished wheels to a static index."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from orchestrator.cli import flags
+from orchestrator.cli.common import console, wheel_recipe
 from orchestrator.errors import InputError
-from orchestrator.index.index import publish
+from orchestrator.finish.proof import Standard
 from orchestrator.index.storage import open_storage
 from orchestrator.recipe.validation import DEFAULT_VARIANT, is_variant_name
-from orchestrator.report.output import show, to_json
-from orchestrator.system.files import scratch_folder
-from orchestrator.wheels.read import read_sound_wheel
+from orchestrator.release.publishing import check_and_publish, paths_by_index
+from orchestrator.report.output import fields_of, show, to_json
+from orchestrator.report.release import published_text
 
-SHARED_FLAGS = ("--variant",)
+SHARED_FLAGS = ("--variant", "--recipe")
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    flags.add_wheels(parser)
+    what = "wheels and source packages, or folders of them"
+    parser.add_argument("files", nargs="+", type=flags.user_path, metavar="FILE|DIR", help=what)
     flags.add_index(parser)
+    flags.add_checking(parser)
 
 
 def run(args: Namespace) -> int:
     variant, *more = args.variant or [DEFAULT_VARIANT]
     if not args.index or more or not is_variant_name(variant):
         raise InputError("publish needs an index, and one variant's name.", "Give --index and --variant.")
-    with scratch_folder() as scratch:
-        wheels = [read_sound_wheel(path, scratch) for path in args.wheels]
-        added = publish(open_storage(args.index), variant, wheels, args.keep, None)
-    text = "\n".join(f"published {name}" for name in added) or "Everything was published already."
-    show(to_json(published=added) if args.json else "" if args.quiet else text)
+    result = check_and_publish(
+        paths_by_index(args.files, variant),
+        open_storage(args.index),
+        keep=args.keep,
+        recipe_for=partial(wheel_recipe, args),
+        standard=Standard(for_pypi=args.for_pypi),
+        progress=console(args),
+    )
+    if args.json:
+        show(to_json(**fields_of(result)))
+    elif not args.quiet:
+        show(published_text(result, args.verbose))
     return 0

@@ -86,7 +86,7 @@ def differences_between(earlier: Wheel, native: Wheel) -> list[str]:
     for field in _BINDING_FIELDS:
         if sorted(earlier.metadata.get_all(field)) != sorted(native.metadata.get_all(field)):
             found.append(f"its {field} differs")
-    if not installs_wherever(earlier, native):
+    if not installs_wherever(earlier.platform_tags, native.platform_tags):
         found.append(f"it does not install on every machine that {'.'.join(native.platform_tags)} admits")
     before, now = Version(earlier.version), Version(native.version)
     if before.is_prerelease and not now.is_prerelease:

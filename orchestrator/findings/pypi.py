@@ -41,7 +41,7 @@ PYPI_FILE_NAME = Kind(
     "warning",
     meaning="The file's name does not spell the project in lower case with underscores, or the `.dist-info` folder "
     "is spelled differently from it.",
-    remedy="`release` renames it. Current build backends write such names.",
+    remedy="`release` renames a wheel. Build a source package again with a current backend.",
 )
 PYPI_METADATA = Kind(
     "pypi-metadata",

@@ -1,6 +1,10 @@
 """Releases and nightlies."""
 
-from orchestrator.findings import Kind
+from collections.abc import Sequence
+
+from orchestrator.findings import Finding, Kind
+
+_NAMED = 3
 
 PARTLY_SPLIT = Kind(
     "partly-split",
@@ -28,3 +32,21 @@ NIGHTLY_SORTS_LOW = Kind(
     meaning="The nightly's version sorts below a release, so `pip install --pre --upgrade` prefers the release.",
     remedy="Set `project.nightly-bump` in the recipe, or raise the source's version after each release.",
 )
+OLDER_THAN_KEPT = Kind(
+    "older-than-kept",
+    "warning",
+    meaning="A version that was published is not among the newest that `--keep` allows. It stays until the next "
+    "run with `--keep`.",
+    remedy="Raise `--keep`, or give the version an index of its own.",
+)
+
+
+def partly_split(version: str, unlike: Sequence[str]) -> Finding:
+    """Make the finding for a version whose files `unlike` do not pin what its others pin."""
+    names = sorted(set(unlike))
+    listed = ", ".join(names[:_NAMED])
+    if len(names) > _NAMED:
+        listed += f" and {len(names) - _NAMED} more"
+    message = f"{version} is only partly split: its wheels' requirements differ from those of {listed}."
+    hint = "Lock files need them alike. Give all the version's files to `split-build release` before you publish."
+    return PARTLY_SPLIT.finding(message, hint)

@@ -1,125 +1,159 @@
-"""Publishing wheels so that the index is installable at every moment, even if we are killed."""
+"""Publishing so that the index is installable at every moment, even if we are killed."""
 
-import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-from zipfile import ZipFile
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from packaging.utils import canonicalize_name, parse_wheel_filename
-from packaging.version import Version
+from msgspec.structs import replace
 
 from orchestrator.errors import BuildError
-from orchestrator.index.ledger import File, Ledger, read_ledger, write_ledger
-from orchestrator.index.pages import project_page, root_page
+from orchestrator.findings import Finding
+from orchestrator.findings.releases import OLDER_THAN_KEPT, partly_split
+from orchestrator.index.admission import NEVER_REPLACED, Catalogue, Upload, unlike_wheels
+from orchestrator.index.ledger import File, read_ledger, write_ledger
+from orchestrator.index.pages import project_pages, root_pages
+from orchestrator.index.retention import newest_releases, with_pinned
 from orchestrator.index.storage import Storage
-from orchestrator.system.files import sha256_of
-from orchestrator.wheels.model import StoredWheel, Wheel
-from orchestrator.wheels.platforms import parse_platform
+from orchestrator.recipe.validation import DEFAULT_VARIANT
+from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.pins import Pin
+from orchestrator.wheels.sdist import SourcePackage
+
+
+@dataclass
+class Published:
+    """What a run added. These fields are those of `--json`."""
+
+    published: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def index_name(variant: str, gpu_arch: str | None) -> str:
+    """Return the folder of a variant's index. Each GPU architecture has its own, since installers cannot choose."""
+    if gpu_arch is None:
+        return variant
+    return gpu_arch if variant == DEFAULT_VARIANT else f"{variant}-{gpu_arch}"
 
 
 def publish(
-    storage: Storage, variant: str, wheels: Sequence[StoredWheel], keep: int | None, source: str | None
-) -> list[str]:
-    """Add `wheels` to the variant's index, keep its newest `keep` versions, and return the new file names."""
+    storage: Storage,
+    variant: str,
+    wheels: Sequence[StoredWheel],
+    sdists: Sequence[SourcePackage] = (),
+    *,
+    keep: int | None = None,
+    source: str | None = None,
+) -> Published:
+    """Add files to the variant's index, and keep each project's newest `keep` versions.
+
+    Raise BuildError, with nothing added, if a file would replace another or could not be installed from there.
+    """
     with storage.session():
-        ledger = read_ledger(storage, variant)
-        _delete_retiring(storage, variant, ledger)
-        uploads: list[tuple[File, Path, bytes]] = []
-        for wheel in sorted(wheels, key=lambda wheel: wheel.role != "native"):
-            metadata = _metadata(wheel.path)
-            file = _describe(wheel, metadata, ledger, source)
-            listed = next((other for other in ledger.files if other.path == file.path), None)
-            existing = listed.sha256 if listed else storage.sha256(f"{variant}/{file.path}")
-            if existing not in (None, file.sha256):
-                hint = "A published file is never replaced. Publish under a new version or serial."
-                raise BuildError(f"{file.filename} is already in the index with other contents.", hint)
-            if not listed:
-                ledger.files.append(file)
-            if not listed or not all(storage.exists(f"{variant}/{file.path}{end}") for end in ("", ".metadata")):
-                uploads.append((file, wheel.path, metadata))
-        for file, path, metadata in uploads:
-            storage.write(f"{variant}/{file.path}", path)
-            storage.write(f"{variant}/{file.path}.metadata", metadata)
-        write_ledger(storage, variant, ledger)
-        _write_pages(storage, variant, ledger, natives_first=True)
+        index = _Index(storage, variant)
+        catalogue = Catalogue(index.ledger)
+        uploads = catalogue.admit(wheels, sdists, source)
+        index.finish_retiring(sparing=uploads)
+        result = Published(index.add(uploads))
+        given = {upload.file.release for upload in uploads}
+        for release in sorted(given):
+            if unlike := unlike_wheels(catalogue.listed[release]):
+                result.findings.append(partly_split(str(release), unlike))
         if keep:
-            _retire(ledger, keep)
-            _delete_retiring(storage, variant, ledger)
-    kept = {file.path for file in ledger.files}
-    return [file.filename for file, _, _ in uploads if file.path in kept]
+            result.findings += index.prune(keep, given)
+    return result
 
 
-def _metadata(wheel: Path) -> bytes:
-    with ZipFile(wheel) as archive:
-        name = next(
-            name for name in archive.namelist() if name.endswith(".dist-info/METADATA") and name.count("/") == 1
-        )
-        return archive.read(name)
+class _Index:
+    """One variant's index. Every step records what it is about to do, so that the next run can finish it."""
+
+    def __init__(self, storage: Storage, variant: str) -> None:
+        self._storage = storage
+        self._variant = variant
+        self.ledger = read_ledger(storage, variant)
+        self.ledger.files = [self._with_size_and_time(file) for file in self.ledger.files]
+
+    def _name(self, path: str) -> str:
+        return f"{self._variant}/{path}"
+
+    def _with_size_and_time(self, file: File) -> File:
+        """Schema 1 recorded neither. A file was last modified when it was uploaded."""
+        stat = self._storage.stat(self._name(file.path)) if file.size is None else None
+        if stat is None:
+            return file
+        return replace(file, size=stat.size, upload_time=_timestamp(stat.modified or datetime.now(UTC)))
+
+    def add(self, uploads: Sequence[Upload]) -> list[str]:
+        """Upload what is missing, and then list it. Return the names of the files that were missing."""
+        listed = {file.path for file in self.ledger.files}
+        new = [upload for upload in uploads if upload.file.path not in listed]
+        lost = [upload for upload in uploads if upload.file.path in listed and not self._holds(upload.file)]
+        for upload in new:
+            if self._storage.sha256(self._name(upload.file.path)) not in (None, upload.file.sha256):
+                raise BuildError(f"{upload.file.filename} is already in the index with other contents.", NEVER_REPLACED)
+        for upload in (*lost, *new):
+            self._storage.write(self._name(upload.file.path), upload.path)
+            if upload.file.is_wheel:
+                self._storage.write(self._name(f"{upload.file.path}.metadata"), upload.metadata)
+        # One time for all, so that no `--exclude-newer` admits a wheel without the one that it pins.
+        now = _timestamp(datetime.now(UTC))
+        self.ledger.files += [replace(upload.file, upload_time=now) for upload in new]
+        returned = {upload.file.path for upload in new}
+        self.ledger.retired = [file for file in self.ledger.retired if file.path not in returned]
+        self._save()
+        self._write_pages(self._projects_pinned_first())
+        return [upload.file.filename for upload in (*lost, *new)]
+
+    def _holds(self, file: File) -> bool:
+        return all(self._storage.stat(self._name(path)) for path in file.stored_paths)
+
+    def prune(self, keep: int, given: set[Pin]) -> list[Finding]:
+        """Retire old versions. What this run was given stays, since its files may be the user's only copy."""
+        files = self.ledger.files
+        wanted = with_pinned(newest_releases(files, keep), files)
+        kept = wanted | with_pinned(given, files)
+        self.ledger.retiring = [file for file in files if file.release not in kept]
+        self.ledger.files = [file for file in files if file.release in kept]
+        self.finish_retiring()
+        hint = "The next run with this --keep removes it."
+        too_old = sorted(given - wanted)
+        return [OLDER_THAN_KEPT.finding(f"{old} is older than the newest {keep} there.", hint) for old in too_old]
+
+    def finish_retiring(self, sparing: Sequence[Upload] = ()) -> None:
+        """Take the retiring files off the pages, then delete them."""
+        if not self.ledger.retiring:
+            return
+        self._save()
+        self._write_pages(self._projects_pinned_first()[::-1])
+        spared = {upload.file.path for upload in sparing}
+        for file in self.ledger.retiring:
+            if file.path not in spared:
+                for path in file.stored_paths:
+                    self._storage.delete(self._name(path))
+        self.ledger.retired += self.ledger.retiring
+        self.ledger.retiring = []
+        self._save()
+
+    def _save(self) -> None:
+        write_ledger(self._storage, self._variant, self.ledger)
+
+    def _projects_pinned_first(self) -> list[str]:
+        """A wheel must be listed after the one that it pins, and unlisted before it."""
+        files = [*self.ledger.files, *self.ledger.retiring]
+        pinned = {file.project for file in files if file.is_pinned_half}
+        others = {file.project for file in files} - pinned
+        return [*sorted(pinned), *sorted(others)]
+
+    def _write_pages(self, projects: Sequence[str]) -> None:
+        files: dict[str, list[File]] = defaultdict(list)
+        for file in self.ledger.files:
+            files[file.project].append(file)
+        for project in projects:
+            for name, page in project_pages(project, files.get(project, [])).items():
+                self._storage.write(self._name(f"{project}/{name}"), page)
+        for name, page in root_pages(files).items():
+            self._storage.write(self._name(name), page)
 
 
-def _describe(wheel: StoredWheel, metadata: bytes, ledger: Ledger, source: str | None) -> File:
-    manifest, needs = wheel.manifest, None
-    if manifest and manifest.role == "thin":
-        name = canonicalize_name(manifest.native_name)
-        pins = [item for item in wheel.metadata.requirements() if canonicalize_name(item.name) == name]
-        natives = (
-            file.filename
-            for file in ledger.files
-            if (file.project, file.build_id) == (name, manifest.build_id)
-            and all(pin.specifier.contains(file.version, prereleases=True) for pin in pins)
-            and _suits(file, wheel)
-        )
-        if not (needs := next(natives, None)):
-            raise BuildError(f"The index does not have the native wheel of {wheel.label}.", "Publish the two together.")
-    return File(
-        project=wheel.key,
-        version=wheel.version,
-        filename=wheel.path.name,
-        sha256=sha256_of(wheel.path),
-        metadata_sha256=hashlib.sha256(metadata).hexdigest(),
-        requires_python=wheel.metadata.get("Requires-Python"),
-        role=wheel.role,
-        build_id=manifest.build_id if manifest else None,
-        needs=needs,
-        source=source,
-    )
-
-
-def _suits(native: File, thin: Wheel) -> bool:
-    platforms = (parse_platform(tag.platform) for tag in parse_wheel_filename(native.filename)[3])
-    return any(not theirs or not thin.platform or theirs.overlaps(thin.platform) for theirs in platforms)
-
-
-def _write_pages(storage: Storage, variant: str, ledger: Ledger, natives_first: bool) -> None:
-    is_native = {file.project: file.role == "native" for file in (*ledger.retiring, *ledger.files)}
-    for project in sorted(is_native, key=lambda project: is_native[project] != natives_first):
-        page = project_page(project, (file for file in ledger.files if file.project == project))
-        storage.write(f"{variant}/{project}/index.html", page)
-    storage.write(f"{variant}/index.html", root_page({file.project for file in ledger.files}))
-
-
-def _retire(ledger: Ledger, keep: int) -> None:
-    kept = [file for file in ledger.files if file.role != "native" and _is_recent(file, ledger, keep)]
-    needed = {file.needs for file in kept}
-    natives = (file for file in ledger.files if file.role == "native")
-    kept += [file for file in natives if file.filename in needed or _is_recent(file, ledger, keep)]
-    ledger.retiring = [file for file in ledger.files if file not in kept]
-    ledger.files = kept
-
-
-def _delete_retiring(storage: Storage, variant: str, ledger: Ledger) -> None:
-    """Recorded first, so that a run which is killed here leaves the rest to the next."""
-    if ledger.retiring:
-        write_ledger(storage, variant, ledger)
-        _write_pages(storage, variant, ledger, natives_first=False)
-        for file in ledger.retiring:
-            storage.delete(f"{variant}/{file.path}")
-            storage.delete(f"{variant}/{file.path}.metadata")
-        ledger.retiring = []
-        write_ledger(storage, variant, ledger)
-
-
-def _is_recent(file: File, ledger: Ledger, keep: int) -> bool:
-    """Counted by project, so that nights on which every thin wheel failed do not push out the last good ones."""
-    versions = {Version(other.version) for other in ledger.files if other.project == file.project}
-    return Version(file.version) in sorted(versions)[-keep:]
+def _timestamp(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%f}Z"

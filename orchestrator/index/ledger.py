@@ -1,31 +1,90 @@
-"""`index.json`: the record from which a variant's pages are written."""
+"""`index.json`: the record from which an index's pages are written."""
+
+from typing import Literal
 
 import msgspec
+from packaging.tags import Tag
+from packaging.utils import NormalizedName, parse_wheel_filename
+from packaging.version import Version
 
 from orchestrator.errors import InputError
 from orchestrator.index.storage import Storage
 from orchestrator.system.records import schema_of
+from orchestrator.wheels.manifest import Layout
+from orchestrator.wheels.pins import Pin
 
-LEDGER_SCHEMA = 1
+LEDGER_SCHEMA = 2
 
 
-class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
+class PinnedVersion(msgspec.Struct, frozen=True, order=True):
+    project: str
+    version: str
+
+
+class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defaults=True):
+    """One wheel or source package. The fields that have a default came with schema 2."""
+
     project: str
     version: str
     filename: str
     sha256: str
     metadata_sha256: str
-    requires_python: str = ""
-    role: str | None = None
-    build_id: str | None = None
-    needs: str | None = None
-    """For a thin wheel, the file name of its native wheel."""
-    source: str | None = None
-    """What a nightly was built from."""
+    """Empty for a source package, whose metadata is not served beside it."""
+    requires_python: str
+    role: Literal["native", "thin", "stand-in"] | None
+    build_id: str | None
+    needs: str | None
+    """For a thin wheel that pins a native wheel, that wheel's file name."""
+    source: str | None
+    """For a nightly, a hash of what it was built from."""
+    owner: str | None = None
+    """For half of a pair, the project that was split."""
+    layout: Layout = "libraries"
+    gpu_archs: tuple[str, ...] = ()
+    pins: tuple[PinnedVersion, ...] = ()
+    """The halves of pairs that it pins, on any platform."""
+    size: int | None = None
+    upload_time: str | None = None
 
     @property
     def path(self) -> str:
         return f"{self.project}/{self.filename}"
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.filename.endswith(".whl")
+
+    @property
+    def stored_paths(self) -> list[str]:
+        """The file, and its metadata where that is served beside it (PEP 658)."""
+        return [self.path, f"{self.path}.metadata"] if self.is_wheel else [self.path]
+
+    @property
+    def release(self) -> Pin:
+        return Pin(NormalizedName(self.project), Version(self.version))
+
+    @property
+    def is_pinned_half(self) -> bool:
+        """Whether it has a name that a split made up, and is installed only because another wheel pins it."""
+        pinned_role = "thin" if self.layout == "bindings" else "native"
+        return self.role in (pinned_role, "stand-in")
+
+    @property
+    def pinned_releases(self) -> set[Pin]:
+        pins = {Pin(NormalizedName(pin.project), Version(pin.version)) for pin in self.pins}
+        if self.needs and not pins:
+            # Schema 1 recorded only the file's name.
+            name, version, _, _ = parse_wheel_filename(self.needs)
+            pins.add(Pin(name, version))
+        return pins
+
+    @property
+    def tags(self) -> frozenset[Tag]:
+        return parse_wheel_filename(self.filename)[3] if self.is_wheel else frozenset()
+
+    @property
+    def platform_tags(self) -> list[str]:
+        return sorted({tag.platform for tag in self.tags})
 
 
 class Ledger(msgspec.Struct, kw_only=True):
@@ -33,12 +92,15 @@ class Ledger(msgspec.Struct, kw_only=True):
     files: list[File] = []
     retiring: list[File] = []
     """No longer listed, and not yet known to be deleted."""
+    retired: list[File] = []
+    """Deleted. Lock files and caches still hold their hashes, so their names are never given to other bytes."""
 
 
 def read_ledger(storage: Storage, variant: str) -> Ledger:
+    """Raise InputError if the place holds an index that is foreign, damaged or too new."""
     data = storage.read(f"{variant}/index.json")
     if data is None:
-        if storage.read(f"{variant}/index.html") is not None:
+        if storage.stat(f"{variant}/index.html"):
             raise InputError(f"The index's {variant}/ was not made by split-build.", "Publish to an empty place.")
         return Ledger()
     try:
@@ -51,5 +113,6 @@ def read_ledger(storage: Storage, variant: str) -> Ledger:
 
 
 def write_ledger(storage: Storage, variant: str, ledger: Ledger) -> None:
+    ledger.schema = LEDGER_SCHEMA
     ledger.files.sort(key=lambda file: file.path)
     storage.write(f"{variant}/index.json", msgspec.json.format(msgspec.json.encode(ledger), indent=1) + b"\n")

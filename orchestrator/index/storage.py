@@ -1,21 +1,37 @@
 """Where an index's files are kept. A reader sees each file whole or not at all."""
 
 import hashlib
+import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from filelock import FileLock
 
 from orchestrator.errors import BuildError, SplitBuildError
-from orchestrator.system.files import copy_whole, sha256_of, write_whole
+from orchestrator.system.files import move_whole, remove, sha256_of
 from orchestrator.system.urls import is_url, open_url
+
+# Installers refuse a page that is served with any other type, and an object store serves the type that it was told.
+_CONTENT_TYPES = {
+    ".html": "text/html",
+    ".v1.json": "application/vnd.pypi.simple.v1+json",
+    ".json": "application/json",
+}
+
+
+class Stat(NamedTuple):
+    size: int
+    modified: datetime | None
 
 
 class Storage(Protocol):
+    """Names are relative to the index's root. Reading a file that is absent gives None."""
+
     def session(self) -> AbstractContextManager[None]: ...
-    def exists(self, name: str) -> bool: ...
+    def stat(self, name: str) -> Stat | None: ...
     def read(self, name: str) -> bytes | None: ...
     def sha256(self, name: str) -> str | None: ...
     def write(self, name: str, content: bytes | Path) -> None: ...
@@ -25,48 +41,59 @@ class Storage(Protocol):
 def open_storage(place: str) -> Storage:
     if place.startswith("file://"):
         return Folder(Path(open_url(place)[1]))
-    return Bucket(place) if is_url(place) else Folder(Path(place))
+    if is_url(place):
+        return Bucket(place)
+    return Folder(Path(place).expanduser())
 
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.root = root
+        # Half-written files lie apart, so that clearing up after a killed run cannot touch anyone else's.
+        self._staging = root / ".split-build-staging"
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        with FileLock(self._root / ".lock"):
+        with FileLock(self.root / ".lock"):
             # An index inside a source tree is not a build input.
-            (self._root / ".split-build-index").touch()
-            for partial in self._root.rglob(".*.partial"):
-                partial.unlink()
-            yield
+            (self.root / ".split-build-index").touch()
+            self._staging.mkdir(exist_ok=True)
+            try:
+                yield
+            finally:
+                remove(self._staging)
 
-    def exists(self, name: str) -> bool:
-        return (self._root / name).is_file()
+    def stat(self, name: str) -> Stat | None:
+        path = self.root / name
+        if not path.is_file():
+            return None
+        status = path.stat()
+        return Stat(status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
 
     def read(self, name: str) -> bytes | None:
-        return (self._root / name).read_bytes() if self.exists(name) else None
+        return (self.root / name).read_bytes() if self.stat(name) else None
 
     def sha256(self, name: str) -> str | None:
-        return sha256_of(self._root / name) if self.exists(name) else None
+        return sha256_of(self.root / name) if self.stat(name) else None
 
     def write(self, name: str, content: bytes | Path) -> None:
+        partial = self._staging / "partial"
         if isinstance(content, bytes):
-            write_whole(self._root / name, content)
+            partial.write_bytes(content)
         else:
-            copy_whole(content, self._root / name)
+            shutil.copyfile(content, partial)
+        move_whole(partial, self.root / name)
 
     def delete(self, name: str) -> None:
-        (self._root / name).unlink(missing_ok=True)
+        (self.root / name).unlink(missing_ok=True)
 
 
 class Bucket:
-    """An object store, where an upload is atomic and there are no locks: use one publisher a variant."""
+    """An object store, where an upload is atomic and there are no locks: use one publisher for each variant."""
 
     def __init__(self, url: str) -> None:
         self._url = url
         self._files, self._root = open_url(url)
-        self._is_s3 = url.startswith("s3://")
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -78,8 +105,19 @@ class Bucket:
             hint = "Check the URL and the credentials, then run the same command again."
             raise BuildError(f"The index at {self._url} cannot be used: {error}", hint) from error
 
-    def exists(self, name: str) -> bool:
-        return bool(self._files.exists(f"{self._root}/{name}"))
+    def stat(self, name: str) -> Stat | None:
+        path = f"{self._root}/{name}"
+        try:
+            return Stat(self._files.size(path), self._modified(path))
+        except FileNotFoundError:
+            return None
+
+    def _modified(self, path: str) -> datetime | None:
+        try:
+            modified: datetime = self._files.modified(path)
+        except NotImplementedError:
+            return None
+        return modified
 
     def read(self, name: str) -> bytes | None:
         try:
@@ -95,13 +133,27 @@ class Bucket:
             return None
 
     def write(self, name: str, content: bytes | Path) -> None:
+        path = f"{self._root}/{name}"
         if isinstance(content, Path):
-            self._files.put_file(str(content), f"{self._root}/{name}")
+            self._files.put_file(str(content), path)
         else:
-            # Installers refuse a page that is served as anything but HTML.
-            options = {"ContentType": "text/html"} if self._is_s3 and name.endswith(".html") else {}
-            self._files.pipe_file(f"{self._root}/{name}", content, **options)
+            self._files.pipe_file(path, content, **content_type_options(self._url.partition("://")[0], name))
 
     def delete(self, name: str) -> None:
-        if self.exists(name):
+        if self._files.exists(f"{self._root}/{name}"):
             self._files.rm_file(f"{self._root}/{name}")
+
+
+def content_type_options(protocol: str, name: str) -> dict[str, object]:
+    """Return the arguments that set a file's content type. fsspec has no common spelling for them."""
+    content_type = next((kind for suffix, kind in _CONTENT_TYPES.items() if name.endswith(suffix)), None)
+    if content_type is None:
+        return {}
+    if protocol in ("s3", "s3a"):
+        return {"ContentType": content_type}
+    if protocol in ("gs", "gcs"):
+        return {"content_type": content_type}
+    if protocol in ("az", "abfs", "abfss"):
+        return {"content_settings": {"content_type": content_type}}
+    # File systems, such as SFTP, keep no type: their web server goes by the suffix.
+    return {}

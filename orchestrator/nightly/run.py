@@ -215,4 +215,6 @@ class _Runner:
 
     def _publish(self, index: Storage, variant: str, builts: list[Built], source: str) -> list[str]:
         with self.project.progress.step(f"publish ({variant})"):
-            return publish(index, variant, [built.wheel for built in builts], self.request.keep, source)
+            return publish(
+                index, variant, [built.wheel for built in builts], keep=self.request.keep, source=source
+            ).published

@@ -2,7 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.platforms import oldest_system, parse_platform
 
 # No Mac with an Arm processor runs anything older, whatever a universal2 tag says.
@@ -31,14 +30,14 @@ class _Admitted(NamedTuple):
         return ours.includes(theirs) or theirs.includes(ours)
 
 
-def installs_wherever(wheel: Wheel, other: Wheel) -> bool:
-    """Whether every machine that the platform tags of `other` admit can install `wheel` too."""
-    ours = _admitted_by(wheel.platform_tags)
+def installs_wherever(platform_tags: list[str], other_tags: list[str]) -> bool:
+    """Whether every machine that accepts one of `other_tags` accepts one of `platform_tags` too."""
+    ours = _admitted_by(platform_tags)
 
     def is_included(theirs: _Admitted) -> bool:
         return any(machines.includes(theirs) for machines in ours)
 
-    return all(map(is_included, _admitted_by(other.platform_tags)))
+    return all(map(is_included, _admitted_by(other_tags)))
 
 
 def share_a_machine(platform_tags: list[str], other_tags: list[str]) -> bool:

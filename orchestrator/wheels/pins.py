@@ -1,7 +1,9 @@
 """The exact requirement by which one half of a pair names the other, and the empty wheel that may satisfy it."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -35,13 +37,21 @@ def exact_requirement(name: str, version: str) -> str:
     return f"{name}{operator}{parsed}"
 
 
+def pin_in(requirement: Requirement) -> Pin | None:
+    """Return the one version that `requirement` admits, or None if it admits several."""
+    for specifier in requirement.specifier:
+        if specifier.operator in ("==", "==="):
+            with suppress(InvalidVersion):  # such as 1.*
+                return Pin(canonicalize_name(requirement.name), Version(specifier.version))
+    return None
+
+
 def pinned_version(wheel: Wheel, name: str) -> str | None:
     """Return the version of the distribution `name` that `wheel` pins. A release's pins may differ by platform."""
     for requirement in wheel.requirements_on(name):
-        for specifier in requirement.specifier:
-            is_exact = specifier.operator in ("==", "===") and _is_version(specifier.version)
-            if is_exact and applies_to(requirement, wheel):
-                return specifier.version
+        pin = pin_in(requirement)
+        if pin and applies_to(requirement, wheel):
+            return str(pin.version)
     return None
 
 
@@ -61,11 +71,3 @@ def is_stand_in(wheel: Wheel) -> bool:
 def is_pinned_half(wheel: Wheel) -> bool:
     """Whether `wheel` has the name that a split made up, such as `<name>-native` or `<name>-bindings`."""
     return is_stand_in(wheel) or (wheel.manifest is not None and wheel.manifest.pinned_name is None)
-
-
-def _is_version(text: str) -> bool:
-    try:
-        Version(text)
-    except InvalidVersion:
-        return False  # such as 1.*
-    return True

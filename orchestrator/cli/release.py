@@ -1,0 +1,32 @@
+"""`release`: make all the files of one version fit together, ready to upload."""
+
+from argparse import ArgumentParser, Namespace
+from functools import partial
+
+from orchestrator.cli import flags
+from orchestrator.cli.common import console, wheel_recipe
+from orchestrator.finish.delivery import check_out_folder
+from orchestrator.finish.proof import Standard
+from orchestrator.release.assembly import assemble
+from orchestrator.release.files import distribution_paths
+from orchestrator.report.output import show, to_json
+from orchestrator.report.release import release_fields, release_text
+
+SHARED_FLAGS = ("--out", "--recipe")
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    what = "pairs, whole wheels, the source package and any earlier native wheel that is pinned, or folders of them"
+    parser.add_argument("files", nargs="+", type=flags.user_path, metavar="FILE|DIR", help=what)
+    flags.add_checking(parser)
+
+
+def run(args: Namespace) -> int:
+    check_out_folder(args.out)
+    standard = Standard(for_pypi=args.for_pypi)
+    release = assemble(distribution_paths(args.files), args.out, partial(wheel_recipe, args), standard, console(args))
+    if args.json:
+        show(to_json(**release_fields(release)))
+    elif not args.quiet:
+        show(release_text(release, args.verbose))
+    return 0

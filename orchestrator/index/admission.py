@@ -1,0 +1,180 @@
+"""Describing the files that are to be published, and refusing those that would break the index."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import ZipFile
+
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name, parse_wheel_filename
+
+from orchestrator.errors import BuildError
+from orchestrator.index.ledger import File, Ledger, PinnedVersion
+from orchestrator.system.files import sha256_of
+from orchestrator.wheels.coverage import installs_wherever, share_a_machine
+from orchestrator.wheels.markers import applies_to
+from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.pins import Pin, is_pinned_half, is_stand_in, other_half, pin_in
+from orchestrator.wheels.sdist import SourcePackage
+
+NEVER_REPLACED = "A published file is never replaced. Publish under a new version or serial."
+_TOGETHER = "Publish the two together."
+
+
+@dataclass(frozen=True)
+class Upload:
+    file: File
+    path: Path
+    metadata: bytes = b""
+
+
+class Catalogue:
+    """What an index holds or once held, by project and version, as files are added to it."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.listed = _by_release(ledger.files)
+        self._retired = _by_release([*ledger.retiring, *ledger.retired])
+        self._half_names = {file.project for file in ledger.files if file.is_pinned_half}
+
+    def admit(self, wheels: Sequence[StoredWheel], sdists: Sequence[SourcePackage], source: str | None) -> list[Upload]:
+        """Describe each file, the pinned halves first. Raise BuildError for one that must not be added."""
+        uploads = []
+        for wheel in sorted(wheels, key=lambda wheel: not is_pinned_half(wheel)):
+            uploads.append(self._add(self._describe_wheel(wheel, source)))
+        uploads += [self._add(_describe_sdist(sdist)) for sdist in sdists]
+        return list({upload.file.path: upload for upload in uploads}.values())
+
+    def _add(self, upload: Upload) -> Upload:
+        file = upload.file
+        siblings = self.listed[file.release]
+        for other in self._retired[file.release]:
+            if _is_same_file(file, other) and other.sha256 != file.sha256:
+                raise BuildError(f"{file.filename} was once in the index with other contents.", NEVER_REPLACED)
+        for other in siblings:
+            if _is_same_file(file, other):
+                if other.sha256 != file.sha256:
+                    raise BuildError(f"{file.filename} is already in the index with other contents.", NEVER_REPLACED)
+                return Upload(other, upload.path, upload.metadata)
+        for other in siblings:
+            _refuse_rival_natives(file, other)
+        siblings.append(file)
+        if file.is_pinned_half:
+            self._half_names.add(file.project)
+        return upload
+
+    def _describe_wheel(self, wheel: StoredWheel, source: str | None) -> Upload:
+        metadata = _metadata_of(wheel.path)
+        manifest = wheel.manifest
+        file = File(
+            project=wheel.key,
+            version=wheel.version,
+            filename=wheel.path.name,
+            sha256=sha256_of(wheel.path),
+            metadata_sha256=hashlib.sha256(metadata).hexdigest(),
+            requires_python=wheel.metadata.get("Requires-Python"),
+            role="stand-in" if is_stand_in(wheel) else wheel.role,
+            build_id=manifest.build_id if manifest else None,
+            needs=self._check_pins(wheel),
+            source=source,
+            pins=self._pins_on_halves(wheel),
+            size=wheel.size,
+        )
+        if manifest:
+            owner = canonicalize_name(manifest.project)
+            file = replace(file, owner=owner, layout=manifest.layout, gpu_archs=tuple(manifest.gpu_archs))
+        return Upload(file, wheel.path, metadata)
+
+    def _pins_on_halves(self, wheel: StoredWheel) -> tuple[PinnedVersion, ...]:
+        # A release's whole wheels may be published before the halves that they pin for other platforms.
+        usual_names = (f"{wheel.key}-native", f"{wheel.key}-bindings")
+        pins = filter(None, map(pin_in, wheel.metadata.requirements()))
+        ours = {pin for pin in pins if pin.name in self._half_names or pin.name in usual_names}
+        return tuple(PinnedVersion(pin.name, str(pin.version)) for pin in sorted(ours))
+
+    def _check_pins(self, wheel: StoredWheel) -> str | None:
+        """Raise BuildError if `wheel` could not be installed from the index. Return its native wheel's file name."""
+        pin = other_half(wheel)
+        if pin is None or wheel.manifest is None:
+            self._check_whole(wheel)
+            return None
+        same_build = [file for file in self.listed[pin] if file.build_id == wheel.manifest.build_id]
+        if wheel.role == "native":
+            if not any(share_a_machine(file.platform_tags, wheel.platform_tags) for file in same_build):
+                raise BuildError(f"The index has no bindings wheel for {wheel.label}.", _TOGETHER)
+            return None
+        for file in same_build:
+            if installs_wherever(file.platform_tags, wheel.platform_tags):
+                return file.filename
+        message = f"The index does not have the native wheel of {wheel.label}, for all the machines that it admits."
+        raise BuildError(message, _TOGETHER)
+
+    def _check_whole(self, wheel: StoredWheel) -> None:
+        """`release` makes a whole wheel pin the native name too, which its stand-in then satisfies."""
+        for requirement in wheel.metadata.requirements():
+            pin = pin_in(requirement)
+            is_ours = pin is not None and pin.name in self._half_names and applies_to(requirement, wheel)
+            if pin is None or not is_ours:
+                continue
+            if not any(share_a_machine(file.platform_tags, wheel.platform_tags) for file in self.listed[pin]):
+                hint = "Publish all the files that `split-build release` wrote."
+                raise BuildError(f"{wheel.label} needs {pin}, and the index has none for its platform.", hint)
+
+
+def _by_release(files: Iterable[File]) -> defaultdict[Pin, list[File]]:
+    grouped: defaultdict[Pin, list[File]] = defaultdict(list)
+    for file in files:
+        grouped[file.release].append(file)
+    return grouped
+
+
+def _is_same_file(file: File, other: File) -> bool:
+    """Whether installers take two files of one release for the same, however their names are spelled."""
+    if file.is_wheel and other.is_wheel:
+        return parse_wheel_filename(file.filename) == parse_wheel_filename(other.filename)
+    return file.is_wheel == other.is_wheel
+
+
+def _refuse_rival_natives(file: File, other: File) -> None:
+    """Of two native wheels for one machine, an installer takes the same one for every user."""
+    if file.role != "native" or other.role != "native" or not share_a_machine(file.platform_tags, other.platform_tags):
+        return
+    if file.gpu_archs != other.gpu_archs:
+        message = f"{file.filename} and {other.filename} hold code for different GPUs, and installers cannot choose."
+        raise BuildError(message, "Publish each architecture's folder under a --variant of its own.")
+    if file.build_id != other.build_id:
+        message = f"{file.filename} and {other.filename} are different builds for the same machines."
+        raise BuildError(message, "Split all of a platform's wheels against one native wheel, with --native-wheel.")
+
+
+def _metadata_of(wheel: Path) -> bytes:
+    """Return METADATA byte for byte: installers compare the served copy with the wheel's own."""
+    with ZipFile(wheel) as archive:
+        names = [name for name in archive.namelist() if name.count("/") == 1]
+        return archive.read(next(name for name in names if name.endswith(".dist-info/METADATA")))
+
+
+def _describe_sdist(sdist: SourcePackage) -> Upload:
+    file = File(
+        project=sdist.key,
+        version=str(sdist.version),
+        filename=sdist.path.name,
+        sha256=sha256_of(sdist.path),
+        metadata_sha256="",
+        requires_python=sdist.metadata.get("Requires-Python") if sdist.metadata else "",
+        role=None,
+        build_id=None,
+        needs=None,
+        source=None,
+        size=sdist.path.stat().st_size,
+    )
+    return Upload(file, sdist.path)
+
+
+def unlike_wheels(files: Collection[File]) -> list[str]:
+    """Return the wheels of one release that do not pin what its first split wheel pins."""
+    split = next((file for file in files if file.role and file.pinned_releases), None)
+    if split is None:
+        return []
+    return [file.filename for file in files if file.is_wheel and file.pinned_releases != split.pinned_releases]

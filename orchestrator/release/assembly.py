@@ -1,0 +1,197 @@
+"""`release`: all the files of one version in, the files to upload out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from packaging.utils import canonicalize_name
+
+from orchestrator.check.pypi import FILE_LIMIT, name_problems, sdist_findings
+from orchestrator.check.static import judge
+from orchestrator.errors import InputError
+from orchestrator.findings import Finding, in_order, stop_on_errors
+from orchestrator.findings.pypi import PYPI_ARCHIVE
+from orchestrator.findings.releases import LATE_STAND_IN, UNUSED_NATIVE_WHEEL
+from orchestrator.finish.proof import Standard
+from orchestrator.finish.transfer import Transfer, transfer_all
+from orchestrator.recipe.model import Recipe
+from orchestrator.release.files import check_in_groups, files_in, read_distributions
+from orchestrator.release.pinning import SharedPin, shared_pins
+from orchestrator.release.requirements import all_extras, declaring, shared_requirements
+from orchestrator.release.sorting import Release, sort_release
+from orchestrator.release.stand_in import stand_in_for
+from orchestrator.system.files import scratch_folder, sha256_of
+from orchestrator.system.progress import Progress
+from orchestrator.wheels.metadata import parse_requirement
+from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.pins import Pin, is_pinned_half, is_stand_in
+from orchestrator.wheels.write import stage
+
+
+@dataclass(frozen=True)
+class ReleasedFile:
+    path: Path
+    role: Literal["native", "thin", "stand-in", "whole", "source"]
+    name: str
+    version: str
+    size: int
+    sha256: str
+    step: int
+    """Its place in the order of upload, from 1."""
+
+    @property
+    def is_over_limit(self) -> bool:
+        return self.size > FILE_LIMIT
+
+
+@dataclass(frozen=True)
+class Assembled:
+    project: str
+    version: str
+    files: list[ReleasedFile]
+    """In the order of upload."""
+    reused: list[str]
+    """The earlier versions' wheels that the release needs, and that are not uploaded again."""
+    findings: list[Finding]
+    bytes_saved: int
+
+
+def assemble(
+    paths: Sequence[Path], out: Path, recipe_for: Callable[[str], Recipe], standard: Standard, progress: Progress
+) -> Assembled:
+    """Write the files to upload into `out`. Raise InputError or FindingsError, with nothing written, if they clash."""
+    with scratch_folder() as scratch:
+        release = sort_release(read_distributions(paths, scratch, progress))
+        pins = shared_pins(release)
+        pinned = _pinned_wheels(release)
+        stand_ins = _stand_ins(release, pins, pinned)
+        with progress.step("write"):
+            wheels = [_stored(wheel, scratch) for wheel in (*pinned, *stand_ins, *_named_wheels(release, pins))]
+        with progress.step("check"):
+            findings = _findings(release, wheels, recipe_for(release.named[0].name), standard)
+            stop_on_errors(findings, "The release did not pass its checks, so nothing was written.")
+        sources = _in_upload_order(release, wheels, out)
+        _deliver(sources, inputs=paths)
+    files = list(sources)
+    strangers = sorted(set(files_in(out)) - {file.path for file in files})
+    if strangers:
+        progress.warn(f"{out} also holds files that are not to be uploaded with these, such as {strangers[0].name}.")
+    reused = [wheel.label for wheel in release.earlier]
+    first = release.named[0]
+    return Assembled(first.name, first.version, files, reused, findings, _bytes_saved(release))
+
+
+def _named_wheels(release: Release, pins: Sequence[SharedPin]) -> list[Wheel]:
+    """Return the wheels that have the project's name, each with every pin and the same other requirements."""
+    pinned_names = {pin.target.key for pin in pins}
+
+    def is_pin(line: str) -> bool:
+        requirement = parse_requirement(line)
+        return requirement is not None and canonicalize_name(requirement.name) in pinned_names
+
+    own: dict[Wheel, list[str]] = {}
+    for wheel in release.named:
+        own[wheel] = [line for line in wheel.metadata.get_all("Requires-Dist") if not is_pin(line)]
+    requirements = [*(pin.requirement for pin in pins), *shared_requirements(own)]
+    extras = all_extras(release.named)
+    return [declaring(wheel, requirements, extras) for wheel in release.named]
+
+
+def _pinned_wheels(release: Release) -> list[Wheel]:
+    """Return this version's pinned wheels. Those of one name get the same requirements too."""
+    by_name: dict[str, list[Wheel]] = defaultdict(list)
+    for wheel in release.pinned:
+        by_name[wheel.key].append(wheel)
+    alike: list[Wheel] = []
+    for wheels in by_name.values():
+        requirements = shared_requirements({wheel: wheel.metadata.get_all("Requires-Dist") for wheel in wheels})
+        alike += [declaring(wheel, requirements, all_extras(wheels)) for wheel in wheels]
+    return alike
+
+
+def _stand_ins(release: Release, pins: Sequence[SharedPin], pinned: Sequence[Wheel]) -> list[Wheel]:
+    """Make the stand-ins that the pins need, less those that an earlier release has published."""
+    published = {wheel.filename for wheel in release.earlier}
+    stand_ins = []
+    for pin in pins:
+        real = next((wheel for wheel in pinned if Pin.on(wheel) == Pin.on(pin.target)), pin.target)
+        stand_ins += [stand_in_for(real, platform_tags) for platform_tags in pin.stand_ins]
+    return [wheel for wheel in stand_ins if wheel.filename not in published]
+
+
+def _stored(wheel: Wheel, scratch: Path) -> StoredWheel:
+    """A wheel that needs no change keeps its bytes. Writing one anew also mends a name or archive that PyPI refuses."""
+    if isinstance(wheel, StoredWheel):
+        has_odd_archive = any(fault.kind is PYPI_ARCHIVE for fault in wheel.faults)
+        if not has_odd_archive and not any(name_problems(wheel)):
+            return wheel
+    return stage(wheel.with_field("Version", [wheel.version]), scratch)
+
+
+def _findings(release: Release, wheels: Sequence[StoredWheel], recipe: Recipe, standard: Standard) -> list[Finding]:
+    own = list(_release_findings(release, wheels))
+    if release.sdist:
+        own += sdist_findings(release.sdist)
+    findings = check_in_groups([*release.earlier, *wheels], recipe, standard)
+    return in_order([*findings, *(judge(finding, recipe.accepted, standard.for_pypi) for finding in own)])
+
+
+def _release_findings(release: Release, wheels: Sequence[StoredWheel]) -> Iterator[Finding]:
+    for wheel in wheels:
+        if is_stand_in(wheel) and Pin.on(wheel).version != release.version.version:
+            message = f"it adds a file to the earlier version {wheel.version}, which PyPI allows for only 14 days."
+            yield LATE_STAND_IN.finding(message, LATE_STAND_IN.remedy.replace("`", ""), wheel=wheel.label)
+    given = release.wheels
+    for native in release.pinned:
+        if native.role == "native" and not given.thins_of(native):
+            hint = "Give its thin wheels too, or leave it out."
+            yield UNUSED_NATIVE_WHEEL.finding("no thin wheel needs it.", hint, wheel=native.label)
+
+
+def _in_upload_order(release: Release, wheels: Sequence[StoredWheel], out: Path) -> dict[ReleasedFile, Path]:
+    """Describe each file as it will lie in `out`, and say where its bytes are now."""
+    steps = [
+        # A wheel that is visible before the one that it pins cannot be installed.
+        [wheel for wheel in wheels if is_pinned_half(wheel)],
+        [wheel for wheel in wheels if not is_pinned_half(wheel)],
+    ]
+    files: dict[ReleasedFile, Path] = {}
+    number = 0
+    for number, step in enumerate(filter(None, steps), start=1):
+        for wheel in step:
+            role = "stand-in" if is_stand_in(wheel) else wheel.role
+            digest = sha256_of(wheel.path)
+            file = ReleasedFile(
+                out / wheel.label, role or "whole", wheel.name, wheel.version, wheel.size, digest, number
+            )
+            files[file] = wheel.path
+    if release.sdist:
+        # Last, or installers would build it while the wheels are on their way. Also, PyPI's JSON API, which
+        # Poetry reads, gives the requirements of a version's first upload, and a source package has no pins.
+        path, name, version = release.sdist.path, release.named[0].name, str(release.sdist.version)
+        size = path.stat().st_size
+        files[ReleasedFile(out / path.name, "source", name, version, size, sha256_of(path), number + 1)] = path
+    return files
+
+
+def _deliver(sources: dict[ReleasedFile, Path], inputs: Sequence[Path]) -> None:
+    transfers = []
+    for file, source in sources.items():
+        is_there = file.path.is_file() and sha256_of(file.path) == file.sha256
+        if not is_there:
+            transfers.append(Transfer(source, file.path))
+    for path in inputs:
+        if any(transfer.replaces(path) for transfer in transfers):
+            raise InputError(f"The output would replace the input {path}.", "Give another folder with --out.")
+    transfer_all(transfers)
+
+
+def _bytes_saved(release: Release) -> int:
+    """Unsplit, each thin wheel would have held its native wheel's files again."""
+    wheels = release.wheels
+    natives = [wheels.native_of(thin) for thin in wheels.thins]
+    unsplit = sum(native.size for native in natives if native)
+    uploaded = sum(native.size for native in set(natives) if native and native not in release.earlier)
+    return unsplit - uploaded

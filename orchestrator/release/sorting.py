@@ -1,0 +1,147 @@
+"""Sorting the given files into one release, and refusing a set that is not one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from packaging.utils import canonicalize_name
+
+from orchestrator.cutting.reuse import is_later
+from orchestrator.errors import InputError
+from orchestrator.release.files import Distributions
+from orchestrator.system.files import sha256_of
+from orchestrator.wheels.coverage import installs_wherever, share_a_machine
+from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.pins import Pin, is_pinned_half, is_stand_in, other_half
+from orchestrator.wheels.sdist import SourcePackage
+from orchestrator.wheels.sets import WheelSet, is_pair
+
+_ONE_VERSION = "Give the files of one version of one project, and any earlier native wheel that they pin."
+
+
+@dataclass(frozen=True)
+class Release:
+    """Every file of one version of a project."""
+
+    version: Pin
+    named: Sequence[StoredWheel]
+    """The wheels that have the project's name: whole ones, and the halves that pin another."""
+    pinned: Sequence[StoredWheel]
+    """This version's `<name>-native` and `<name>-bindings` wheels."""
+    earlier: Sequence[StoredWheel]
+    """The pinned wheels of earlier versions, with their stand-ins. They are published already."""
+    sdist: SourcePackage | None
+
+    @property
+    def whole(self) -> list[StoredWheel]:
+        return [wheel for wheel in self.named if wheel.manifest is None]
+
+    @property
+    def wheels(self) -> WheelSet[StoredWheel]:
+        return WheelSet([*self.earlier, *self.pinned, *self.named])
+
+
+def sort_release(given: Distributions) -> Release:
+    """Raise InputError unless the files are one version of one project, in which every pair is complete."""
+    wheels = _without_copies(given.wheels)
+    named = [wheel for wheel in wheels if not is_pinned_half(wheel)]
+    if not named:
+        raise InputError("None of the files is a wheel with the project's own name.", _ONE_VERSION)
+    version = _one_version(named, given.sdists)
+    halves = [wheel for wheel in wheels if is_pinned_half(wheel)]
+    pins = {other_half(wheel) for wheel in named}
+    for half in halves:
+        _check_belongs(half, version, pins)
+    current = [half for half in halves if Pin.on(half).version == version.version]
+    release = Release(
+        version=version,
+        named=named,
+        # A stand-in is made afresh, because what it must cover depends on the other files.
+        pinned=[half for half in current if not is_stand_in(half)],
+        earlier=[half for half in halves if half not in current],
+        sdist=_one_sdist(given.sdists),
+    )
+    _check_one_native_for_each_machine(release.wheels.natives)
+    _check_pairs(release.wheels)
+    return release
+
+
+def _without_copies(wheels: Iterable[StoredWheel]) -> list[StoredWheel]:
+    """CI jobs for several Pythons each deliver the same native wheel."""
+    found: dict[object, StoredWheel] = {}
+    for wheel in wheels:
+        first = found.setdefault((Pin.on(wheel), wheel.build, wheel.tags), wheel)
+        if first is not wheel and sha256_of(first.path) != sha256_of(wheel.path):
+            raise InputError(f"{first.path} and {wheel.path} are two builds under one name.", _which_one(first, wheel))
+    return sorted(found.values(), key=lambda wheel: wheel.filename)
+
+
+def _which_one(first: StoredWheel, second: StoredWheel) -> str:
+    if first.role != second.role:
+        return "Leave out the whole wheel that was split."
+    return "Keep one. To give several Pythons one native wheel, split their wheels together, or use --native-wheel."
+
+
+def _one_version(named: Sequence[StoredWheel], sdists: Sequence[SourcePackage]) -> Pin:
+    examples = {Pin.on(wheel): wheel.label for wheel in named}
+    examples |= {Pin(sdist.key, sdist.version): sdist.path.name for sdist in sdists}
+    if len(examples) > 1:
+        lines = "".join(f"\n  {version}: {label}" for version, label in sorted(examples.items()))
+        raise InputError(f"The files are of mixed versions or projects:{lines}", _ONE_VERSION)
+    return next(iter(examples))
+
+
+def _one_sdist(sdists: Sequence[SourcePackage]) -> SourcePackage | None:
+    if len({sha256_of(sdist.path) for sdist in sdists}) > 1:
+        names = " and ".join(str(sdist.path) for sdist in sdists)
+        raise InputError(f"{names} are two builds of the source package.", "Keep one.")
+    return next(iter(sdists), None)
+
+
+def _check_belongs(half: StoredWheel, version: Pin, pins: set[Pin | None]) -> None:
+    own = Pin.on(half)
+    if half.manifest and canonicalize_name(half.manifest.project) != version.name and own not in pins:
+        raise InputError(f"{half.label} belongs to {half.manifest.project}, not to {version.name}.", _ONE_VERSION)
+    if own.version == version.version:
+        return
+    if own not in pins:
+        message = f"The files are of mixed versions: no wheel of {version} pins {half.label}."
+        raise InputError(message, _ONE_VERSION)
+    is_ours = half.manifest is not None and canonicalize_name(half.manifest.project) == version.name
+    if is_ours and is_later(own.version, than=version.version):
+        raise InputError(f"{half.label} is of a later version than {version}.", _ONE_VERSION)
+
+
+def _check_one_native_for_each_machine(natives: Sequence[StoredWheel]) -> None:
+    """Of two native wheels of one version that a machine accepts, an installer takes the same one for every Python."""
+    for one, other in combinations(natives, 2):
+        if Pin.on(one) != Pin.on(other) or not share_a_machine(one.platform_tags, other.platform_tags):
+            continue
+        ours, theirs = NativeWheel.of(one).manifest, NativeWheel.of(other).manifest
+        if ours.gpu_archs != theirs.gpu_archs:
+            message = f"{one.label} and {other.label} hold code for different GPUs, and installers cannot choose."
+            raise InputError(message, "Release each architecture's folder by itself, to an index of its own.")
+        if _digests(one) != _digests(other):
+            message = f"{one.label} and {other.label} are two builds under one name, for the same machines."
+            raise InputError(message, "Split all the wheels of that platform together, so that they share one.")
+
+
+def _digests(wheel: StoredWheel) -> dict[str, str]:
+    return {path: file.digest for path, file in wheel.files.items()}
+
+
+def _check_pairs(wheels: WheelSet[StoredWheel]) -> None:
+    for thin in wheels.thins:
+        natives = [native for native in wheels.natives if is_pair(thin, native)]
+        if not natives:
+            hint = "Give the native wheel that was made with it, or the earlier one that it pins."
+            raise InputError(f"The native wheel of {thin.label} is missing.", hint)
+        native_tags = [tag for native in natives for tag in native.platform_tags]
+        if not installs_wherever(native_tags, thin.platform_tags):
+            message = f"{thin.label} installs on machines that its native wheel, {natives[0].label}, does not."
+            raise InputError(message, "Split that platform's wheels together, or narrow the tag with `wheel tags`.")
+    for native in wheels.natives:
+        if other_half(native) and not wheels.thins_of(native):
+            hint = "Give the bindings wheels that were made with it."
+            raise InputError(f"{native.label} has no bindings wheel.", hint)
