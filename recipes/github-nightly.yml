@@ -43,6 +43,8 @@ jobs:
 
   native:
     needs: plan
+    # GitHub fails a job whose matrix is empty, as this one is for a recipe that cuts whole wheels.
+    if: ${{ fromJSON(needs.plan.outputs.jobs).native.include[0] != null }}
     name: ${{ matrix.name }}
     runs-on: ubuntu-24.04
     strategy:
@@ -52,6 +54,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           submodules: recursive
+          fetch-depth: 0 # a version may come from the tags
       - run: pipx install "$SPLIT_BUILD"
       - run: python3 -c "$RUN_JOB"
         env:
@@ -63,7 +66,7 @@ jobs:
 
   python:
     needs: [plan, native]
-    if: ${{ !cancelled() && needs.plan.result == 'success' }}
+    if: ${{ !cancelled() && needs.plan.result == 'success' && fromJSON(needs.plan.outputs.jobs).python.include[0] != null }}
     name: ${{ matrix.name }}
     runs-on: ubuntu-24.04
     strategy:
@@ -73,6 +76,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           submodules: recursive
+          fetch-depth: 0 # a version may come from the tags
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
@@ -82,14 +86,15 @@ jobs:
           ARGS: ${{ toJSON(matrix.args) }}
       - uses: actions/upload-artifact@v4
         with:
-          name: python-${{ matrix.variant }}-${{ matrix.python }}
+          name: python-${{ matrix.variant }}-${{ strategy.job-index }}
           path: dist/
 
   publish:
-    needs: [plan, python]
+    needs: [plan, native, python]
     if: ${{ !cancelled() && needs.plan.result == 'success' }}
     runs-on: ubuntu-24.04
     steps:
+      - uses: actions/checkout@v4 # for the recipe, which says what findings are accepted
       - run: pipx install "$SPLIT_BUILD"
       - uses: actions/download-artifact@v4
         with:
@@ -97,6 +102,9 @@ jobs:
       - env:
           INDEX_URL: ${{ vars.INDEX_URL }}
         run: |
+          shopt -s nullglob
+          recipe=()
+          if [ -f split-build.toml ]; then recipe=(--recipe split-build.toml); fi
           for folder in artifacts/*/*/; do
-            split-build publish "$folder"*.whl --variant "$(basename "$folder")" --index "$INDEX_URL" --keep 30
+            split-build publish "$folder" --variant "$(basename "$folder")" --index "$INDEX_URL" --keep 30 "${recipe[@]}"
           done

@@ -5,13 +5,16 @@ from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from orchestrator.building.project import Project
 from orchestrator.cli import build, flags
 from orchestrator.cli.source import add_building_flags, add_configure_only, load, opened
+from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.errors import InputError
 from orchestrator.index.storage import open_storage
-from orchestrator.nightly.run import Request, run_nightly
+from orchestrator.nightly.model import NightlyReport, Request
+from orchestrator.nightly.run import run_nightly
 from orchestrator.recipe.variants import select_variants
-from orchestrator.report.nightly import manifest_fields, summary_markdown
+from orchestrator.report.nightly import manifest_fields, summary_page, summary_text
 from orchestrator.report.output import show, to_json
 from orchestrator.system.files import write_whole
 from orchestrator.system.secrets import masker
@@ -25,6 +28,8 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--jobs", "-j", type=flags.count, metavar="N", help=at_once)
     flags.add_date(parser)
     flags.add_index(parser)
+    flags.add_reusable_natives(parser)
+    flags.add_gpu_arch(parser)
     add_configure_only(parser)
 
 
@@ -33,9 +38,22 @@ def run(args: Namespace) -> int:
         return build.configure(args)
     if args.keep and not args.index:
         raise InputError("--keep prunes an index, and none was given.", "Add --index.")
-    loaded = load(args)
-    request = Request(
-        variants=select_variants(loaded.recipe, args.variant, every_by_default=True),
+    if args.native_wheel and not args.reuse_native:
+        raise InputError("A nightly takes --native-wheel only as an earlier one to keep.", "Add --reuse-native.")
+    with opened(args, load(args)) as project:
+        report = run_nightly(project, _request(args, project))
+    manifest = to_json(**manifest_fields(report))
+    _write_reports(args.out, manifest, report)
+    if args.json:
+        show(manifest)
+    elif not args.quiet:
+        show(summary_text(report))
+    return int(any(job.status != "ok" for job in report.jobs))
+
+
+def _request(args: Namespace, project: Project) -> Request:
+    return Request(
+        variants=select_variants(project.recipe, args.variant, every_by_default=True),
         pythons=args.python,
         out=args.out,
         day=args.date or datetime.now(UTC).date(),
@@ -43,14 +61,15 @@ def run(args: Namespace) -> int:
         parallel=args.jobs,
         index=open_storage(args.index) if args.index else None,
         keep=args.keep,
+        earlier=EarlierNatives.read(args.native_wheel, project.scratch) if args.reuse_native else EarlierNatives(),
     )
-    with opened(args, loaded) as project:
-        night = run_nightly(project, request)
-    manifest, summary = map(masker(), (to_json(**manifest_fields(night)), summary_markdown(night)))
-    write_whole(args.out / "nightly-manifest.json", f"{manifest}\n".encode())
-    write_whole(args.out / "nightly-summary.md", summary.encode())
+
+
+def _write_reports(out: Path, manifest: str, report: NightlyReport) -> None:
+    mask = masker()
+    summary = mask(summary_page(report))
+    write_whole(out / "nightly-manifest.json", f"{mask(manifest)}\n".encode())
+    write_whole(out / "nightly-summary.md", summary.encode())
     if job_page := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(job_page).open("a", encoding="utf-8") as page:
             page.write(summary)
-    show(manifest if args.json else "" if args.quiet else summary.partition("\n### Libraries")[0])
-    return int(any(job.status != "ok" for job in night.jobs))

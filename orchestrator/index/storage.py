@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Protocol
 
 from filelock import FileLock
@@ -31,6 +31,7 @@ class Storage(Protocol):
     """Names are relative to the index's root. Reading a file that is absent gives None."""
 
     def session(self) -> AbstractContextManager[None]: ...
+    def folders(self) -> list[str]: ...
     def stat(self, name: str) -> Stat | None: ...
     def read(self, name: str) -> bytes | None: ...
     def sha256(self, name: str) -> str | None: ...
@@ -62,6 +63,9 @@ class Folder:
                 yield
             finally:
                 remove(self._staging)
+
+    def folders(self) -> list[str]:
+        return sorted(path.name for path in self.root.iterdir() if path.is_dir())
 
     def stat(self, name: str) -> Stat | None:
         path = self.root / name
@@ -104,6 +108,10 @@ class Bucket:
         except Exception as error:  # each fsspec backend raises its own kinds
             hint = "Check the URL and the credentials, then run the same command again."
             raise BuildError(f"The index at {self._url} cannot be used: {error}", hint) from error
+
+    def folders(self) -> list[str]:
+        entries = self._files.ls(self._root, detail=True) if self._files.exists(self._root) else []
+        return sorted(PurePosixPath(entry["name"]).name for entry in entries if entry["type"] == "directory")
 
     def stat(self, name: str) -> Stat | None:
         path = f"{self._root}/{name}"

@@ -1,20 +1,37 @@
 """A plan as GitHub Actions job matrices. The engine schedules; the jobs share only the cache."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 
 from orchestrator.building.plan import Job
 
 
 def matrices(jobs: Sequence[Job], shared: Sequence[str], out: str) -> dict[str, object]:
-    """`shared` is the source and the flags that every job's command repeats."""
-    rows: dict[str, list[dict[str, object]]] = {"native": [], "python": []}
+    """Return the `native` and `python` matrices. `shared` is the source and the flags that every command repeats."""
+    native_jobs = [job for job in jobs if job.phase == "native"]
+    in_two_phases = {job.variant for job in native_jobs}
+    groups: dict[str, list[Job]] = defaultdict(list)
     for job in jobs:
-        # `all`, not `python`: it takes the native wheel from the cache, and can still build it if the cache is down.
-        args = ["split-build", "native" if job.phase == "native" else "all", *shared, f"--variant={job.variant}"]
-        args.append(f"--out={out}/{job.variant}")
-        args += [f"--python={job.python}"] if job.python else []
-        args += [f"--set-version={job.version}"] if job.version else []
-        row = {"name": job.name, "variant": job.variant, "args": args, "command": shlex.join(args)}
-        rows[job.phase].append({**row, "python": job.python} if job.python else {**row})
-    return {phase: {"include": include} for phase, include in rows.items()}
+        if job.phase == "python":
+            # Whole wheels are cut on one machine. Each machine would otherwise make a native wheel of its own.
+            name = job.name if job.variant in in_two_phases else f"{job.variant}/python"
+            groups[name].append(job)
+    native_rows = [_row(job.name, "native", [job], shared, out) for job in native_jobs]
+    # `all`, not `python`: it takes the native wheel from the cache, and can still build it if the cache is down.
+    python_rows = [_row(name, "all", group, shared, out) for name, group in groups.items()]
+    return {"native": {"include": native_rows}, "python": {"include": python_rows}}
+
+
+def _row(name: str, command: str, jobs: Sequence[Job], shared: Sequence[str], out: str) -> dict[str, object]:
+    variant, version = jobs[0].variant, jobs[0].version
+    pythons = [job.python for job in jobs if job.python]
+    args = ["split-build", command, *shared, f"--variant={variant}", f"--out={out}/{variant}"]
+    args += [f"--python={python}" for python in pythons]
+    if version:
+        args.append(f"--set-version={version}")
+    row: dict[str, object] = {"name": name, "variant": variant, "args": args, "command": shlex.join(args)}
+    if pythons:
+        # actions/setup-python takes several versions as lines.
+        row["python"] = "\n".join(pythons)
+    return row

@@ -2,20 +2,59 @@
 
 import re
 
-from orchestrator.nightly.run import JobResult, Night
+from orchestrator.findings.releases import NIGHTLY_SORTS_LOW, OLDER_THAN_KEPT, PARTLY_SPLIT
+from orchestrator.nightly.model import JobResult, NightlyReport
 from orchestrator.report.libraries import mermaid
 from orchestrator.report.output import fields_of, size_text
 
+# These are about the run. Those about a wheel are many, and are left to the manifest.
+_SHOWN_CODES = {kind.code for kind in (NIGHTLY_SORTS_LOW, OLDER_THAN_KEPT, PARTLY_SPLIT)}
 
-def manifest_fields(night: Night) -> dict[str, object]:
-    fields = fields_of(night)
+
+def manifest_fields(report: NightlyReport) -> dict[str, object]:
+    fields = fields_of(report)
     del fields["outcome"]
-    outcome = night.outcome
+    outcome = report.outcome
     return fields | {"bytes_saved": outcome.bytes_saved, "verified": outcome.verified, "findings": outcome.findings}
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|#&])", r"\\\1", text)
+def summary_text(report: NightlyReport) -> str:
+    """Return the summary as Markdown that also reads well on a terminal."""
+    paragraphs = [f"## {_escaped(report.project)} nightly, {report.date}"]
+    if report.commit:
+        paragraphs.append(f"Commit `{report.commit}`.")
+    paragraphs.append(_matrix(report))
+    saved = size_text(report.outcome.bytes_saved)
+    paragraphs.append(f"Saved {saved} against unsplit wheels. Published {len(report.published)} new files.")
+    for finding in report.outcome.findings:
+        if finding.code in _SHOWN_CODES:
+            paragraphs.append(f"Warning: {_escaped(finding.message)}")
+    paragraphs += [_failure(job) for job in report.jobs if job.status == "failed"]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def summary_page(report: NightlyReport) -> str:
+    """Return the summary with a diagram of the libraries, which GitHub draws."""
+    if not report.outcome.binaries:
+        return summary_text(report)
+    return f"{summary_text(report)}\n### Libraries\n\n{mermaid(report.outcome.binaries)}\n"
+
+
+def _matrix(report: NightlyReport) -> str:
+    jobs = {(job.variant, job.python or job.phase): job for job in report.jobs}
+    # Shorter tags go first, so that cp39 comes before cp310.
+    pythons = sorted({job.python for job in report.jobs if job.python}, key=lambda tag: (len(tag), tag))
+    columns = ["native", *pythons]
+    heading = ["variant", "version", *columns]
+    lines = [_table_row(heading), "|---" * len(heading) + "|"]
+    for variant, version in report.versions.items():
+        cells = [_cell(jobs.get((variant, column))) for column in columns]
+        lines.append(_table_row([_escaped(variant), version, *cells]))
+    return "\n".join(lines)
+
+
+def _table_row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
 def _cell(job: JobResult | None) -> str:
@@ -23,26 +62,15 @@ def _cell(job: JobResult | None) -> str:
         return "-"
     if job.status != "ok":
         return f"**{job.status}**"
-    return f"{size_text(job.size or 0)}, {'cached' if job.cache_hit else f'{job.seconds:.0f} s'}"
+    effort = "cached" if job.cache_hit else f"{job.seconds:.0f} s"
+    return f"{size_text(job.size or 0)}, {effort}"
 
 
-def summary_markdown(night: Night) -> str:
-    jobs = {(job.variant, job.python or job.phase): job for job in night.jobs}
-    pythons = sorted({job.python for job in night.jobs if job.python}, key=lambda tag: (len(tag), tag))
-    columns = ["native", *pythons]
-    saved = size_text(night.outcome.bytes_saved)
-    lines = [f"## {_plain(night.project)} nightly, {night.date}", ""]
-    lines += [f"Commit `{night.commit}`.", ""] if night.commit else []
-    lines += [f"| variant | version | {' | '.join(columns)} |", "|---" * (len(columns) + 2) + "|"]
-    for variant, version in night.versions.items():
-        cells = " | ".join(_cell(jobs.get((variant, column))) for column in columns)
-        lines.append(f"| {_plain(variant)} | {version} | {cells} |")
-    lines += ["", f"Saved {saved} against unsplit wheels. Published {len(night.published)} new files."]
-    for job in night.jobs:
-        if job.status == "failed":
-            # An indented block cannot be closed by anything in the log.
-            log = [f"    {line}" for line in (job.error or "").splitlines()]
-            lines += ["", f"### {_plain(job.variant)}, {job.python or job.phase} failed", "", *log]
-    if night.outcome.binaries:
-        lines += ["", "### Libraries", "", mermaid(night.outcome.binaries)]
-    return "\n".join(lines) + "\n"
+def _failure(job: JobResult) -> str:
+    # An indented block cannot be closed by anything in the log.
+    log = [f"    {line}" for line in (job.error or "").splitlines()]
+    return "\n".join([f"### {_escaped(job.variant)}, {job.python or job.phase} failed", "", *log])
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|#&])", r"\\\1", text)

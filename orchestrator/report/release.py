@@ -13,7 +13,7 @@ _UPLOADERS = {"twine": ["twine", "upload"], "uv": ["uv", "publish"]}
 
 
 def upload_commands(release: Assembled) -> dict[str, list[list[str]]]:
-    """Return each tool's commands in order. There is one for each step, because both tools sort their files."""
+    """Return each tool's commands in order. There is one for each step, because neither tool keeps the order given."""
     steps: dict[int, list[str]] = defaultdict(list)
     for file in release.files:
         path = str(file.path)
