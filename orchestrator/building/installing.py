@@ -4,46 +4,60 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.building.project import Project
+from orchestrator.building.pythons import serves
 from orchestrator.building.steps import VariantTasks
 from orchestrator.errors import InputError
 from orchestrator.finish.outcome import Delivered
-from orchestrator.toolchain.environments import install_files, is_installed, requirements_of, uv
+from orchestrator.toolchain.environments import install_files, is_installed, requirements_of
 from orchestrator.toolchain.interpreters import Interpreter, active_python, default_python, find_interpreter
-from orchestrator.verify.targets import wheel_python
+from orchestrator.toolchain.uv import run_uv
+from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.read import peek_wheel
 
 
 def install_target(plans: Sequence[VariantTasks]) -> Interpreter:
-    """The active environment, or else the one that --python names. Found before anything is built."""
+    """Return the active environment's interpreter, or else the one that --python names.
+
+    Raise InputError, before anything is built, if there is none or the run makes several pairs for it.
+    """
     if len(plans) != 1 or not plans[0].pythons:
         raise InputError("--install needs one variant that has a python phase.", "Choose it with --variant.")
-    built_for = [task.interpreter for task in plans[0].pythons]
+    tasks = plans[0].pythons
+    recipe = tasks[0].project.recipe
+    if len(recipe.split.gpu_arch) > 1 or "all" in recipe.split.gpu_arch:
+        raise InputError("--install needs one GPU architecture.", "Choose it with --gpu-arch.")
     if active := active_python():
         target = find_interpreter(active)
-        if target.tag not in {interpreter.tag for interpreter in built_for}:
-            raise InputError(
-                f"The active environment is {target.tag}, which is not being built.", "Leave out --python."
-            )
+        if target.tag not in {task.interpreter.tag for task in tasks}:
+            message = f"The active environment is {target.tag}, which is not being built."
+            raise InputError(message, "Leave out --python.")
         return target
-    target = built_for[0]
-    was_named = plans[0].pythons[0].job.python != default_python(not plans[0].pythons[0].project.recipe.python.isolated)
-    if not was_named or not (Path(target.executable).parent.parent / "pyvenv.cfg").exists():
-        raise InputError(
-            "--install found no active environment.", "Activate one, or name its interpreter with --python."
-        )
+
+    target = tasks[0].interpreter
+    was_named = tasks[0].job.python != default_python(not recipe.python.isolated)
+    is_virtual = (Path(target.executable).parent.parent / "pyvenv.cfg").exists()
+    if not (was_named and is_virtual):
+        hint = "Activate one, or name its interpreter with --python."
+        raise InputError("--install found no active environment.", hint)
     return target
 
 
-def install(project: Project, target: Interpreter, delivered: Sequence[Delivered]) -> None:
-    version = "{}.{}".format(*target.version)
+def install(
+    project: Project, target: Interpreter, delivered: Sequence[Delivered], earlier: Sequence[StoredWheel]
+) -> None:
+    """Install the wheels that are for `target`, with any of the `earlier` native wheels that they pin."""
     wheels = [peek_wheel(item.path) for item in delivered]
-    wheels = [wheel for wheel in wheels if (wheel_python(wheel) or version).strip("pyt") == version]
+    wheels = [wheel for wheel in wheels if serves(wheel, target)]
+    needs = list(filter(None, map(NativeRef.needed_by, wheels)))
+    wheels += [wheel for wheel in earlier if any(need.is_met_by(wheel) for need in needs)]
     with project.progress.step("install"):
-        log, python = project.log(delivered[0].variant or "", "install"), Path(target.executable)
+        log = project.log(delivered[0].variant or "", "install")
+        python = Path(target.executable)
         changed = [wheel for wheel in wheels if not is_installed(wheel, target.site_folders)]
-        if changed and (requirements := requirements_of(wheels)):
-            uv(log, python.parent, "pip", "install", "--python", python, "--", *dict.fromkeys(requirements))
         if changed:
+            if requirements := sorted(set(requirements_of(wheels))):
+                run_uv(log, "pip", "install", "--python", python, "--", *requirements, source=project.source)
             install_files(log, python, changed)
         for wheel in wheels:
             project.progress.say(f"{wheel.name}: {'installed' if wheel in changed else 'unchanged, left alone'}")

@@ -2,85 +2,158 @@
 
 import platform
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
+from orchestrator.binaries.names import base_name, is_library_name
 from orchestrator.building.plan import Job, recipe_tables
 from orchestrator.building.project import Project
-from orchestrator.cache.inputs import Inputs
+from orchestrator.building.task import Task
+from orchestrator.cache.inputs import ABSENT, NAME_ONLY, Inputs
 from orchestrator.recipe.globs import matcher
-from orchestrator.recipe.variables import changes_output
+from orchestrator.recipe.variables import keyed_value
 from orchestrator.system import records
 from orchestrator.system.version import VERSION
 from orchestrator.toolchain.compilers import compiler_identities
-from orchestrator.toolchain.interpreters import Interpreter
-from orchestrator.wheels.model import Wheel
+from orchestrator.toolchain.refresh import Roles, is_compile_unit
+from orchestrator.toolchain.trees import Setup
+from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.packages import identifier, is_header
+
+# Entries of the first format do not say what their builds read of the system, so none may be a hit.
+_KEY_FORMAT = 2
 
 
 def configuration(project: Project, job: Job) -> dict[str, str]:
-    """All that is neither a source file nor the version. When it changes, the tree is cleaned."""
+    """Hash all that is neither a source file nor the version, each under the name that the user is told."""
     recipe = project.recipe
     facts: dict[str, object] = {
-        "split-build": VERSION,
+        "split-build": (VERSION, _KEY_FORMAT),
         "the platform": (sysconfig.get_platform(), platform.libc_ver()),
-        **{f"[{name}] in the recipe": table for name, table in recipe_tables(recipe, job.phase).items()},
         **compiler_identities(recipe.build, job.env),
-        **{
-            name: setting.value
-            for name, setting in job.settings.items()
-            if changes_output(name, setting) and name not in recipe.project.version_env
-        },
     }
+    for name, table in recipe_tables(recipe, job.phase).items():
+        facts[f"[{name}] in the recipe"] = table
+    for name, setting in job.settings.items():
+        value = keyed_value(recipe, name, setting)
+        if value is not None and name not in recipe.project.version_env:
+            facts[name] = value
     return {name: records.digest(value) for name, value in facts.items()}
 
 
 def version_facts(project: Project, job: Job) -> dict[str, str]:
+    """Hash every way in which a build learns its version, but the version file."""
     passed = [job.env.get(name) for name in project.recipe.project.version_env]
-    return {"the version": records.digest(passed, project.git_description)}
+    stamp = job.version if job.names_the_version else None
+    history = project.history.version_inputs if project.history else None
+    return {"the version": records.digest(passed, stamp, history)}
 
 
 def is_restampable(project: Project, job: Job) -> bool:
     return not project.recipe.project.version_in_libraries and bool(job.version or project.declared_version)
 
 
+def without_version(project: Project, files: dict[str, str]) -> dict[str, str]:
+    """Return `files`, where the version file counts for all that it holds but the version."""
+    declared = project.declared_version
+    if declared is None or declared.file not in files:
+        return files
+    rest = (project.source / declared.file).read_bytes().replace(declared.written.encode(), b"", 1)
+    return files | {declared.file: records.digest(rest)}
+
+
 def may_skip_native(project: Project) -> Callable[[str], bool]:
     """Whether the recipe lists a source file as python-only, outright or subject to Ninja's record."""
-    python_only, shared = (matcher(project.recipe.project.python_only), matcher(project.recipe.project.shared_sources))
-    return lambda path: python_only(path) or shared(path)
+    is_python_only = matcher(project.recipe.project.python_only)
+    is_shared = matcher(project.recipe.project.shared_sources)
+    return lambda path: is_python_only(path) or is_shared(path)
 
 
 def native_inputs(project: Project, job: Job) -> Inputs:
-    """Without the listed files that the build turns out to read: `with_reads` adds those."""
-    skips, shared = may_skip_native(project), matcher(project.recipe.project.shared_sources)
-    # The names of shared sources count, because a new one may be picked up by a glob.
-    files = {
-        path: "shared" if skipped else value
-        for path, value in project.snapshot.items()
-        if not (skipped := skips(path)) or shared(path)
-    }
+    """Return the inputs without the listed files that the build turns out to read: `with_reads` adds those."""
+    is_python_only = matcher(project.recipe.project.python_only)
+    is_shared = matcher(project.recipe.project.shared_sources)
+    files = {}
+    for path, fingerprint in project.fingerprints.items():
+        if is_shared(path):
+            # Its name counts, because a glob may pick up a new one.
+            files[path] = NAME_ONLY
+        elif not is_python_only(path):
+            files[path] = fingerprint
     facts = configuration(project, job)
-    if not is_restampable(project, job):
-        facts |= version_facts(project, job)
-    elif project.declared_version and project.declared_version[0] in files:
-        name, version = project.declared_version
-        rest = (project.source / name).read_bytes().replace(version.encode(), b"", 1)
-        files[name] = records.digest(rest)
-    return Inputs(facts, files)
+    if is_restampable(project, job):
+        return Inputs(facts, without_version(project, files))
+    return Inputs(facts | version_facts(project, job), files)
 
 
-def with_reads(project: Project, inputs: Inputs, reads: list[str]) -> Inputs:
-    return Inputs(inputs.facts, inputs.files | {path: project.snapshot.get(path, "absent") for path in reads})
+def with_reads(project: Project, inputs: Inputs, reads: Iterable[str]) -> Inputs:
+    return Inputs(inputs.facts, inputs.files | {path: project.fingerprints.get(path, ABSENT) for path in reads})
 
 
-def python_configuration(project: Project, job: Job, interpreter: Interpreter, native: Wheel | None) -> dict[str, str]:
-    packages = () if project.recipe.python.isolated else interpreter.packages
-    facts = configuration(project, job)
-    facts["the interpreter"] = records.digest(interpreter.tag, interpreter.version, interpreter.platform, packages)
+def python_configuration(task: Task, native: Wheel | None) -> dict[str, str]:
+    facts = configuration(task.project, task.job)
+    facts["the interpreter"] = records.digest(_interpreter(task), _borrowed_packages(task))
     if native:
-        contents = {path: (m.digest, m.mode) for path, m in native.files.items() if not path.endswith("/_identity.py")}
-        facts["the native wheel"] = records.digest(native.name, native.platform_tags, contents)
+        facts["the native wheel"] = records.digest(native.name, native.platform_tags, _contents(native))
     return facts
 
 
-def python_inputs(project: Project, job: Job, configured: dict[str, str], native: Wheel | None) -> Inputs:
+def python_inputs(task: Task, native: Wheel | None) -> Inputs:
+    project, job = task.project, task.job
     stamp = {"the stamped version": records.digest(job.version, native and native.version)}
-    return Inputs(configured | version_facts(project, job) | stamp, project.snapshot)
+    return Inputs(python_configuration(task, native) | version_facts(project, job) | stamp, project.fingerprints)
+
+
+def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None, requirements: Sequence[str]) -> Setup:
+    """Sort what a build depends on by how much of a warm tree a change takes away."""
+    project, job = task.project, task.job
+    libraries, headers, others = {}, {}, {}
+    for path, content in _contents(native.wheel).items() if native else ():
+        if is_library_name(base_name(path)) or (native and path in native.manifest.moved.values()):
+            libraries[path] = content
+        elif is_header(path):
+            headers[path] = content
+        else:
+            others[path] = content
+    is_python = job.phase == "python"
+    subfolder = project.history.subfolder if project.history else ""
+    # A native header that comes or goes may hide another, which no build tool notices.
+    toolchain = (configuration(project, job), requirements, subfolder, sorted(headers), others)
+    return Setup(
+        toolchain=records.digest(toolchain, is_python and _interpreter(task)),
+        settings=records.digest(version_facts(project, job), headers, is_python and _borrowed_packages(task)),
+        libraries=records.digest(libraries),
+    )
+
+
+def roles(task: Task) -> Roles:
+    project = task.project.recipe.project
+    is_python_only, is_verbatim = matcher(project.python_only), matcher(project.verbatim)
+    if task.job.phase == "native":
+        return Roles(may_skip_native(task.project), is_python_only)
+    has_native_phase = task.project.recipe.build.mode == "phases"
+
+    def is_inert(path: str) -> bool:
+        is_library_source = has_native_phase and is_compile_unit(path) and not is_python_only(path)
+        return is_library_source or is_verbatim(path)
+
+    return Roles(is_inert, is_python_only)
+
+
+def _interpreter(task: Task) -> object:
+    return task.interpreter.tag, task.interpreter.version, task.interpreter.platform
+
+
+def _borrowed_packages(task: Task) -> list[str]:
+    """Return the user's packages that a build without isolation sees. Installing our own wheels changes nothing."""
+    recipe = task.project.recipe
+    if recipe.python.isolated:
+        return []
+    names = (recipe.project.name, recipe.native.name or f"{recipe.project.name}-native")
+    ours = {identifier(name) for name in names}
+    return [name for name in task.interpreter.packages if name.lower().partition("-")[0] not in ours]
+
+
+def _contents(native: Wheel) -> dict[str, tuple[str, int]]:
+    """The identity is left out, because it holds the version."""
+    return {path: (file.digest, file.mode) for path, file in native.files.items() if base_name(path) != "_identity.py"}

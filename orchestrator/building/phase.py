@@ -1,193 +1,206 @@
-"""Getting a tree and an environment ready for one job, and running its build there."""
+"""Running one phase's build in its tree. This is the step below repair and the cache."""
 
-import shutil
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from orchestrator.building.plan import Job
-from orchestrator.building.project import Project
-from orchestrator.cache.inputs import Inputs
+from orchestrator.building import keys
+from orchestrator.building.shells import build_requirements, environment_of, open_shell
+from orchestrator.building.task import Provenance, Task
 from orchestrator.errors import BadWheelError, BuildError, InputError
-from orchestrator.recipe.globs import expand
 from orchestrator.recipe.model import Words
-from orchestrator.recipe.version import normal_version
+from orchestrator.recipe.variables import unkeyed_variables_in
 from orchestrator.system import records
-from orchestrator.system.files import empty_folder, new_folder
-from orchestrator.system.process import Log, with_path
+from orchestrator.system.files import empty_folder, remove, scratch_folder
+from orchestrator.system.process import Log
 from orchestrator.toolchain import supply
-from orchestrator.toolchain.backend import Shell, declared_requirements
+from orchestrator.toolchain.backend import Backend, Shell, declared_requirements
+from orchestrator.toolchain.build_folders import build_folders
 from orchestrator.toolchain.commands import phase_commands
-from orchestrator.toolchain.environments import Environment, other_requirements, requirements_of
-from orchestrator.toolchain.interpreters import Interpreter
-from orchestrator.toolchain.ninja import files_read
+from orchestrator.toolchain.environments import Environment
 from orchestrator.toolchain.prefix import wheel_of_prefix
-from orchestrator.toolchain.trees import Checkout, Mirror, Tree
+from orchestrator.toolchain.reads import paths_inside
+from orchestrator.toolchain.refresh import Refresh
+from orchestrator.toolchain.surroundings import Surroundings
+from orchestrator.toolchain.system_use import FinishedBuild, header_trace_variables, programs_run, traced_headers
+from orchestrator.toolchain.trees import Setup
 from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.read import read_sound_wheel
 
+__all__ = ["PhaseBuild", "RawBuild", "Task"]
+
+_TOP_LEVEL_SCRIPT = re.compile(r"[^/]+\.(py|sh|cmake|mk)|CMakeLists\.txt|meson\.build|Makefile")
+
 
 @dataclass(frozen=True)
-class Task:
-    """A job, with the interpreter and the cores that it gets."""
+class RawBuild:
+    """What a phase made, before any repair."""
 
-    project: Project
-    job: Job
-    interpreter: Interpreter
-    cores: int
-    purpose: str = ""
-    """A prefix for the tree's name, for work that must not disturb the real build."""
-
-    @property
-    def name(self) -> str:
-        return self.purpose + ("native" if self.job.phase == "native" else f"python-{self.interpreter.tag}")
-
-    @property
-    def path(self) -> Path:
-        return self.project.tree_path(self.job.variant, self.name)
-
-    def beside(self, suffix: str) -> Path:
-        return self.path.with_name(self.name + suffix)
-
-    def title(self, step: str) -> str:
-        details = [self.job.variant] * bool(self.project.recipe.variants)
-        details += [self.interpreter.tag] * (self.job.phase == "python")
-        return f"{step} ({', '.join(details)})" if details else step
+    wheel: Wheel
+    tree: Path
+    read: set[str] | None
+    """The files of the tree that Ninja read, generated ones included. None for a build without Ninja."""
+    compiled: set[str]
+    """The files of the tree that compilers read, as far as any tool recorded them."""
+    provenance: Provenance
+    commands: str
+    """Compile and link commands, as far as the build's tools showed them."""
+    disturbance: str | None
+    """What changed while it was being built. Such a wheel must not be cached."""
 
 
-class Workshop:
-    """A task's tree and environment. The caller holds the tree's lock."""
+class PhaseBuild:
+    """A task's tree and environment. The caller holds the task's lock."""
 
-    def __init__(self, task: Task, native: StoredWheel | None = None) -> None:
-        self.task, self.project, self.native = task, task.project, native
-        self.builder = self.project.recipe.builder(task.job.phase)
-        self.env: Mapping[str, str] = {}
-        self.tree: Tree
-        if self.project.settings.in_place:
-            self.tree = Checkout(self.project.source, self.project.checkout_state, task.beside(".build"))
+    def __init__(self, task: Task, native: NativeWheel[StoredWheel] | None = None) -> None:
+        self._task, self._project, self._recipe, self._native = task, task.project, task.project.recipe, native
+        self._builder = self._recipe.builder(task.job.phase)
+        self._requirements = build_requirements(task, native)
+        self._surroundings_path = task.paths.beside(".surroundings.json")
+        self.tree = task.project.workspace.tree(task.paths)
+
+    def run(self) -> RawBuild:
+        """Build, keeping from the tree's last build whatever is certain to be current."""
+        task = self._task
+        if not self.is_warm():
+            self.clean()
+        shell = self.shell(self._what, task.name)
+        refresh = self.tree.update(self._setup, keys.roles(task), shell.env)
+        if refresh > Refresh.LINKS:
+            self._environment(shell.log).forget_backend_requirements()
+        with scratch_folder() as scratch, self.tree.building():
+            trace = scratch / "headers"
+            tracing = header_trace_variables(trace, self._project.source, shell.env)
+            wheel = self._build(replace(shell, env={**shell.env, **tracing}))
+            reads = self.tree.note_results(wheel, shell.env)
+            folders = [*build_folders(self.tree.path), *build_folders(self.tree.build_folder)]
+            search = self._recipe.repair.search
+            finished = FinishedBuild(wheel, reads, traced_headers(trace), folders, shell.log.path, shell.env, search)
+            surroundings = self._survey(finished)
+
+        disturbance = self._disturbance()
+        if disturbance:
+            remove(self._surroundings_path)
+            self.tree.distrust()
         else:
-            self.tree = Mirror(task.path, self.project.source, self.project.snapshot, task.beside(".build"))
+            records.save(self._surroundings_path, surroundings)
+        checkout = str(self.tree.path) if self.tree.holds_other_files() else None
+        read = paths_inside(self.tree.path, reads.everything) if reads.is_complete else None
+        compiled = paths_inside(self.tree.path, finished.compiled_files(self.tree.path))
+        provenance = Provenance(surroundings, checkout)
+        return RawBuild(wheel, self.tree.path, read, compiled, provenance, finished.commands, disturbance)
 
-    def configuration_of(self, configured: dict[str, str], inputs: Inputs) -> str:
-        # Nothing tracks edits in the checkout, so a build there is never incremental.
-        return inputs.key if self.project.settings.in_place else records.digest(configured)
-
-    def needs_clean(self, configuration: str) -> bool:
-        settings = self.project.settings
-        return settings.force or settings.in_place or self.tree.state.configuration != configuration
+    def is_warm(self) -> bool:
+        """Whether the tree was last built with this toolchain, on a system that has not changed since."""
+        if self._project.settings.force or not self.tree.is_built_with(self._setup):
+            return False
+        return not self._changed_surroundings()
 
     def clean(self) -> None:
-        """The clean step: the recipe's command, and then whatever that left of earlier builds."""
-        command = self.project.recipe.clean.command
-        with self.project.progress.step(self.task.title("clean")):
-            if command:
-                self.tree.update("")
-                shell, _ = self.shell(
-                    "The clean step", self.project.log(self.task.job.variant, f"clean-{self.task.name}")
-                )
-                with self.tree.building():
-                    shell.run(command)
+        """Remove what builds added. In the python phase this is a step of its own, with the recipe's command."""
+        task, command = self._task, self._recipe.clean.command
+        if task.job.phase == "native":
             self.tree.clean()
+        else:
+            with self._project.progress.step(task.title("clean")):
+                if command:
+                    self._run_alone(command, "The clean step", f"clean-{task.name}")
+                self.tree.clean()
+        remove(self._surroundings_path)
 
     def configure(self, command: Words) -> None:
-        job = self.task.job
+        job = self._task.job
         self.tree.clean()
-        self.tree.update("")
-        what = f"Configuring the {job.phase} phase of {job.variant}"
-        shell, _ = self.shell(what, self.project.log(job.variant, self.task.name))
+        self._run_alone(command, f"Configuring the {job.phase} phase of {job.variant}", self._task.name)
+
+    def shell(self, what: str, log_name: str) -> Shell:
+        """Return the shell in which the phase builds. This is cheap if its environment is ready."""
+        environment = self._environment(self._project.log(self._task.job.variant, log_name))
+        environment.ensure(self._requirements, isolated=self._builder.isolated, afresh=self._project.settings.force)
+        if self._native:
+            supply.install_native(self._native, environment)
+        return open_shell(self._task, self.tree, environment, self._native, what)
+
+    @property
+    def _what(self) -> str:
+        return f"The {self._task.job.phase} phase" if self._recipe.build.mode == "phases" else "The build"
+
+    @property
+    def _setup(self) -> Setup:
+        return keys.tree_setup(self._task, self._native, self._requirements)
+
+    def _environment(self, log: Log) -> Environment:
+        return environment_of(self._task, log)
+
+    def _run_alone(self, command: Words, what: str, log_name: str) -> None:
+        """Run a command that is no build, and whose leavings no build may trust."""
+        shell = self.shell(what, log_name)
+        self.tree.update(Setup(), keys.roles(self._task), shell.env)
         with self.tree.building():
             shell.run(command)
 
-    def build(self, configuration: str) -> Wheel:
-        task, recipe = self.task, self.project.recipe
-        self.tree.update(configuration)
-        if isinstance(self.tree, Mirror) and self.project.git_description:
-            self.tree.attach_history()
-        what = f"The {task.job.phase} phase" if recipe.build.mode == "phases" else "The build"
-        shell, environment = self.shell(what, self.project.log(task.job.variant, task.name))
-        self.env = shell.env
-        commands = phase_commands(recipe, task.job.phase)
-        with self.tree.building():
-            if self.native and recipe.python.copy_libraries:
-                folder = Path(shell.placeholders["libraries"])
-                supply.copy_libraries(self.native, folder, self.tree.path / recipe.python.copy_libraries)
-            if self._installs:
-                version = self._prefix_version
-                prefix = empty_folder(task.beside(".prefix"))
-                for command in commands:
-                    shell.run(command)
-                package = recipe.native.package or f"{recipe.project.package or identifier(recipe.project.name)}_native"
-                licences = self.tree.path / (recipe.native.cmake.source if recipe.native.cmake else ".")
-                return wheel_of_prefix(prefix, package, recipe.project.name, version, licences)
-            path = shell.build_wheel(self.builder, commands, environment, [self.native] if self.native else [])
+    def _build(self, shell: Shell) -> Wheel:
+        if self._native and (folder := self._recipe.python.copy_libraries):
+            libraries = Path(shell.placeholders["libraries"])
+            self.tree.adopt(supply.copy_libraries(self._native, libraries, self.tree.path / folder))
+        commands = phase_commands(self._recipe, self._task.job.phase)
+        if self._task.job.installs_to_prefix:
+            return self._install(shell, commands)
+        natives = [self._native.wheel] if self._native else []
+        if commands:
+            path = shell.wheel_from(commands)
+        else:
+            path = Backend(shell, self._environment(shell.log), self._builder, natives).build_wheel()
         try:
-            return read_sound_wheel(path, self.project.scratch)
+            return read_sound_wheel(path, self._project.scratch)
         except BadWheelError as error:
-            raise BuildError(f"{what} made a bad wheel. {error.message}", log=shell.log.path) from error
+            raise BuildError(f"{self._what} made a bad wheel. {error.message}", log=shell.log.path) from error
 
-    def sources_read(self) -> set[str] | None:
-        return files_read(self.tree.path, self.task.beside(".build"), self.env)
+    def _install(self, shell: Shell, commands: list[Words]) -> Wheel:
+        """Run commands that install into a prefix, and make a wheel of what they put there."""
+        project, native = self._recipe.project, self._recipe.native
+        version = self._prefix_version(shell)
+        prefix = empty_folder(self._task.paths.prefix)
+        for command in commands:
+            shell.run(command)
+        package = native.package or f"{project.package or identifier(project.name)}_native"
+        library_source = self.tree.path / native.library_source
+        return wheel_of_prefix(prefix, package, project.name, version, library_source, self.tree.path)
 
-    def source_changed(self) -> bool:
-        """A mirror is safe from edits made during the build; the checkout is not."""
-        return self.project.settings.in_place and self.project.read_snapshot() != self.project.snapshot
-
-    @property
-    def _installs(self) -> bool:
-        return self.task.job.phase == "native" and self.project.recipe.installs_to_prefix
-
-    @property
-    def _prefix_version(self) -> str:
-        declared = self.project.declared_version
-        if version := (declared and normal_version(declared[1])) or self.task.job.version:
-            return version
+    def _prefix_version(self, shell: Shell) -> str:
+        """An installed library has no version of its own, so it takes the project's."""
+        if declared := self._project.declared_version:
+            return declared.normal
+        if self._task.job.version:
+            return self._task.job.version
+        if self._project.history:
+            environment = self._environment(shell.log)
+            environment.install(declared_requirements(self._project.source))
+            if version := Backend(shell, environment, self._recipe.python, []).version():
+                return version
         hint = "Set `project.version-file` in the recipe, or give --set-version."
         raise InputError("An installed library has no version of its own, and the source declares none.", hint)
 
-    def shell(self, what: str, log: Log) -> tuple[Shell, Environment]:
-        task, recipe = self.task, self.project.recipe
-        environment = self._environment(log)
-        declared = self.project.declared_version
-        values = {
-            "python": str(environment.python),
-            "source": str(self.tree.path),
-            "out": str(new_folder(self.project.scratch)),
-            "build": str(task.beside(".build")),
-            "prefix": str(task.beside(".prefix")),
-            "jobs": task.job.env.get("MAX_JOBS", str(task.cores)),
-            "version": task.job.version or (declared[1] if declared else ""),
-        }
-        env = {"MAX_JOBS": values["jobs"], "CMAKE_BUILD_PARALLEL_LEVEL": values["jobs"], "PYTHONDONTWRITEBYTECODE": "1"}
-        if not self.project.settings.in_place:
-            # The cache may lie inside some repository, which is not the project's.
-            env["GIT_CEILING_DIRECTORIES"] = str(task.path.parent)
-        if self.native and self.native.manifest:
-            libraries = supply.install_native(self.native, environment)
-            values |= {
-                "libraries": str(libraries),
-                "prefix": str(environment.site_packages / self.native.manifest.package),
-            }
-        env |= {name: expand(value, values) for name, value in task.job.env.items()}
-        if "libraries" in values:
-            env |= supply.search_variables(Path(values["prefix"]), Path(values["libraries"]), env)
-        if task.job.phase == "python" and recipe.build.mode == "phases":
-            # Empty when cleaning or configuring without a native wheel.
-            env.setdefault(recipe.build.library_variable, values.get("libraries", ""))
-        if not self.builder.isolated:
-            env = with_path(env, Path(task.interpreter.executable).parent)
-        return Shell(what, self.tree.path, with_path(env, environment.python.parent), values, log), environment
+    def _survey(self, finished: FinishedBuild) -> Surroundings:
+        project, job = self._project, self._task.job
+        inside = (project.folder, project.scratch, self.tree.path)
+        configuring = paths_inside(self.tree.path, finished.reads.configuring)
+        names = [path for path in project.snapshot if path in configuring or _TOP_LEVEL_SCRIPT.fullmatch(path)]
+        texts = [(self.tree.path / name).read_text("utf-8", "replace") for name in names if self._is_file(name)]
+        scripts = "\n".join([*texts, *(" ".join(command) for command in job.commands)])
+        programs = programs_run(scripts, job.commands, job.env)
+        return self._task.surveyor.survey(finished.files_outside(inside), programs, unkeyed_variables_in(scripts))
 
-    def _environment(self, log: Log) -> Environment:
-        natives = [self.native] if self.native else []
-        wanted = list(self.builder.requires)
-        if self.builder.isolated and not self._installs:
-            wanted += [*declared_requirements(self.project.source), *requirements_of(natives)]
-            wanted += ["wheel"] if (self.project.source / "setup.py").exists() else []
-        if self._installs and self.project.recipe.native.cmake and not shutil.which("cmake"):
-            wanted.append("cmake")
-        ours = self.project.recipe.native.name or f"{self.project.recipe.project.name}-native"
-        wanted = sorted(other_requirements(wanted, natives, [ours]))
-        environment = Environment(self.task.beside(".env"), self.task.interpreter, log)
-        environment.ensure(self.builder.isolated, wanted, self.project.settings.force)
-        return environment
+    def _is_file(self, name: str) -> bool:
+        return (self.tree.path / name).is_file()
+
+    def _changed_surroundings(self) -> list[str]:
+        last = records.load(self._surroundings_path, Surroundings)
+        return self._task.surveyor.changes_in(last) if last else []
+
+    def _disturbance(self) -> str | None:
+        if self.tree.source_changed():
+            return "The checkout changed"
+        return next(iter(self._changed_surroundings()), None)

@@ -1,12 +1,13 @@
 """What a run would do: every job with its commands and environment. Pure; nothing is built or probed."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 
 from orchestrator.errors import InputError
-from orchestrator.recipe.model import PHASES, Phase, Recipe, Words
+from orchestrator.recipe.model import PHASES, Builder, Phase, Recipe, Words
 from orchestrator.recipe.options import apply_rules, effective, is_on
 from orchestrator.recipe.variables import inherited
 from orchestrator.recipe.variants import Setting, phase_settings, variants_of
@@ -27,6 +28,11 @@ class Job:
     commands: Sequence[Words]
     """For a PEP 517 build, the equivalent command."""
     broken_rules: Sequence[str]
+    defaults: Mapping[str, str]
+    """Variables that split-build sets unless `settings` has them, with their placeholders."""
+    search_paths: Mapping[str, Sequence[str]]
+    """Folders, with their placeholders, that come first in these variables."""
+    installs_to_prefix: bool
 
     @property
     def name(self) -> str:
@@ -36,6 +42,12 @@ class Job:
     def env(self) -> dict[str, str]:
         return {name: setting.value for name, setting in self.settings.items()}
 
+    @property
+    def names_the_version(self) -> bool:
+        """Whether a command or a variable has the `{version}` placeholder."""
+        words = [word for command in self.commands for word in command]
+        return any("{version}" in text for text in (*words, *self.env.values()))
+
 
 def plan_jobs(
     recipe: Recipe, versions: Mapping[str, str | None], pythons: Sequence[str], shell: Mapping[str, str]
@@ -44,14 +56,63 @@ def plan_jobs(
     passed = inherited(recipe, shell)
     jobs = []
     for variant, version in versions.items():
-        wanted = variants_of(recipe)[variant].phases
-        phases: Sequence[Phase] = ["python"] if recipe.build.mode == "whole" else [p for p in PHASES if p in wanted]
-        for phase in phases:
+        for phase in _phases_of(recipe, variant):
             settings, broken = apply_rules(recipe.options, phase_settings(recipe, variant, phase, passed, version))
-            commands = phase_commands(recipe, phase) or [_PEP_517]
-            for python in pythons if phase == "python" else [None]:
-                jobs.append(Job(variant, phase, python, version, settings, commands, broken))
+            job = Job(
+                variant=variant,
+                phase=phase,
+                python=None,
+                version=version,
+                settings=settings,
+                commands=phase_commands(recipe, phase) or [_pep_517_command(recipe.builder(phase))],
+                broken_rules=broken,
+                defaults=_defaults(recipe, phase),
+                search_paths=_search_paths(recipe, phase),
+                installs_to_prefix=phase == "native" and recipe.installs_to_prefix,
+            )
+            jobs += [job] if phase == "native" else [replace(job, python=python) for python in pythons]
     return jobs
+
+
+def _phases_of(recipe: Recipe, variant: str) -> list[Phase]:
+    if recipe.build.mode == "whole":
+        return ["python"]
+    if recipe.split.relocate == "bindings":
+        message = 'A build in two phases cannot have `relocate = "bindings"`: its native phase makes no whole package.'
+        raise InputError(message, 'Set `mode = "whole"` under [build], or leave `relocate` out.')
+    return [phase for phase in PHASES if phase in variants_of(recipe)[variant].phases]
+
+
+def _pep_517_command(builder: Builder) -> Words:
+    settings = []
+    for name, value in builder.config_settings.items():
+        settings += [f"-C{name}={item}" for item in ([value] if isinstance(value, str) else value)]
+    return *_PEP_517, *settings
+
+
+def _builds_against_native(recipe: Recipe, phase: Phase) -> bool:
+    return phase == "python" and recipe.build.mode == "phases"
+
+
+def _defaults(recipe: Recipe, phase: Phase) -> dict[str, str]:
+    # Bytecode beside the sources could get into the wheel.
+    defaults = {"MAX_JOBS": "{jobs}", "CMAKE_BUILD_PARALLEL_LEVEL": "{jobs}", "PYTHONDONTWRITEBYTECODE": "1"}
+    if _builds_against_native(recipe, phase):
+        defaults[recipe.build.library_variable] = "{libraries}"
+    return defaults
+
+
+def _search_paths(recipe: Recipe, phase: Phase) -> dict[str, list[str]]:
+    paths = {"PATH": ["{scripts}"] if recipe.builder(phase).isolated else ["{scripts}", "{base_scripts}"]}
+    if not _builds_against_native(recipe, phase):
+        return paths
+    paths["CMAKE_PREFIX_PATH"] = ["{prefix}"]
+    paths["PKG_CONFIG_PATH"] = ["{libraries}/pkgconfig", "{prefix}/share/pkgconfig"]
+    if recipe.installs_to_prefix:
+        # Plain setuptools asks neither CMake nor pkg-config. It leaves the search to the compiler.
+        headers, libraries = ("INCLUDE", "LIB") if sys.platform == "win32" else ("CPATH", "LIBRARY_PATH")
+        paths |= {headers: ["{prefix}/include"], libraries: ["{libraries}"]}
+    return paths
 
 
 def enforce_rules(jobs: Sequence[Job]) -> None:
@@ -112,12 +173,14 @@ def _changes(old: Recipe, before: Job, new: Recipe, after: Job) -> Iterator[str]
 
 def recipe_tables(recipe: Recipe, phase: Phase) -> dict[str, object]:
     """The parts of a recipe that shape a phase's wheel. Variables are left out: they count by their values."""
-    replace = msgspec.structs.replace
+    without = msgspec.structs.replace
     tables: dict[str, object] = {
-        "project": replace(recipe.project, default_variant=None, verbatim=()),
-        "build": replace(recipe.build, env={}, pass_env=(), launcher=None, configure=None),
-        "split": recipe.split,
-        "repair": replace(recipe.repair, loader=None) if phase == "native" else recipe.repair,
-        phase: replace(recipe.builder(phase), env={}),
+        "project": without(recipe.project, default_variant=None, verbatim=(), nightly_bump="none"),
+        "build": without(recipe.build, env={}, pass_env=(), launcher=None, configure=None),
+        # GPU code is pruned on the way out, from the wheel that the cache has.
+        "split": without(recipe.split, gpu_arch=()),
+        phase: without(recipe.builder(phase), env={}),
     }
-    return tables if phase == "native" else tables | {"clean": recipe.clean, "patches": recipe.patches}
+    if phase == "native":
+        return tables | {"repair": without(recipe.repair, loader=None)}
+    return tables | {"repair": recipe.repair, "clean": recipe.clean, "patches": recipe.patches}

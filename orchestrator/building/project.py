@@ -7,34 +7,34 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from filelock import Timeout
-
 from orchestrator.binaries.names import base_name
-from orchestrator.cache.folder import project_folder, run_scratch, tree_lock
+from orchestrator.cache.folder import OWN_FOLDERS, project_folder, run_scratch
 from orchestrator.cache.remote import Remote
 from orchestrator.cache.store import Store
+from orchestrator.errors import SplitBuildError
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.loading import LoadedRecipe
 from orchestrator.recipe.model import Recipe
-from orchestrator.recipe.version import version_file
-from orchestrator.system import records
+from orchestrator.recipe.version import DeclaredVersion, version_file
+from orchestrator.system.files import PARTIAL_NAME
 from orchestrator.system.process import Log
 from orchestrator.system.progress import Progress
-from orchestrator.toolchain.sources import Snapshot, git, take_snapshot
-from orchestrator.toolchain.trees import State
+from orchestrator.toolchain.checkout import ASIDE, own_files
+from orchestrator.toolchain.git import History, asks_git_for_version
+from orchestrator.toolchain.sources import Selection, Snapshot, take_snapshot
+from orchestrator.toolchain.workspace import InPlace, Mirrors, Workspace
 from orchestrator.wheels.packages import identifier
 
-# What earlier runs wrote, perhaps to another --out.
-_OUTPUT_SUFFIXES = (".partial", "nightly-manifest.json", "nightly-summary.md")
-_ASKS_GIT = re.compile(r"setuptools[-_]scm|hatch-vcs|versioneer|versioningit|dunamai|dynamic-versioning")
+# What runs write beside the wheels, perhaps in another --out than today's.
+_OUR_REPORT = re.compile(rf"(^|/)(nightly-manifest\.json|nightly-summary\.md|{PARTIAL_NAME}(/.*)?)$")
 
 
 @dataclass(frozen=True)
 class Settings:
     cache_dir: Path
     cache_url: str | None = None
-    outputs: Sequence[Path] = ()
-    """Folders that this run writes to. They are never inputs."""
+    indexes: Sequence[Path] = ()
+    """Folders that this run publishes to. They are never inputs."""
     in_place: bool = False
     force: bool = False
 
@@ -51,64 +51,71 @@ class Project:
 
     @cached_property
     def folder(self) -> Path:
+        """Holds its trees and logs."""
         return project_folder(self.settings.cache_dir, self.recipe.project.name, self.source)
 
     @cached_property
     def snapshot(self) -> Snapshot:
-        return self.read_snapshot()
+        return self._read_snapshot()
 
     @cached_property
-    def declared_version(self) -> tuple[str, str] | None:
+    def fingerprints(self) -> dict[str, str]:
+        """The snapshot, as keys hold it."""
+        return {path: file.fingerprint for path, file in self.snapshot.items()}
+
+    @cached_property
+    def declared_version(self) -> DeclaredVersion | None:
         return version_file(self.recipe, self.source)
 
     @cached_property
-    def git_description(self) -> str | None:
+    def history(self) -> History | None:
         """Only for projects whose build asks git for its version."""
-        scripts = (self.source / name for name in ("pyproject.toml", "setup.py"))
-        if any(path.is_file() and _ASKS_GIT.search(path.read_text("utf-8", "replace")) for path in scripts):
-            return git(self.source, "describe", "--tags", "--long", "--always")
-        return None
+        if not asks_git_for_version(self.source):
+            return None
+        try:
+            return History.of(self.source)
+        except SplitBuildError as error:
+            self.progress.warn(f"The build gets no git history, from which it takes its version. {error.message}")
+            return None
 
-    @property
-    def checkout_state(self) -> Path:
-        return self.folder / "in-place.json"
-
-    def read_snapshot(self) -> Snapshot:
-        outside = [self.settings.cache_dir, *self.settings.outputs]
-        outside += [] if self.recipe_path.name == "pyproject.toml" else [self.recipe_path]
-        real = (path.resolve() for path in outside)
-        names = [path.relative_to(self.source).as_posix() for path in real if path.is_relative_to(self.source)]
-        names += (records.load(self.checkout_state, State) or State()).added
-        prefixes = tuple(f"{name.rstrip('/')}/" for name in names)
-        listed = matcher(self.recipe.project.exclude)
-
-        ours = [identifier(name) for name in (self.recipe.project.name, self.recipe.native.name) if name]
-
-        def excluded(path: str) -> bool:
-            if path.endswith(".whl") and any(name in base_name(path).lower().partition("-")[0] for name in ours):
-                return True
-            return f"{path}/".startswith(prefixes) or path.endswith(_OUTPUT_SUFFIXES) or listed(path)
-
-        return take_snapshot(self.source, excluded, self.folder / "hashes.json")
-
-    def tree_path(self, variant: str, name: str) -> Path:
-        return self.folder / variant / name
+    @cached_property
+    def workspace(self) -> Workspace:
+        if self.settings.in_place:
+            return InPlace(self.source, self._checkout_state, self.snapshot, self._read_snapshot, self.progress)
+        return Mirrors(self.source, self.snapshot, self.history)
 
     def log(self, variant: str, step: str) -> Log:
         return Log.start(self.folder / variant / "logs" / f"{step}.log", self.progress)
 
-    @contextmanager
-    def locked(self, tree: Path) -> Iterator[None]:
-        lock = tree_lock(self.checkout_state if self.settings.in_place else tree)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            self.progress.say(f"waiting for another build in {tree}")
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+    @property
+    def _checkout_state(self) -> Path:
+        return self.folder / "in-place.json"
+
+    def _read_snapshot(self) -> Snapshot:
+        settings, project = self.settings, self.recipe.project
+        # Not all of --cache-dir or --out, which may be folders that hold source files too.
+        ours = [*(settings.cache_dir / name for name in OWN_FOLDERS), *settings.indexes, self.source / ASIDE]
+        if self.recipe_path.name != "pyproject.toml":
+            ours.append(self.recipe_path)
+        inside = [path.resolve() for path in ours if path.resolve().is_relative_to(self.source)]
+        our_prefixes = tuple(f"{path.relative_to(self.source).as_posix()}/" for path in inside)
+        built_in_place = own_files(self.source, self._checkout_state)
+        is_listed = matcher(project.exclude)
+
+        def is_excluded(path: str) -> bool:
+            if path in built_in_place or f"{path}/".startswith(our_prefixes) or is_listed(path):
+                return True
+            return self._is_own_wheel(path) or _OUR_REPORT.search(path) is not None
+
+        selection = Selection(is_excluded, project.include)
+        return take_snapshot(self.source, selection, self.folder / "hashes.json", self.progress)
+
+    def _is_own_wheel(self, path: str) -> bool:
+        if not path.endswith(".whl"):
+            return False
+        names = filter(None, (self.recipe.project.name, self.recipe.native.name))
+        distribution = base_name(path).lower().partition("-")[0]
+        return any(identifier(name) in distribution for name in names)
 
 
 @contextmanager

@@ -1,15 +1,17 @@
-"""The python step: from the cache, by updating the last thin wheel, or built against the native wheel."""
+"""The python step: from the cache, by updating or restamping an earlier wheel, or built against the native wheel."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-import msgspec
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from orchestrator.building import keys
+from orchestrator.building.given import completed
 from orchestrator.building.history import last_inputs, remember, why_rebuilt
-from orchestrator.building.phase import Task, Workshop
+from orchestrator.building.phase import PhaseBuild
+from orchestrator.building.restamp import BuildNotes, keep_raw, kept_raw
+from orchestrator.building.task import Task
 from orchestrator.building.verbatim import updated_wheel
 from orchestrator.cache.inputs import Inputs, summary_of
 from orchestrator.cutting.phases import thin_of_phase
@@ -24,72 +26,105 @@ from orchestrator.wheels.write import stage
 
 
 def python_wheel(task: Task, native: Built | None) -> Built:
-    """A repaired thin wheel; without `native`, an ordinary wheel as the project builds it."""
-    project, started = task.project, time.monotonic()
-    wheel = native.wheel if native else None
-    configured = keys.python_configuration(project, task.job, task.interpreter, wheel)
-    inputs = keys.python_inputs(project, task.job, configured, wheel)
-    with project.locked(task.path):
-        built = None if project.settings.force else _reused(task, inputs)
-        built = built or _build(task, native, configured, inputs)
+    """Return a repaired thin wheel; without `native`, an ordinary wheel as the project builds it."""
+    started = time.monotonic()
+    step = _PythonStep(task, native, keys.python_inputs(task, native.wheel if native else None))
+    with task.locked():
+        built = step.run()
     return replace(built, seconds=time.monotonic() - started)
 
 
-def _reused(task: Task, inputs: Inputs) -> Built | None:
-    project = task.project
-    if (hit := project.store.get("python", inputs.key)) and hit.wheel:
+@dataclass(frozen=True)
+class _PythonStep:
+    task: Task
+    native: Built | None
+    inputs: Inputs
+
+    def run(self) -> Built:
+        """Take the cheapest way that is certain to give what a build from nothing would."""
+        task, project = self.task, self.task.project
+        if project.settings.force:
+            return self._built([])
+        hit = project.store.get_wheel("python", self.inputs.key, BuildNotes)
+        if hit is None:
+            return self._updated() or self._restamped() or self._built([])
+        if objections := task.objections_to(hit.notes.provenance):
+            return self._built(objections)
         with project.progress.step(task.title("python")):
             project.progress.say("reused from the cache")
-            remember(task, inputs)
-            return Built(peek_wheel(hit.wheel), hit.entry.sha256, "cached")
-    last = last_inputs(task)
-    if last and last.facts == inputs.facts and (hit := project.store.get("python", last.key)) and hit.wheel:
-        read = msgspec.json.decode(hit.entry.data, type=list[str])
-        if wheel := updated_wheel(project, peek_wheel(hit.wheel), last.files, read):
-            with project.progress.step(task.title("python")):
-                project.progress.say(
-                    f"updating the last wheel without a build: {summary_of(inputs.changes_since(last))}"
-                )
-                return _keep(task, wheel, inputs, read, "updated")
-    return None
+            remember(task, self.inputs)
+            return Built(peek_wheel(hit.path), hit.sha256, "cached")
 
+    @property
+    def _native_wheel(self) -> Wheel | None:
+        return self.native.wheel if self.native else None
 
-def _build(task: Task, native: Built | None, configured: dict[str, str], inputs: Inputs) -> Built:
-    project = task.project
-    workshop = Workshop(task, native.wheel if native else None)
-    configuration = workshop.configuration_of(configured, inputs)
-    if workshop.needs_clean(configuration):
-        workshop.clean()
-    with project.progress.step(task.title("python")):
-        project.progress.say(f"building because {why_rebuilt(task, inputs, last_inputs(task))}")
-        wheel = _as_planned(task, workshop.build(configuration), native)
-        read = sorted(path for path in workshop.sources_read() or () if path.endswith(".py"))
-    with project.progress.step(task.title("repair")):
-        if native:
-            full = NativeWheel.of(read_sound_wheel(native.path, project.scratch))
-            wheel = thin_of_phase(wheel, full, project.recipe, project.scratch)
-        return _keep(task, wheel, None if workshop.source_changed() else inputs, read, "built")
+    def _updated(self) -> Built | None:
+        task, project = self.task, self.task.project
+        last = last_inputs(task)
+        if last is None or last.facts != self.inputs.facts:
+            return None
+        hit = project.store.get_wheel("python", last.key, BuildNotes)
+        if hit is None or task.objections_to(hit.notes.provenance):
+            return None
+        wheel = updated_wheel(project, peek_wheel(hit.path), last.files, hit.notes.read)
+        if wheel is None:
+            return None
+        with project.progress.step(task.title("python")):
+            changes = summary_of(self.inputs.changes_since(last))
+            project.progress.say(f"updating the last wheel without a build: {changes}")
+            return self._cached(wheel, hit.notes, "updated")
 
+    def _restamped(self) -> Built | None:
+        kept = kept_raw(self.task, self._native_wheel)
+        if kept is None:
+            return None
+        progress = self.task.project.progress
+        with progress.step(self.task.title("python")):
+            progress.say("only the version changed, so the last build's files are used again")
+            return self._cached(self._finished(kept.wheel), kept.notes, "restamped")
 
-def _as_planned(task: Task, raw: Wheel, native: Built | None) -> Wheel:
-    """Check the name and the version of what the phase made, and stamp it."""
-    recipe, stamp = task.project.recipe, task.job.version
-    if raw.key != canonicalize_name(recipe.project.name):
-        hint = f"Correct `project.name`, or make the build honour {recipe.build.python_flag}."
-        raise BuildError(f"The python phase made {raw.label}, not a wheel of {recipe.project.name}.", hint)
-    if native and native.built_as and Version(raw.version) not in map(Version, filter(None, (native.built_as, stamp))):
-        message = f"The phases' versions differ: native is {native.built_as}, python is {raw.version}."
-        hint = "Make both read the version from one place. If it follows the clock or git, give --set-version."
-        if not (stamp and recipe.project.version_env):
+    def _built(self, objections: list[str]) -> Built:
+        task, progress = self.task, self.task.project.progress
+        with progress.step(task.title("python")):
+            progress.say(f"building because {why_rebuilt(task, self.inputs, last_inputs(task), objections)}")
+            raw = PhaseBuild(task, NativeWheel.of(self.native.wheel) if self.native else None).run()
+        with progress.step(task.title("repair")):
+            wheel = self._finished(raw.wheel)
+            if raw.disturbance:
+                progress.warn(f"{raw.disturbance} during the build, so this wheel is not cached.")
+                staged = stage(wheel, task.project.scratch)
+                return Built(staged, sha256_of(staged.path), "built")
+            notes = BuildNotes(sorted(path for path in raw.read or () if path.endswith(".py")), raw.provenance)
+            keep_raw(task, self._native_wheel, raw, notes)
+            return self._cached(wheel, notes, "built")
+
+    def _finished(self, raw: Wheel) -> Wheel:
+        project, stamp = self.task.project, self.task.job.version
+        self._check_identity(raw)
+        wheel = raw.with_field("Version", [stamp]) if stamp else raw
+        if self.native is None:
+            return wheel
+        native = NativeWheel.of(read_sound_wheel(self.native.path, project.scratch))
+        return thin_of_phase(completed(wheel, self.native, project), native, project.recipe, project.scratch)
+
+    def _check_identity(self, raw: Wheel) -> None:
+        """Raise BuildError if the phase made a wheel of another project, or of another version than the native one."""
+        recipe, stamp = self.task.project.recipe, self.task.job.version
+        if raw.key != canonicalize_name(recipe.project.name):
+            hint = f"Correct `project.name`, or make the build honour {recipe.build.python_flag}."
+            raise BuildError(f"The python phase made {raw.label}, not a wheel of {recipe.project.name}.", hint)
+        native_version = self.native.built_as if self.native else None
+        if native_version is None or (stamp and recipe.project.version_env):
+            return
+        if Version(raw.version) not in (Version(native_version), Version(stamp or native_version)):
+            message = f"The phases' versions differ: native is {native_version}, python is {raw.version}."
+            hint = "Make both read the version from one place. If it follows the clock or git, give --set-version."
             raise BuildError(message, hint)
-    return raw.with_field("Version", [stamp]) if stamp else raw
 
-
-def _keep(task: Task, wheel: Wheel, inputs: Inputs | None, read: list[str], origin: Origin) -> Built:
-    staged = stage(wheel, task.project.scratch)
-    if inputs is None:
-        task.project.progress.warn("The checkout changed during the build, so this wheel is not cached.")
-        return Built(staged, sha256_of(staged.path), origin)
-    entry = task.project.store.put("python", inputs.key, staged.filename, read, staged.path)
-    remember(task, inputs)
-    return Built(staged, entry.sha256, origin)
+    def _cached(self, wheel: Wheel, notes: BuildNotes, origin: Origin) -> Built:
+        project = self.task.project
+        staged = stage(wheel, project.scratch)
+        sha256 = project.store.put_wheel("python", self.inputs.key, staged.path, notes)
+        remember(self.task, self.inputs)
+        return Built(staged, sha256, origin)

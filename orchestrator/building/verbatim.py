@@ -6,43 +6,46 @@ from collections.abc import Collection, Mapping
 from orchestrator.building.project import Project
 from orchestrator.linkage.sources import opens_libraries
 from orchestrator.recipe.globs import matcher
+from orchestrator.toolchain.sources import SourceFile
+from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.record import encode_digest
 
 
 def updated_wheel(project: Project, last: Wheel, before: Mapping[str, str], read: Collection[str]) -> Wheel | None:
-    """`before` is the source that `last` was built from, and `read` the files that its build ran or parsed."""
-    now, recipe = project.snapshot, project.recipe
+    """Return `last` with the edited files in it, or None if only a build can tell what they do.
+
+    `before` has the fingerprints of the source that it was built from, and `read` the files that its build ran.
+    """
+    now = project.fingerprints
     if before.keys() != now.keys():
         return None
-    is_verbatim = matcher(recipe.project.verbatim)
-    patched = {patch.file for patch in recipe.patches}
-    files = dict(last.files)
-    in_source = Counter(value for value in before.values())
-    in_wheel = Counter(member.digest for member in last.files.values())
-    for path in (path for path in now if now[path] != before[path]):
-        kind, _, content = before[path].partition(":")
-        if (
-            not (path.endswith(".py") and is_verbatim(path) and path not in read and now[path].startswith(kind))
-            or kind == "link"
-        ):
+    is_verbatim = matcher(project.recipe.project.verbatim)
+    edited = [path for path in now if now[path] != before[path]]
+    if not all(path.endswith(".py") and is_verbatim(path) and path not in read for path in edited):
+        return None
+
+    patched = {patch.file for patch in project.recipe.patches}
+    copies_in_source = Counter(before.values())
+    copies_in_wheel = Counter(file.digest for file in last.files.values())
+    replacements = []
+    for path in edited:
+        was, edit = SourceFile.from_fingerprint(before[path]), project.snapshot[path]
+        old = _copy_in(last, path)
+        if old is None or old.digest != was.wheel_digest or old.path in patched or edit.kind != was.kind:
             return None
-        digest = encode_digest("sha256", bytes.fromhex(content))
-        parts = path.split("/")
-        places = ("/".join(parts[start:]) for start in range(len(parts)))
-        place = next((place for place in places if place in last.files), None)
-        # More copies in the wheel than in the source: the build put this file in several places.
-        if (
-            not place
-            or place in patched
-            or last.files[place].digest != digest
-            or in_wheel[digest] > in_source[before[path]]
-        ):
-            return None
-        old, new = last.files[place], last.files[place].rewritten((project.source / path).read_bytes())
-        edited_again = new.digest != encode_digest("sha256", bytes.fromhex(now[path].partition(":")[2]))
-        # The repair looks at how Python code opens libraries.
-        if edited_again or opens_libraries(old.read()) or opens_libraries(new.read()):
-            return None
-        files[place] = new
-    return last.with_files(files.values())
+        if copies_in_wheel[old.digest] > copies_in_source[before[path]]:
+            return None  # the build put this file in several places
+        new = old.rewritten((project.source / path).read_bytes())
+        if new.digest != edit.wheel_digest:
+            return None  # edited again since the snapshot
+        if opens_libraries(old.read()) or opens_libraries(new.read()):
+            return None  # the repair looks at how Python code opens libraries
+        replacements.append(new)
+    return last.adding(replacements)
+
+
+def _copy_in(wheel: Wheel, source_path: str) -> WheelFile | None:
+    """A wheel lacks the folders above a package, such as src/."""
+    parts = source_path.split("/")
+    places = ("/".join(parts[start:]) for start in range(len(parts)))
+    return next((wheel.files[place] for place in places if place in wheel.files), None)

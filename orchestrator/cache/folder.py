@@ -1,5 +1,6 @@
 """The cache folder: its layout, each run's scratch space, and listing and pruning."""
 
+import glob
 import hashlib
 import os
 import time
@@ -14,6 +15,8 @@ from orchestrator.cache.store import ENTRY_FILE, STORE_FOLDER, Entry, entry_lock
 from orchestrator.system import records
 from orchestrator.system.files import remove, write_whole
 
+_STATE_SUFFIX = ".state.json"
+OWN_FOLDERS = ("scratch", "trees", STORE_FOLDER)
 _TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# Made by split-build. Safe to delete when no build runs.\n"
 
 
@@ -39,7 +42,7 @@ def tree_lock(tree: Path) -> FileLock:
 def run_scratch(cache_dir: Path) -> Iterator[Path]:
     """A folder on the cache's file system. Those that killed runs left behind are removed."""
     parent = cache_dir / "scratch"
-    for folder in (parent, cache_dir / "trees", cache_dir / STORE_FOLDER):
+    for folder in (cache_dir / name for name in OWN_FOLDERS):
         if not (folder / "CACHEDIR.TAG").exists():
             write_whole(folder / "CACHEDIR.TAG", _TAG)
     for old in parent.glob("run-*/"):
@@ -71,10 +74,12 @@ def list_items(cache_dir: Path) -> list[Item]:
                 items.append(
                     Item(folder.parent.name, entry.label if entry else "(unfinished)", _size(folder), used, folder)
                 )
-    for state in (cache_dir / "trees").glob("*/*/*.state.json"):
-        tree = state.with_name(state.name.removesuffix(".state.json"))
+    # A build in place has an environment here, and no mirror.
+    marks = [*(cache_dir / "trees").glob("*/*/*.env"), *(cache_dir / "trees").glob(f"*/*/*{_STATE_SUFFIX}")]
+    last_used = {mark.with_name(mark.name.partition(".")[0]): mark.stat().st_mtime for mark in marks}
+    for tree, used in last_used.items():
         label = tree.relative_to(cache_dir / "trees").as_posix()
-        items.append(Item("tree", label, sum(map(_size, _parts(tree))), state.stat().st_mtime, tree))
+        items.append(Item("tree", label, sum(map(_size, _parts(tree))), used, tree))
     return sorted(items, key=lambda item: item.last_used)
 
 
@@ -96,9 +101,9 @@ def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[
 
 
 def _parts(tree: Path) -> list[Path]:
-    return [
-        tree.with_name(tree.name + suffix) for suffix in (".state.json", "", ".env", ".build", ".prefix", ".unfinished")
-    ]
+    """Return the tree and all that lies beside it. Its state comes first, so that half a tree is never trusted."""
+    beside = [path for path in tree.parent.glob(f"{glob.escape(tree.name)}.*") if path.suffix != ".lock"]
+    return [tree.with_name(tree.name + _STATE_SUFFIX), *beside, tree]
 
 
 def _size(path: Path) -> int:

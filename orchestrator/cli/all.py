@@ -2,7 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
+from orchestrator.building.reuse import read_earlier
+from orchestrator.building.steps import NativeChoice
+from orchestrator.check.releases import partly_split_findings
 from orchestrator.cli import build, flags, source
+from orchestrator.cli.common import finish
+from orchestrator.findings import Finding
+from orchestrator.finish.outcome import Outcome
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 
@@ -11,11 +17,27 @@ def add_flags(parser: ArgumentParser) -> None:
     source.add_building_flags(parser)
     source.add_one_build_flags(parser)
     source.add_install(parser)
-    flags.add_native_wheel(parser)
+    flags.add_reusable_natives(parser)
+    flags.add_gpu_arch(parser)
     source.add_configure_only(parser)
 
 
 def run(args: Namespace) -> int:
     if args.configure_only:
         return build.configure(args)
-    return build.build_pairs(args, "full", may_build_native=True)
+    with build.planned(args) as (project, plans):
+        if args.reuse_native:
+            choice = NativeChoice(earlier=read_earlier(args.native_wheel, project))
+        else:
+            choice = NativeChoice(given=build.one_given_native(args.native_wheel, plans))
+        outcome = build.build_pairs(args, project, plans, "full", choice)
+    outcome.findings += _about_other_wheels(outcome)
+    return finish(args, outcome)
+
+
+def _about_other_wheels(outcome: Outcome) -> list[Finding]:
+    """Warn of wheels of this version, already in --out, with which the new ones make no sound release."""
+    paths = [wheel.path for wheel in outcome.wheels]
+    folders = {path.parent for path in paths}
+    has_others = any(path not in paths for folder in folders for path in folder.glob("*.whl"))
+    return partly_split_findings(paths, folders) if has_others else []

@@ -1,13 +1,14 @@
 """What `all`, `native`, `clean` and `python` share."""
 
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from orchestrator.building import steps
 from orchestrator.building.installing import install, install_target
 from orchestrator.building.project import Project
-from orchestrator.building.steps import VariantTasks
+from orchestrator.building.steps import NativeChoice, VariantTasks
 from orchestrator.cli.common import finish
 from orchestrator.cli.source import load, opened, stamp
 from orchestrator.errors import InputError
@@ -31,12 +32,20 @@ def configure(args: Namespace) -> int:
     return finish(args, Outcome())
 
 
-def build_pairs(args: Namespace, depth: Depth, may_build_native: bool) -> int:
-    with planned(args) as (project, plans):
-        if args.native_wheel and (len(plans) > 1 or project.recipe.build.mode == "whole"):
-            raise InputError("--native-wheel serves one variant of a build in two phases.", "Choose it with --variant.")
-        target = install_target(plans) if args.install else None
-        outcome = steps.build(plans, args.out, depth, may_build_native, args.native_wheel)
-        if target:
-            install(project, target, outcome.wheels)
-    return finish(args, outcome)
+def one_given_native(paths: Sequence[Path], plans: Sequence[VariantTasks]) -> Path | None:
+    """Return the wheel of --native-wheel, where it is to stand in for the native phase."""
+    if not paths:
+        return None
+    if len(plans) > 1 or plans[0].native is None:
+        raise InputError("--native-wheel serves one variant of a build in two phases.", "Choose it with --variant.")
+    return paths[-1]
+
+
+def build_pairs(
+    args: Namespace, project: Project, plans: Sequence[VariantTasks], depth: Depth, choice: NativeChoice
+) -> Outcome:
+    target = install_target(plans) if args.install else None
+    outcome = steps.build(plans, args.out, depth, choice)
+    if target:
+        install(project, target, outcome.wheels, choice.earlier.wheels)
+    return outcome

@@ -18,9 +18,9 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     with build.planned(args, every_variant=args.configure_only) as (_, plans):
-        natives = [steps.native_only(plan) for plan in plans]
+        natives = [plan.native_only() for plan in plans]
         if args.configure_only:
             steps.configure(natives)
             return finish(args, Outcome())
-        outcome = steps.build(natives, args.out, "full")
+        outcome = steps.build(natives, args.out, "full", steps.NativeChoice())
     return finish(args, outcome)

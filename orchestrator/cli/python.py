@@ -2,7 +2,9 @@
 
 from argparse import ArgumentParser, Namespace
 
+from orchestrator.building.steps import NativeChoice
 from orchestrator.cli import build, flags, source
+from orchestrator.cli.common import finish
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 
@@ -18,4 +20,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    return build.build_pairs(args, args.depth or "import", may_build_native=False)
+    with build.planned(args) as (project, plans):
+        given = build.one_given_native([args.native_wheel] if args.native_wheel else [], plans)
+        choice = NativeChoice(may_build=False, given=given)
+        outcome = build.build_pairs(args, project, plans, args.depth or "import", choice)
+    return finish(args, outcome)

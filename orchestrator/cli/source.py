@@ -59,8 +59,8 @@ def load(args: Namespace) -> LoadedRecipe:
 
 def opened(args: Namespace, loaded: LoadedRecipe) -> AbstractContextManager[Project]:
     check_out_folder(args.out)
-    outputs = [args.out, *([Path(args.index)] if args.index and not is_url(args.index) else [])]
-    settings = Settings(cache_dir(args), cache_url(args), outputs, bool(args.in_place), bool(args.force))
+    indexes = [Path(args.index)] if args.index and not is_url(args.index) else []
+    settings = Settings(cache_dir(args), cache_url(args), indexes, bool(args.in_place), bool(args.force))
     return open_project(source_folder(args), loaded, settings, console(args))
 
 

@@ -1,40 +1,72 @@
 """Which of the shell's variables a build gets, and which of those can change its output."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 
 from orchestrator.recipe.globs import any_of
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.variants import SHELL, Setting
-from orchestrator.system.secrets import is_secret
+from orchestrator.system.secrets import stand_in
 
 KEYED = """
 CC CXX FC CPP AR AS LD NM RANLIB STRIP LDSHARED LDCXXSHARED CUDACXX CUDAHOSTCXX CFLAGS CXXFLAGS CPPFLAGS
 FFLAGS LDFLAGS CUDAFLAGS NVCC_* RUSTFLAGS ARCHFLAGS CL _CL_ LINK CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
 LIBRARY_PATH LD_LIBRARY_PATH LD_RUN_PATH DYLD_LIBRARY_PATH PKG_CONFIG_* INCLUDE LIB LIBPATH CMAKE_* SKBUILD_*
 CUDA_HOME CUDA_PATH ROCM_PATH SDKROOT DEVELOPER_DIR MACOSX_DEPLOYMENT_TARGET _PYTHON_HOST_PLATFORM
-SOURCE_DATE_EPOCH SETUPTOOLS_SCM_* DISTUTILS_USE_SDK
+SOURCE_DATE_EPOCH SETUPTOOLS_SCM_* DISTUTILS_USE_SDK MAKEFLAGS RUSTUP_TOOLCHAIN VCTOOLSVERSION WINDOWSSDKVERSION
 """.split()
-UNKEYED = """
-PATH HOME USER LOGNAME SHELL TERM TZ LANG LC_* TMPDIR TEMP TMP XDG_* CI MAX_JOBS MAKEFLAGS
-CMAKE_BUILD_PARALLEL_LEVEL CMAKE_*_COMPILER_LAUNCHER CCACHE_* SCCACHE_* DISTCC_* CARGO_HOME RUSTUP_* PYENV_*
+_SPEED = """
+MAX_JOBS CMAKE_BUILD_PARALLEL_LEVEL CMAKE_*_COMPILER_LAUNCHER CCACHE_* SCCACHE_* DISTCC_*
+""".split()
+_SESSION = "USER LOGNAME SHELL TERM TZ LANG LC_* XDG_* CI".split()
+_PLACES = """
+PATH HOME TMPDIR TEMP TMP CARGO_HOME RUSTUP_* PYENV_*
 PIP_* UV_* *_PROXY SSL_CERT_* *_CA_BUNDLE SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC PATHEXT USERPROFILE APPDATA
 LOCALAPPDATA PROGRAMDATA PROGRAMFILES* PROCESSOR_* NUMBER_OF_PROCESSORS VSCMD_* VSINSTALLDIR VCINSTALLDIR
 VCTOOLS* WINDOWSSDK*
 """.split()
+UNKEYED = [*_SPEED, *_SESSION, *_PLACES]
+
+_MAKE_JOBS = re.compile(r"(?<!\S)(-[jl] ?[\d.]*|--(jobs|jobserver-\w+|load-average)(=\S+)?)(?!\S)")
+# As in os.environ["CI"], $ENV{CI}, $(CI) and $CI.
+_NAME_IN_SCRIPT = re.compile(r"""(?:["']|\$(?:ENV)?[{(]?)([A-Z][A-Z0-9_]+)\b""")
 
 
 def option_names(recipe: Recipe) -> list[str]:
-    rules = recipe.options.items()
-    return [name for own, option in rules for name in (own, *option.requires, *option.conflicts)]
+    names = []
+    for name, option in recipe.options.items():
+        names += [name, *option.requires, *option.conflicts]
+    return names
 
 
 def inherited(recipe: Recipe, shell: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables of the shell that builds get."""
+    # sccache may keep its cache in S3.
     credentials = ["AWS_*"] if recipe.build.launcher == "sccache" else []
-    own: Iterable[str] = (*recipe.build.pass_env, *option_names(recipe), *recipe.project.version_env)
-    passes = any_of((*KEYED, *UNKEYED, *own, *credentials))
+    passes = any_of((*KEYED, *UNKEYED, *_asked_for(recipe), *credentials))
     return {name: value for name, value in sorted(shell.items()) if passes(name)}
 
 
-def changes_output(name: str, setting: Setting) -> bool:
-    """What the recipe spells out is no secret, whatever its name."""
-    return not any_of((*UNKEYED, "AWS_*"))(name) and not (setting.origin == SHELL and is_secret(name, setting.value))
+def changes_output(recipe: Recipe, name: str, setting: Setting) -> bool:
+    """Whatever the recipe sets or asks for counts, however harmless or secret its name looks."""
+    if any_of(tuple(_SPEED))(name):
+        return False
+    return setting.origin != SHELL or bool(any_of((*KEYED, *_asked_for(recipe)))(name))
+
+
+def keyed_value(recipe: Recipe, name: str, setting: Setting) -> str | None:
+    """Return what a key holds for a variable, or None if it cannot change the output."""
+    if not changes_output(recipe, name, setting):
+        return None
+    if name == "MAKEFLAGS":
+        return " ".join(_MAKE_JOBS.sub("", setting.value).split()) or None
+    return stand_in(name, setting.value)
+
+
+def unkeyed_variables_in(scripts: str) -> set[str]:
+    """Return the variables that are in no key, and that these build scripts may read all the same."""
+    return set(filter(any_of(tuple(_SESSION)), _NAME_IN_SCRIPT.findall(scripts)))
+
+
+def _asked_for(recipe: Recipe) -> tuple[str, ...]:
+    return *recipe.build.pass_env, *option_names(recipe), *recipe.project.version_env

@@ -10,6 +10,7 @@ from orchestrator.recipe.model import Env, Phase, Recipe, Variant, text_of
 from orchestrator.recipe.validation import DEFAULT_VARIANT, did_you_mean
 
 SHELL = "the shell"
+OURSELVES = "split-build"
 
 
 class Setting(NamedTuple):
@@ -39,7 +40,7 @@ def phase_settings(
     build = recipe.build
     layers: list[tuple[str, Env]] = []
     if build.mode == "phases":
-        layers.append(("split-build", {build.native_flag: phase == "native", build.python_flag: phase == "python"}))
+        layers.append((OURSELVES, {build.native_flag: phase == "native", build.python_flag: phase == "python"}))
     if build.launcher:
         languages = ("C", "CXX", "CUDA")
         layers.append(("build.launcher", {f"CMAKE_{name}_COMPILER_LAUNCHER": build.launcher for name in languages}))

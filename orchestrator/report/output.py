@@ -3,14 +3,21 @@
 import io
 import json
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from orchestrator.errors import SplitBuildError
-from orchestrator.system.secrets import masker
+from orchestrator.system.secrets import masker, without_url_credentials
 
 JSON_SCHEMA = 1
+# These hold what a build printed or was given. All other fields are names and paths, which programs rely on.
+_FREE_TEXT_FIELDS = {"message", "hint", "error", "value", "changes"}
+
+
+class Json(str):
+    """A JSON document whose secrets are masked already. Masking its text could change its own words."""
 
 
 def prepare_streams() -> None:
@@ -22,7 +29,7 @@ def prepare_streams() -> None:
 
 def show(text: str) -> None:
     if text:
-        print(masker()(text), flush=True)
+        print(text if isinstance(text, Json) else masker()(text), flush=True)
 
 
 def tell(text: str) -> None:
@@ -30,8 +37,19 @@ def tell(text: str) -> None:
     sys.stderr.flush()
 
 
-def to_json(**fields: object) -> str:
-    return json.dumps(msgspec.to_builtins({"schema": JSON_SCHEMA, **fields}, enc_hook=_plain), indent=2)
+def to_json(**fields: object) -> Json:
+    document = msgspec.to_builtins({"schema": JSON_SCHEMA, **fields}, enc_hook=_plain)
+    return Json(json.dumps(_masked(document, "", masker()), indent=2))
+
+
+def _masked(value: object, field: str, mask: Callable[[str], str]) -> object:
+    if isinstance(value, dict):
+        return {name: _masked(item, name, mask) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_masked(item, field, mask) for item in value]
+    if isinstance(value, str):
+        return mask(value) if field in _FREE_TEXT_FIELDS else without_url_credentials(value)
+    return value
 
 
 def fields_of(record: object) -> dict[str, object]:
@@ -45,12 +63,12 @@ def _plain(value: object) -> str:
 
 
 def error_text(error: SplitBuildError) -> str:
-    lines = [
-        f"error: {error.message}",
-        error.hint and f"hint: {error.hint}",
-        f"log: {error.log}" if error.log else None,
-    ]
-    return "\n".join(filter(None, lines))
+    lines = [f"error: {error.message}"]
+    if error.hint:
+        lines.append(f"hint: {error.hint}")
+    if error.log:
+        lines.append(f"log: {error.log}")
+    return "\n".join(lines)
 
 
 def size_text(size: float) -> str:

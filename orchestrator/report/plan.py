@@ -1,30 +1,21 @@
 """A plan, for people and as JSON."""
 
+import os
+import re
 import shlex
 from collections.abc import Sequence
 
 from orchestrator.building.plan import Job, OptionState, Reached
-from orchestrator.recipe.model import Recipe
-from orchestrator.recipe.variables import changes_output
-from orchestrator.recipe.variants import SHELL, Setting
+from orchestrator.recipe.model import Recipe, Words
+from orchestrator.recipe.variants import OURSELVES, Setting
 from orchestrator.report.output import table
-from orchestrator.system.secrets import shown
+from orchestrator.system.secrets import masker, shown
 
-
-def _visible(job: Job, recipe: Recipe) -> dict[str, Setting]:
-    """Without what the shell passes on and cannot change the output, such as PATH."""
-    settings = {
-        name: setting._replace(value=shown(name, setting.value))
-        for name, setting in job.settings.items()
-        if setting.origin != SHELL or changes_output(name, setting)
-    }
-    if job.phase == "python" and recipe.build.mode == "phases":
-        settings.setdefault(recipe.build.library_variable, Setting("{libraries}", "split-build"))
-    return settings
+_PLACEHOLDER = re.compile(r"\{\w+\}")
 
 
 def job_fields(job: Job, recipe: Recipe) -> dict[str, object]:
-    settings = _visible(job, recipe)
+    variables = _variables(job)
     return {
         "name": job.name,
         "variant": job.variant,
@@ -33,32 +24,51 @@ def job_fields(job: Job, recipe: Recipe) -> dict[str, object]:
         "version": job.version,
         "clean": recipe.clean.command if job.phase == "python" else None,
         "commands": job.commands,
-        "env": {name: setting.value for name, setting in settings.items()},
-        "origins": {name: setting.origin for name, setting in settings.items()},
+        "env": {name: setting.value for name, setting in variables.items()},
+        "origins": {name: setting.origin for name, setting in variables.items()},
     }
 
 
 def jobs_text(jobs: Sequence[Job], recipe: Recipe) -> str:
-    def quoted(command: Sequence[str]) -> str:
-        return " ".join(word if word[1:-1].isalpha() else shlex.quote(word) for word in command)
-
-    sections = []
-    for job in jobs:
-        lines = [job.name + (f"  version {job.version}" if job.version else "")]
-        if job.phase == "python":
-            lines.append(
-                f"  clean: {quoted(recipe.clean.command) if recipe.clean.command else 'remove what builds added'}"
-            )
-        lines += [f"  run: {quoted(command)}" for command in job.commands]
-        rows = [[f"{name}={setting.value}", f"# {setting.origin}"] for name, setting in _visible(job, recipe).items()]
-        sections.append("\n".join([*lines, table(rows, "    ")]))
-    return "\n".join(sections)
+    return "\n".join(_job_text(job, recipe) for job in jobs)
 
 
 def option_text(name: str, states: Sequence[OptionState]) -> str:
-    rows = [[s.variant, s.phase, "on" if s.on else "off", s.value, s.origin] for s in states]
-    return table([["variant", "phase", name, "value", "set by"], *rows])
+    rows = [["variant", "phase", name, "value", "set by"]]
+    for state in states:
+        rows.append([state.variant, state.phase, "on" if state.on else "off", state.value, state.origin])
+    return table(rows)
 
 
 def reached_text(reached: Sequence[Reached]) -> str:
     return "\n".join(f"{item.job}: {'; '.join(item.changes)}" for item in reached) or "The edit reaches no job."
+
+
+def _job_text(job: Job, recipe: Recipe) -> str:
+    lines = [f"{job.name}  version {job.version}" if job.version else job.name]
+    if job.phase == "python":
+        command = recipe.clean.command
+        lines.append(f"  clean: {_quoted(command) if command else 'remove what builds added'}")
+    lines += [f"  run: {_quoted(command)}" for command in job.commands]
+    # Not a table, which one long value such as PATH's would stretch.
+    for name, setting in _variables(job).items():
+        lines.append(f"    {f'{name}={setting.value}':<40}  # {setting.origin}")
+    return "\n".join(lines)
+
+
+def _quoted(command: Words) -> str:
+    return " ".join(word if _PLACEHOLDER.fullmatch(word) else shlex.quote(word) for word in command)
+
+
+def _variables(job: Job) -> dict[str, Setting]:
+    """Return every variable that the build gets, with placeholders for the paths that only a run knows."""
+    settings = dict(job.settings)
+    for name, value in job.defaults.items():
+        settings.setdefault(name, Setting(value, OURSELVES))
+    for name, folders in job.search_paths.items():
+        if own := settings.get(name):
+            settings[name] = Setting(os.pathsep.join([*folders, own.value]), f"{OURSELVES}, then {own.origin}")
+        else:
+            settings[name] = Setting(os.pathsep.join(folders), OURSELVES)
+    mask = masker({name: setting.value for name, setting in settings.items()})
+    return {name: Setting(mask(shown(name, value)), origin) for name, (value, origin) in settings.items()}

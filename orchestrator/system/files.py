@@ -10,6 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from orchestrator.errors import InputError
+
+PARTIAL_NAME = r"\.[0-9a-f]{12}\.partial"
+"""Matches what `partial_name` gives."""
+
 
 def cores() -> int:
     if sys.platform == "linux":
@@ -20,6 +25,26 @@ def cores() -> int:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether files can be made in `folder`. It is created if that is possible."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return False
+    return os.access(folder, os.W_OK | os.X_OK)
+
+
+def private_temporary_folder() -> Path:
+    """Return this user's own lasting folder under TMPDIR, for caches that cannot go in the home folder."""
+    user = os.getuid() if sys.platform != "win32" else 0
+    folder = Path(tempfile.gettempdir()).resolve() / f"split-build-of-{user}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    # Anyone could have made it first, and filled it with wheels of their own.
+    if folder.is_symlink() or folder.stat().st_uid != user:
+        raise InputError(f"{folder} belongs to another user.", "Give --cache-dir, and set UV_CACHE_DIR.")
+    return folder
 
 
 def partial_name(path: Path) -> Path:

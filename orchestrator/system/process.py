@@ -73,10 +73,10 @@ class Log:
             raise CommandError(command, child.returncode, "".join(last), self.path)
 
 
-def capture(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
+def capture(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> str:
     """Run a short command and return its standard output."""
     with _starting(command):
-        done = subprocess.run(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+        done = subprocess.run(command, cwd=cwd, env=env, input=stdin, capture_output=True)
     if done.returncode:
         message = (done.stderr or done.stdout).decode(errors="replace")
         raise CommandError(command, done.returncode, masker(env)(message))

@@ -12,13 +12,6 @@ from orchestrator.system.files import write_whole
 T = TypeVar("T")
 
 
-def load(path: Path, kind: type[T]) -> T | None:
-    try:
-        return msgspec.convert(json.loads(path.read_bytes()), kind)
-    except (FileNotFoundError, ValueError, msgspec.ValidationError):
-        return None
-
-
 class _Versioned(msgspec.Struct):
     schema: int = 1
 
@@ -31,14 +24,36 @@ def schema_of(data: bytes) -> int:
     return msgspec.json.decode(data, type=_Versioned).schema
 
 
+def load(path: Path, form: type[T]) -> T | None:
+    try:
+        return decode(path.read_bytes(), form)
+    except FileNotFoundError:
+        return None
+
+
 def save(path: Path, record: object) -> None:
-    write_whole(path, _encode(record))
+    write_whole(path, encode(record))
+
+
+def save_if_changed(path: Path, record: object) -> None:
+    data = encode(record)
+    if not path.exists() or path.read_bytes() != data:
+        write_whole(path, data)
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(_encode(parts)).hexdigest()
+    return hashlib.sha256(encode(parts)).hexdigest()
 
 
-def _encode(value: object) -> bytes:
-    # The standard encoder, because it can write a file name that is not UTF-8.
+# Both use the standard library's JSON, because msgspec's refuses a file name that is not UTF-8.
+
+
+def encode(value: object) -> bytes:
     return json.dumps(msgspec.to_builtins(value), sort_keys=True).encode()
+
+
+def decode(data: bytes | str, form: type[T]) -> T | None:
+    try:
+        return msgspec.convert(json.loads(data), form)
+    except (ValueError, msgspec.ValidationError):
+        return None

@@ -1,51 +1,47 @@
-"""The folders that CMake, Ninja and setuptools keep between builds."""
+"""The folders that CMake, Meson, Ninja and setuptools keep between builds."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.system.files import remove
-from orchestrator.toolchain.sources import Snapshot
+_MARKS = {"build.ninja", "CMakeCache.txt", "CMakeFiles"}
+_DEEPEST = 3
+_STAGING_GLOBS = ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*", "*.egg-info", "*/*.egg-info")
+# CMake and Meson remember every option and every probe's result here, also once nothing sets them any more.
+CONFIGURATION_FILES = ("CMakeCache.txt", "meson-private/coredata.dat", "meson-private/cmd_line.txt")
 
 
 def build_folders(root: Path) -> list[Path]:
-    """The CMake, Meson and Ninja build folders at or a little below `root`."""
+    """Return the CMake, Meson and Ninja build folders at or a little below `root`."""
     found = []
     for parent, folders, files in os.walk(root):
-        if {"build.ninja", "CMakeCache.txt", "CMakeFiles"} & {*files, *folders}:
+        depth = parent.count(os.sep) - str(root).count(os.sep)
+        if not _MARKS.isdisjoint([*files, *folders]):
             found.append(Path(parent))
             folders.clear()
-        elif len(Path(parent).relative_to(root).parts) >= 3:
+        elif depth >= _DEEPEST:
             folders.clear()
     return found
 
 
 def ninja_folders(roots: list[Path]) -> list[Path]:
-    """The build folders under `roots`, if Ninja runs them all; otherwise none."""
+    """Return the build folders under `roots`, if Ninja runs them all; otherwise none."""
     folders = [folder for root in roots for folder in build_folders(root)]
     return folders if all((folder / "build.ninja").is_file() for folder in folders) else []
 
 
-def discard_stale_output(roots: list[Path], sources: Snapshot, reconfigure: bool) -> None:
-    """Remove what build tools would reuse without noticing that it is out of date. Objects stay."""
-    tree = roots[0]
-    for folder in (folder for root in roots for folder in build_folders(root)):
-        with suppress(FileNotFoundError):
-            for line in (folder / "install_manifest.txt").read_text("utf-8", "surrogateescape").splitlines():
-                installed = Path(os.path.normpath(line))
-                if installed.is_relative_to(tree) and installed.relative_to(tree).as_posix() not in sources:
-                    remove(installed)
-        if reconfigure:
-            # Globs and option defaults are read only when configuring.
-            remove(folder / "CMakeCache.txt")
-    _remove_staging(tree, sources)
+def installed_files(build_folder: Path) -> Iterator[Path]:
+    """Yield what the folder's last install step wrote."""
+    for name in ("install_manifest.txt", "meson-logs/install-log.txt"):
+        record = build_folder / name
+        lines = record.read_text("utf-8", "surrogateescape").splitlines() if record.is_file() else []
+        yield from (Path(os.path.normpath(line)) for line in lines if os.path.isabs(line))
 
 
-def _remove_staging(tree: Path, sources: Snapshot) -> None:
-    """setuptools packs whatever these hold or list, and does not notice an edited header."""
-    for pattern in ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*", "*.egg-info", "*/*.egg-info"):
-        for folder in tree.glob(pattern):
-            name = folder.relative_to(tree).as_posix()
-            is_cmake_output = name == "build/lib" and (tree / "build/CMakeFiles").exists()
-            if not is_cmake_output and not any(path.startswith(f"{name}/") for path in sources):
-                remove(folder)
+def staging_folders(tree: Path) -> list[Path]:
+    """Return where setuptools gathers a wheel. It packs whatever these hold, and does not notice an edited header."""
+    folders = [folder for pattern in _STAGING_GLOBS for folder in tree.glob(pattern)]
+    if (tree / "build/CMakeFiles").exists():
+        # Then build/lib is where CMake puts its libraries.
+        return [folder for folder in folders if folder != tree / "build/lib"]
+    return folders

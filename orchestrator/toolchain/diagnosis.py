@@ -1,6 +1,7 @@
 """Picking the first real error from a build's log, and naming its cause when it is of a known kind."""
 
 import re
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
@@ -57,8 +58,14 @@ _KINDS = [
 _KILLED = (-9, 137)
 
 
-def diagnose(log: Path, status: int) -> tuple[str, str | None]:
-    """The lines to show, and a hint."""
+@dataclass(frozen=True)
+class Diagnosis:
+    lines: str
+    hint: str | None
+
+
+def diagnose(log: Path, status: int, tree: Path, source: Path) -> Diagnosis:
+    """Explain the failure of the last command in `log`, which ran in `tree`, a mirror of `source`."""
     text = re.sub(r"\x1b\[[0-9;]*[mK]", "", log.read_text("utf-8", "replace"))
     # Earlier commands succeeded, whatever they printed.
     lines = [line for line in re.split(r"(?m)^\$ .*$", text)[-1].splitlines() if line.strip()]
@@ -73,7 +80,17 @@ def diagnose(log: Path, status: int) -> tuple[str, str | None]:
             *takewhile(lambda line: not _NEXT_TOPIC.match(line), lines[start + 1 : start + _CONTEXT]),
         ]
     hint = _hint("\n".join(shown)) or (_OUT_OF_MEMORY if status in _KILLED else None)
-    return "\n".join(f"  {line[:_WIDEST]}" for line in shown) or f"  exit status {status}", hint
+    shown = [f"  {_in_source(line, tree, source)[:_WIDEST]}" for line in shown]
+    return Diagnosis("\n".join(shown) or f"  exit status {status}", hint)
+
+
+def _in_source(line: str, tree: Path, source: Path) -> str:
+    """An edit to the mirror's copy of a file would be lost, so name the original."""
+
+    def original(found: re.Match[str]) -> str:
+        return str(source / found[1]) if (source / found[1]).is_file() else found[0]
+
+    return re.sub(rf"{re.escape(str(tree))}/([^\s:\"'()]+)", original, line)
 
 
 def _is_real_error(line: str) -> bool:

@@ -1,48 +1,45 @@
 """Virtual environments, made with uv."""
 
-import os
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
-from uv import find_uv_bin
 
-from orchestrator.errors import BuildError
 from orchestrator.system import records
 from orchestrator.system.files import remove
-from orchestrator.system.process import CommandError, Log
+from orchestrator.system.process import Log
 from orchestrator.toolchain.interpreters import Interpreter, python_in
+from orchestrator.toolchain.uv import run_uv
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.record import parse_record
 
 
 def uv(log: Log, cwd: Path, *arguments: str | Path) -> None:
-    try:
-        log.run([find_uv_bin(), "--no-progress", *arguments], cwd, os.environ)
-    except CommandError as error:
-        hint = "uv installs requirements; UV_INDEX_URL, UV_FIND_LINKS and UV_OFFLINE tell it from where."
-        raise BuildError(f"Installing failed:\n{error.output.strip()}", hint, log.path) from error
+    run_uv(log, *arguments)
 
 
 def other_requirements(lines: Iterable[str], wheels: Sequence[Wheel], names: Iterable[str] = ()) -> list[str]:
-    """Without those on `wheels`, which are installed by file: their names may be a stranger's on an index."""
-    own = {*(wheel.key for wheel in wheels), *map(canonicalize_name, names)}
-    own |= {
-        canonicalize_name(wheel.manifest.phase_name) for wheel in wheels if wheel.manifest and wheel.manifest.phase_name
-    }
-    return [
-        line
-        for line in lines
-        if (parsed := parse_requirement(line)) and canonicalize_name(parsed.name) not in own
-        if "extra ==" not in str(parsed.marker)
-    ]
+    """Leave out extras, and `wheels` and `names`: those are installed by file, and may be a stranger's on an index."""
+    own = {wheel.key for wheel in wheels} | {canonicalize_name(name) for name in names}
+    for wheel in wheels:
+        if wheel.manifest and wheel.manifest.phase_name:
+            own.add(canonicalize_name(wheel.manifest.phase_name))
+
+    def is_wanted(line: str) -> bool:
+        requirement = parse_requirement(line)
+        if requirement is None or canonicalize_name(requirement.name) in own:
+            return False
+        return "extra ==" not in str(requirement.marker)
+
+    return list(filter(is_wanted, lines))
 
 
 def requirements_of(wheels: Sequence[Wheel]) -> list[str]:
-    return other_requirements((line for wheel in wheels for line in wheel.metadata.get_all("Requires-Dist")), wheels)
+    lines = [line for wheel in wheels for line in wheel.metadata.get_all("Requires-Dist")]
+    return other_requirements(lines, wheels)
 
 
 @dataclass(frozen=True)
@@ -50,6 +47,8 @@ class Environment:
     path: Path
     interpreter: Interpreter
     log: Log
+    source: Path | None = None
+    """The project whose uv settings apply."""
 
     @property
     def python(self) -> Path:
@@ -57,17 +56,17 @@ class Environment:
 
     @property
     def site_packages(self) -> Path:
-        return (
-            self.path / "Lib/site-packages" if sys.platform == "win32" else next(self.path.glob("lib/*/site-packages"))
-        )
+        if sys.platform == "win32":
+            return self.path / "Lib/site-packages"
+        return next(self.path.glob("lib/*/site-packages"))
 
     def create(self) -> None:
         remove(self.path)
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        uv(self.log, self.path.parent, "venv", "--no-project", "--python", self.interpreter.executable, self.path)
+        run_uv(self.log, "venv", "--no-project", "--python", self.interpreter.executable, self.path.absolute())
 
-    def ensure(self, isolated: bool, requirements: list[str], afresh: bool) -> None:
-        """Reuse the environment if it was finished with the same requirements."""
+    def ensure(self, requirements: list[str], *, isolated: bool, afresh: bool) -> None:
+        """Make the environment, unless it was finished with the same requirements before."""
         stamp = self.path / "split-build.json"
         wanted = records.digest(self.interpreter.executable, self.interpreter.version, isolated, requirements)
         if records.load(stamp, str) == wanted and self.python.exists() and not afresh:
@@ -82,16 +81,26 @@ class Environment:
 
     def install(self, requirements: Iterable[str]) -> None:
         if wanted := sorted(requirements):
-            uv(self.log, self.path, "pip", "install", "--python", self.python, "--", *wanted)
+            run_uv(self.log, "pip", "install", "--python", self.python, "--", *wanted, source=self.source)
 
     def install_files(self, wheels: Iterable[StoredWheel]) -> None:
         install_files(self.log, self.python, wheels)
 
+    @property
+    def backend_stamp(self) -> Path:
+        """Exists while the environment has what the project's backend asks for. Asking takes a start of Python."""
+        return self.path / "backend-requirements-met"
+
+    def forget_backend_requirements(self) -> None:
+        remove(self.backend_stamp)
+
 
 def install_files(log: Log, python: Path, wheels: Iterable[StoredWheel]) -> None:
+    # In a plain path, uv takes # for the start of a fragment and ; for the start of a marker.
+    sources = [f"{wheel.name} @ {wheel.path.absolute().as_uri()}" for wheel in wheels]
     # Without the cache: every build is a new file, and would stay in it for ever.
-    paths = [wheel.path.absolute() for wheel in wheels]
-    uv(log, python.parent, "pip", "install", "--python", python, "--no-deps", "--no-cache", "--reinstall", *paths)
+    options = ["--no-deps", "--no-cache", "--reinstall", "--no-config"]
+    run_uv(log, "pip", "install", "--python", python, *options, *sources)
 
 
 def is_installed(wheel: Wheel, site_folders: Iterable[str | Path]) -> bool:
@@ -101,7 +110,7 @@ def is_installed(wheel: Wheel, site_folders: Iterable[str | Path]) -> bool:
         if record.is_file():
             listed = parse_record(record.read_bytes())
             return all(
-                path in listed and listed[path].digest == member.digest and (folder / path).exists()
-                for path, member in wheel.files.items()
+                path in listed and listed[path].digest == file.digest and (folder / path).exists()
+                for path, file in wheel.files.items()
             )
     return False

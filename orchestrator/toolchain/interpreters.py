@@ -12,6 +12,7 @@ from uv import find_uv_bin
 from orchestrator import runtime
 from orchestrator.errors import InputError
 from orchestrator.system import process
+from orchestrator.toolchain.uv import uv_variables
 
 
 class Interpreter(msgspec.Struct, frozen=True):
@@ -63,11 +64,11 @@ def _find_version(request: str) -> str | None:
     if request == "{}.{}".format(*sys.version_info):
         return sys.executable
     # pyenv's shims run only the selected versions, and manylinux images keep theirs off the PATH.
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    pyenv = Path(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"))
     hidden = [*sorted(pyenv.glob("versions/3*/bin")), *sorted(Path("/opt/python").glob("*/bin"))]
     path = os.pathsep.join([*map(str, hidden), *os.get_exec_path()])
     try:
         command = [find_uv_bin(), "python", "find", "--no-project", "--no-config", request]
-        return process.capture(command, env={**os.environ, "PATH": path}).strip()
+        return process.capture(command, env={**uv_variables(), "PATH": path}).strip()
     except process.CommandError:
         return None

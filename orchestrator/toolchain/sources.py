@@ -1,117 +1,198 @@
 """The files of a source tree, and a hash of each."""
 
-import hashlib
 import os
+import re
 import stat
-import sys
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+import msgspec
 
 from orchestrator.errors import SplitBuildError
-from orchestrator.system import process, records
-from orchestrator.system.files import cores
+from orchestrator.recipe.globs import matcher
+from orchestrator.system.progress import Progress
+from orchestrator.toolchain.git import git, is_in_checkout, run_git
+from orchestrator.toolchain.hashing import hash_files
+from orchestrator.wheels.record import encode_digest
 
-Snapshot = dict[str, str]
-"""By relative path: `file:` or `exec:` and a SHA-256, or `link:` and a target."""
+__all__ = ["Selection", "Snapshot", "SourceFile", "git", "take_snapshot"]
 
-_SKIPPED_FOLDERS = {".git", ".hg", ".svn", "__pycache__"}
-_MARKS_OF_OUTPUT = {"CMakeCache.txt", "pyvenv.cfg", "CACHEDIR.TAG", "meson-private", "conda-meta", ".split-build-index"}
-# A file changed twice within one tick of the file system's clock keeps its times.
-_CLOCK_TICK_NS = 2 * 10**9
-
-
-def take_snapshot(source: Path, excluded: Callable[[str], bool], memo_path: Path) -> Snapshot:
-    """Hash every source file. `memo_path` remembers the hashes of files that provably have not changed."""
-    memo = records.load(memo_path, dict[str, tuple[str, str]]) or {}
-    # Unlike the modification time, the change time cannot be set back. Windows does not report one.
-    settled_before = 0 if sys.platform == "win32" else time.time_ns() - _CLOCK_TICK_NS
-    snapshot: Snapshot = {}
-    fresh: dict[str, tuple[str, str]] = {}
-    unknown = []
-    for path, found in _files(source, "", excluded, (source,)):
-        if isinstance(found, str):
-            snapshot[path] = f"link:{found}"
-        elif (known := memo.get(path)) and known[0] == signature(found):
-            snapshot[path], fresh[path] = known[1], known
-        else:
-            unknown.append((path, found))
-
-    def describe(item: tuple[str, os.stat_result]) -> str:
-        with (source / item[0]).open("rb") as file:
-            kind = "exec" if item[1].st_mode & stat.S_IXUSR else "file"
-            return f"{kind}:{hashlib.file_digest(file, 'sha256').hexdigest()}"
-
-    with ThreadPoolExecutor(cores()) as pool:
-        for (path, status), value in zip(unknown, pool.map(describe, unknown), strict=True):
-            snapshot[path] = value
-            if status.st_ctime_ns < settled_before:
-                fresh[path] = (signature(status), value)
-    if fresh != memo:
-        records.save(memo_path, fresh)
-    return dict(sorted(snapshot.items()))
+_NEVER_SOURCE = {".git", ".hg", ".svn", "__pycache__"}
+# A folder that holds one of these was made by a tool.
+_MARKS_OF_OUTPUT = {
+    *("CMakeCache.txt", ".ninja_log", "meson-private"),
+    *("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".split-build-index"),
+}
+# setuptools marks nothing, and packs whatever an earlier build left in these.
+_SETUPTOOLS_OUTPUT = re.compile(r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]+)/")
+_EGG_INFO = re.compile(r"\.egg-info/")
 
 
-def signature(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {status.st_mode}"
+class SourceFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    kind: Literal["file", "exec", "link"]
+    content: str
+    """A file's SHA-256, or a link's target."""
+
+    @classmethod
+    def from_fingerprint(cls, fingerprint: str) -> "SourceFile":
+        return msgspec.convert(fingerprint.split(":", 1), cls)
+
+    @property
+    def fingerprint(self) -> str:
+        """Its part in a key. Published native wheels hold hashes of this text, so its form is fixed."""
+        return f"{self.kind}:{self.content}"
+
+    @property
+    def wheel_digest(self) -> str | None:
+        """Its hash as a wheel's RECORD spells it. A link has none."""
+        return None if self.kind == "link" else encode_digest("sha256", bytes.fromhex(self.content))
 
 
-def git(source: Path, *arguments: str | Path) -> str | None:
-    """None where there is no git, or no repository."""
-    try:
-        return process.capture(["git", "--no-optional-locks", "-c", "safe.directory=*", "-C", source, *arguments])
-    except SplitBuildError:
-        return None
+Snapshot = Mapping[str, SourceFile]
+"""By path, relative to the source folder."""
 
 
-def _files(
-    source: Path, prefix: str, excluded: Callable[[str], bool], parents: tuple[Path, ...]
-) -> Iterator[tuple[str, os.stat_result | str]]:
-    """Each file with its status, or each link with its target."""
-    root = f"{source}/"
-    names = list(_names(source / prefix))
+@dataclass(frozen=True)
+class Selection:
+    """How the source differs from what git tracks or would track."""
+
+    is_excluded: Callable[[str], bool]
+    include: Sequence[str] = ()
+    """Globs of ignored files that belong to it all the same."""
+
+
+def take_snapshot(source: Path, selection: Selection, memory_path: Path, progress: Progress) -> Snapshot:
+    """List and hash every source file. `memory_path` spares hashing a file twice."""
+    finder = _Finder(source, selection, progress)
+    finder.visit("", (source,))
+    hashes = hash_files(source, finder.files, memory_path)
+    snapshot = {path: SourceFile("link", target) for path, target in finder.links.items()}
+    for path, status in finder.files.items():
+        snapshot[path] = SourceFile("exec" if status.st_mode & stat.S_IXUSR else "file", hashes[path])
+    return {path: snapshot[path] for path in sorted(snapshot)}
+
+
+def folders_of(paths: Collection[str]) -> set[str]:
+    """Return every folder that holds one of `paths`, however deep."""
+    folders: set[str] = set()
+    for path in paths:
+        folder = path.rpartition("/")[0]
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
+    return folders
+
+
+class _Finder:
+    """Collects the source's files, going into submodules and through links that leave the source."""
+
+    def __init__(self, source: Path, selection: Selection, progress: Progress) -> None:
+        self._source, self._selection, self._progress = source, selection, progress
+        self.files: dict[str, os.stat_result] = {}
+        self.links: dict[str, str] = {}
+
+    def visit(self, prefix: str, visiting: tuple[Path, ...]) -> None:
+        """Collect the folder `prefix`. `visiting` has the real folders on the way to it, to stop a loop of links."""
+        root = f"{self._source}/"
+        paths = [prefix + name.rstrip("/") for name in self._names(prefix)]
+        paths = [path for path in paths if not self._selection.is_excluded(path)]
+        linkable: set[str] = set()
+        for path in paths:
+            try:
+                status = os.lstat(root + path)
+            except (FileNotFoundError, NotADirectoryError):
+                continue  # tracked, and deleted
+            if stat.S_ISREG(status.st_mode):
+                self.files[path] = status
+                continue
+            linkable = linkable or {*paths, *folders_of(paths), "."}
+            self._follow(path, linkable, visiting)
+
+    def _follow(self, path: str, linkable: set[str], visiting: tuple[Path, ...]) -> None:
+        """Collect a link or a submodule. Only a link to one of `linkable` stays a link."""
+        place = self._source / path
+        real = Path(os.path.realpath(place))
+        is_inside = real.is_relative_to(self._source) and real.relative_to(self._source).as_posix() in linkable
+        if place.is_symlink() and is_inside and real.exists():
+            # Made relative, so that a build cannot write through the mirror's link into the checkout.
+            self.links[path] = Path(os.path.relpath(real, place.parent)).as_posix()
+        elif real.is_file():
+            self.files[path] = real.stat()
+        elif real.is_dir() and not any(folder.is_relative_to(real) for folder in visiting):
+            self.visit(f"{path}/", (*visiting, real))
+
+    def _names(self, prefix: str) -> list[str]:
+        folder = self._source / prefix
+        if is_in_checkout(folder.resolve()):
+            try:
+                if names := self._names_from_git(prefix):
+                    return names
+            except SplitBuildError as error:
+                self._progress.warn(
+                    f"git cannot list {folder}, so files that it would ignore count as source too. {error.message}"
+                )
+        return _without_output(folder, list(_walk(folder)))
+
+    def _names_from_git(self, prefix: str) -> list[str]:
+        folder = self._source / prefix
+        tracked = _ls_files(folder, "--cached")
+        if not tracked:
+            return []
+        others = _ls_files(folder, "--others", "--exclude-standard")
+        if self._selection.include:
+            is_included = matcher(self._selection.include)
+            ignored = _ls_files(folder, "--others", "--ignored", "--exclude-standard")
+            others += [name for name in _opened(folder, ignored) if is_included(prefix + name)]
+        # In a merge conflict, git lists a file once for each side.
+        return [*dict.fromkeys(tracked), *_without_output(folder, others)]
+
+
+def _ls_files(folder: Path, *options: str) -> list[str]:
+    return [name for name in run_git(folder, "ls-files", "-z", *options).split("\0") if name]
+
+
+def _opened(folder: Path, names: Sequence[str]) -> Iterator[str]:
+    """git names a repository inside an ignored folder, such as one of Meson's subprojects, but not its files."""
     for name in names:
-        path = prefix + name.rstrip("/")
-        if excluded(path):
-            continue
-        try:
-            status = os.lstat(root + path)
-        except (FileNotFoundError, NotADirectoryError):
-            continue  # tracked, and deleted
-        real = source / path if stat.S_ISDIR(status.st_mode) else None
-        if stat.S_ISLNK(status.st_mode):
-            real = Path(os.path.realpath(root + path))
-            if not real.exists():
-                continue
-            inner = real.relative_to(source / prefix).as_posix() if real.is_relative_to(source / prefix) else None
-            if inner and (inner == "." or any(f"{other}/".startswith(f"{inner}/") for other in names)):
-                # Made relative, so that a build cannot write through the mirror's link into the checkout.
-                yield path, Path(os.path.relpath(real, (source / path).parent)).as_posix()
-                continue
-            status = real.stat()
-        if stat.S_ISREG(status.st_mode):
-            yield path, status
-        elif real and stat.S_ISDIR(status.st_mode) and not any(parent.is_relative_to(real) for parent in parents):
-            # A submodule, or a link to a folder elsewhere.
-            yield from _files(source, f"{path}/", excluded, (*parents, real))
+        if name.endswith("/"):
+            yield from (name + inner for inner in _walk(folder / name))
+        else:
+            yield name
 
 
-def _names(folder: Path) -> Iterator[str]:
-    """What git tracks or would track. Without git, all but build folders and environments."""
-    if tracked := git(folder, "ls-files", "-z", "--cached"):
-        untracked = (git(folder, "ls-files", "-z", "--others", "--exclude-standard") or "").split("\0")
-        marked = [name.rpartition("/") for name in untracked]
-        outputs = tuple(f"{parent}/" for parent, _, name in marked if parent and name in _MARKS_OF_OUTPUT)
-        yield from filter(None, dict.fromkeys(tracked.split("\0")))
-        yield from (name for name in untracked if name and not name.startswith(outputs) and "__pycache__/" not in name)
-        return
-    start = len(str(folder))
+def _walk(folder: Path) -> Iterator[str]:
+    """Yield every file and link, but not those of build folders and environments."""
     for parent, folders, files in os.walk(folder):
-        prefix = f"{parent[start:].replace(os.sep, '/')}/".lstrip("/")
-        if prefix and _MARKS_OF_OUTPUT & {*folders, *files}:
+        prefix = Path(parent).relative_to(folder).as_posix() + "/"
+        if prefix == "./":
+            prefix = ""
+        elif not _MARKS_OF_OUTPUT.isdisjoint([*folders, *files]):
             folders.clear()
             continue
         links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
-        folders[:] = [name for name in folders if name not in _SKIPPED_FOLDERS]
+        folders[:] = [name for name in folders if name not in _NEVER_SOURCE]
         yield from (prefix + name for name in (*files, *links) if name != ".git")
+
+
+def _without_output(folder: Path, untracked: Sequence[str]) -> list[str]:
+    """Leave out what the user's own builds have left among the files that git does not vouch for."""
+    marked = set()
+    for name in untracked:
+        parent, _, base = name.rpartition("/")
+        if parent and base in _MARKS_OF_OUTPUT:
+            marked.add(f"{parent}/")
+    output_folders = tuple(marked)
+    # In a source package, the egg-info lists the files to pack.
+    is_source_package = (folder / "PKG-INFO").exists()
+
+    def is_output(name: str) -> bool:
+        if name.startswith(output_folders) or "__pycache__/" in name:
+            return True
+        if found := _SETUPTOOLS_OUTPUT.search(name):
+            project = folder / name[: found.start()]
+            return (project / "setup.py").exists() or (project / "pyproject.toml").exists()
+        return not is_source_package and _EGG_INFO.search(name) is not None
+
+    return [name for name in untracked if not is_output(name)]

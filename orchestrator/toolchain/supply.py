@@ -3,61 +3,75 @@
 import os
 import shutil
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.binaries.names import base_name
+from orchestrator.system import records
 from orchestrator.system.files import remove
-from orchestrator.toolchain.environments import Environment, is_installed
-from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.toolchain.environments import Environment
+from orchestrator.wheels.file import DATA
+from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.paths import folder_of
 
 
-def install_native(native: StoredWheel, environment: Environment) -> Path:
-    """Install it, with the names such as libfoo.so that linkers look for. Return its libraries' folder."""
-    assert native.manifest
-    site = environment.site_packages
-    if not is_installed(native, [site]):
+def library_folder(native: NativeWheel[StoredWheel], environment: Environment) -> Path:
+    manifest = native.manifest
+    return environment.site_packages / next(iter(manifest.library_folders), manifest.package)
+
+
+def install_native(native: NativeWheel[StoredWheel], environment: Environment) -> None:
+    """Install it, with the names such as libfoo.so that linkers look for."""
+    wheel, site = native.wheel, environment.site_packages
+    record_path = environment.path / "split-build-native.json"
+    installed = records.load(record_path, dict[str, str]) or {}
+    wanted = {path: file.digest for path, file in wheel.files.items()}
+    if installed == wanted:
+        return
+    remove(record_path)
+    changed = [path for path in wanted if installed.get(path) != wanted[path]]
+    is_same_release = installed.keys() == wanted.keys() and (site / f"{wheel.stem}.dist-info").is_dir()
+    if is_same_release and not any(path.startswith(DATA) for path in changed):
+        # The other files keep their times, so that nothing that includes an unchanged header is compiled again.
+        for path in changed:
+            remove(site / path)
+            wheel.files[path].extract(site / path)
+    else:
         remove(site / native.manifest.package)
-        environment.install_files([native])
+        environment.install_files([wheel])
     for old, new in native.manifest.moved.items():
         alias = site / folder_of(new) / base_name(old)
-        if not os.path.lexists(alias):
+        if alias.relative_to(site).as_posix() not in wheel.files:
             _alias(site / new, alias)
-    return site / next(iter(native.manifest.library_folders), native.manifest.package)
+    records.save(record_path, wanted)
 
 
-def copy_libraries(native: Wheel, library_folder: Path, target: Path) -> None:
-    """For builds that look only in their own tree. Copies that are there already keep their times."""
-    assert native.manifest
+def copy_libraries(native: NativeWheel[StoredWheel], libraries: Path, target: Path) -> list[Path]:
+    """For builds that look only in their own tree. Return the copies made; current ones keep their times."""
     target.mkdir(parents=True, exist_ok=True)
-    scripts = set(map(base_name, native.manifest.linker_scripts))
-    for path in sorted(library_folder.iterdir(), key=Path.is_symlink):
+    linker_scripts = {base_name(path) for path in native.manifest.linker_scripts}
+    copies = []
+    # Links last, so that what they lead to is there.
+    for path in sorted(libraries.iterdir(), key=Path.is_symlink):
         copy = target / path.name
-        if path.is_file() and path.name not in scripts and path.suffix != ".py" and not _is_current(copy, path):
+        is_library = path.is_file() and path.name not in linker_scripts and path.suffix != ".py"
+        if not is_library or _is_current(copy, path):
+            continue
+        if path.is_symlink():
+            _alias(target / path.readlink().name, copy)
+        else:
             remove(copy)
-            if path.is_symlink():
-                _alias(target / path.readlink().name, copy)
-            else:
-                shutil.copy2(path, copy)
-
-
-def search_variables(prefix: Path, library_folder: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """Put the native package first wherever CMake and pkg-config look."""
-    wanted = {
-        "CMAKE_PREFIX_PATH": [prefix],
-        "PKG_CONFIG_PATH": [library_folder / "pkgconfig", prefix / "share" / "pkgconfig"],
-    }
-    return {
-        name: os.pathsep.join(filter(None, [*map(str, folders), env.get(name)])) for name, folders in wanted.items()
-    }
+            shutil.copy2(path, copy)
+        copies.append(copy)
+    return copies
 
 
 def _is_current(copy: Path, original: Path) -> bool:
-    return copy.exists() and copy.stat().st_mtime_ns == original.stat().st_mtime_ns
+    return copy.exists() and os.stat(copy).st_mtime_ns == os.stat(original).st_mtime_ns
 
 
 def _alias(library: Path, name: Path) -> None:
+    remove(name)
     if sys.platform == "win32":
         shutil.copy2(library, name)
     else:

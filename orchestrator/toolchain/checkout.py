@@ -1,0 +1,216 @@
+"""Building in the user's checkout. Only what can be shown to be a build's own is ever removed."""
+
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from orchestrator.binaries import sniff
+from orchestrator.system import records
+from orchestrator.system.files import remove
+from orchestrator.system.progress import Progress
+from orchestrator.toolchain.additions import files_at, outermost_additions
+from orchestrator.toolchain.build_folders import build_folders, installed_files, staging_folders
+from orchestrator.toolchain.hashing import signature_at
+from orchestrator.toolchain.ninja import Ninja
+from orchestrator.toolchain.reads import Reads, ninja_reads
+from orchestrator.toolchain.refresh import Refresh, Roles
+from orchestrator.toolchain.sources import Snapshot, folders_of
+from orchestrator.toolchain.trees import Setup, Tree, TreePaths
+from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.model import Wheel
+
+ASIDE = ".split-build-aside"
+"""Holds the user's own build output while we build."""
+_COMPILER_OUTPUT = (".o", ".obj", ".lo", ".Po", ".Plo", ".pyc")
+_NAMED = 8
+
+
+class _State(msgspec.Struct):
+    schema: int = 2
+    own: dict[str, str] = {}
+    """The files that builds made, each with its signature then."""
+    own_folders: set[str] = set()
+    doubtful: set[str] = set()
+    """What appeared during a build, and may be the user's."""
+    added: list[str] = []
+    """Schema 1 listed here all that appeared during a build, with no proof of who made it."""
+
+
+def own_files(source: Path, state_path: Path) -> set[str]:
+    """Return the files that builds made in the checkout, and that nobody has changed since."""
+    own = _read_state(state_path).own
+    return {path for path, signature in own.items() if signature_at(source / path) == signature}
+
+
+def _read_state(path: Path) -> _State:
+    state = records.load(path, _State) or _State()
+    doubtful = state.doubtful | {name.rstrip("/") for name in state.added}
+    return _State(own=state.own, own_folders=state.own_folders, doubtful=doubtful)
+
+
+class Checkout(Tree):
+    """Nothing tracks edits here, so a build is never incremental."""
+
+    def __init__(
+        self,
+        paths: TreePaths,
+        source: Path,
+        state_path: Path,
+        snapshot: Snapshot,
+        read_snapshot: Callable[[], Snapshot],
+        progress: Progress,
+    ) -> None:
+        self.path = source
+        self.build_folder = paths.beside(".in-place-build")
+        self._state_path, self._state = state_path, _read_state(state_path)
+        self._snapshot, self._read_snapshot, self._progress = snapshot, read_snapshot, progress
+        self._packed: set[str] = set()
+        self._saw_other_files = False
+
+    def is_built_with(self, setup: Setup) -> bool:
+        return False
+
+    def clean(self) -> None:
+        state = self._state
+        for path, signature in state.own.items():
+            if signature_at(self.path / path) == signature:
+                remove(self.path / path)
+            else:
+                state.doubtful.add(path)
+        for path in sorted(state.own_folders, reverse=True):
+            folder = self.path / path
+            if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+                folder.rmdir()
+        remove(self.build_folder)
+        left = sorted(path for path in state.doubtful if os.path.lexists(self.path / path))
+        if left:
+            more = f", and {len(left) - _NAMED} more" if len(left) > _NAMED else ""
+            names = ", ".join(left[:_NAMED]) + more
+            self._progress.warn(f"These appeared during a build and may be yours, so they stay: {names}.")
+        self._state = _State()
+        records.save(self._state_path, self._state)
+        self._put_back()
+
+    def distrust(self) -> None:
+        """Every build here starts from nothing."""
+
+    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str]) -> Refresh:
+        return Refresh.EVERYTHING
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        self._set_aside()
+        files = {self._name(file) for file in files_at(self.path)}
+        folders = self._folders()
+        self._saw_other_files = any(not path.startswith(ASIDE) for path in files - self._snapshot.keys())
+        try:
+            yield
+        finally:
+            self._claim(files, folders)
+            self._put_back()
+
+    def adopt(self, files: Iterable[Path]) -> None:
+        self._state.own |= {self._name(file): signature_at(file) for file in files}
+
+    def note_results(self, wheel: Wheel, env: Mapping[str, str]) -> Reads:
+        self._packed = {file.digest for file in wheel.files.values()}
+        return ninja_reads([self.path, self.build_folder], env) or Reads()
+
+    def source_changed(self) -> bool:
+        """A new file alone does not count: the next run has it in its key."""
+        now = self._read_snapshot()
+        if any(now.get(path) != file for path, file in self._snapshot.items()):
+            return True
+        return any(now[path].wheel_digest in self._packed for path in now.keys() - self._snapshot.keys())
+
+    def holds_other_files(self) -> bool:
+        return self._saw_other_files or bool(self._state.doubtful)
+
+    def _name(self, place: Path) -> str:
+        return place.relative_to(self.path).as_posix()
+
+    def _folders(self) -> set[str]:
+        found = set()
+        for parent, folders, _ in os.walk(self.path):
+            folders[:] = [name for name in folders if name != ".git"]
+            found.add(self._name(Path(parent)))
+        return found
+
+    def _claim(self, old_files: Collection[str], old_folders: Collection[str]) -> None:
+        """Sort what has appeared into the build's own files, and those that someone may have saved meanwhile."""
+        tools = build_folders(self.path)
+        work_folders = [*tools, *staging_folders(self.path), *self.path.glob("build/temp.*")]
+        own_prefixes = tuple(f"{name}/" for name in map(self._name, work_folders) if name not in old_folders)
+        made: set[Path] = set()
+        for folder in (*tools, *build_folders(self.build_folder)):
+            made.update(installed_files(folder))
+            made.update(Path(os.path.normpath(folder / name)) for name in Ninja(folder, {}).outputs())
+        originals = {(os.path.basename(path), file.wheel_digest) for path, file in self._snapshot.items()}
+
+        for added in outermost_additions(self.path, old_files, old_folders):
+            for file in files_at(self.path / added):
+                path = self._name(file)
+                if path.startswith(own_prefixes) or file in made or self._is_reproducible(file, originals):
+                    self._state.own[path] = signature_at(file)
+                elif path not in self._state.own:
+                    self._state.doubtful.add(path)
+        self._state.own_folders |= self._folders().difference(old_folders)
+        records.save(self._state_path, self._state)
+
+    def _is_reproducible(self, file: Path, originals: Collection[tuple[str, str | None]]) -> bool:
+        """Whether the file is a compiler's output, or went into the wheel as a binary or as a source file's copy."""
+        if file.suffix in _COMPILER_OUTPUT:
+            return True
+        if not file.is_file():
+            return False
+        digest = WheelFile.from_disk(file.name, file, 0).digest
+        with file.open("rb") as opened:
+            is_binary = sniff(opened.read(8)) is not None
+        is_copy = (file.name, digest) in originals and file.stat().st_size > 0 and file.suffix != ".py"
+        return digest in self._packed and (is_binary or is_copy)
+
+    def _set_aside(self) -> None:
+        """A build would take the options and the files of the user's own last build for current."""
+        self._put_back()
+        source_folders = folders_of(self._snapshot)
+        usual = [folder for pattern in ("build", "_build", "_skbuild") for folder in self.path.glob(pattern)]
+        old_builds = [found for folder in usual for found in build_folders(folder)]
+        for folder in (*old_builds, *staging_folders(self.path)):
+            path = self._name(folder)
+            if folder.is_dir() and path not in source_folders and path not in self._state.own_folders:
+                self._progress.say(f"your own {path} waits in {ASIDE} while this builds")
+                holder = self.path / ASIDE / path.replace("/", "%")
+                holder.parent.mkdir(exist_ok=True)
+                # Marked as output, so that a run after a killed one does not take it for source.
+                (holder.parent / "CACHEDIR.TAG").touch()
+                folder.rename(holder)
+
+    def _put_back(self) -> None:
+        """Also finishes the work of a run that was killed."""
+        aside = self.path / ASIDE
+        if not aside.is_dir():
+            return
+        for holder in sorted(aside.glob("*/")):
+            home = self.path / holder.name.replace("%", "/")
+            if home.exists():
+                self._evict(home)
+            home.parent.mkdir(parents=True, exist_ok=True)
+            holder.rename(home)
+        remove(aside / "CACHEDIR.TAG")
+        aside.rmdir()
+
+    def _evict(self, folder: Path) -> None:
+        """Move what a build made in the place of the user's folder into the cache, where `cache prune` finds it."""
+        path = self._name(folder)
+        target = self.build_folder.with_suffix(".evicted") / path
+        remove(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(folder, target)
+        state = self._state
+        state.own = {name: signature for name, signature in state.own.items() if not name.startswith(f"{path}/")}
+        state.own_folders = {name for name in state.own_folders if not f"{name}/".startswith(f"{path}/")}
+        records.save(self._state_path, state)

@@ -1,0 +1,140 @@
+"""Where the user wants packages to come from. uv reads its own settings, and knows nothing of pip's."""
+
+import configparser
+import os
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import InputError
+from orchestrator.system.urls import is_url
+
+_UV_INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
+_UV_INDEX_KEYS = {"index", "index-url", "extra-index-url", "no-index"}
+_PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert", "proxy")
+_TRUE = ("1", "true", "yes", "on", "y", "t")
+
+
+@dataclass(frozen=True)
+class IndexSettings:
+    variables: dict[str, str]
+    """Not arguments, which any user of the machine can read: a URL may hold a password."""
+    arguments: list[str]
+    """For `uv pip install`."""
+
+
+def index_settings(source: Path | None, env: Mapping[str, str]) -> IndexSettings:
+    """Return what makes uv, run in the user's folder, honour the settings of `source` and those of pip."""
+    has_own_settings = source is not None and bool(_uv_settings_in(source))
+    arguments = [f"--project={source}"] if has_own_settings else []
+    uv = _uv_settings(source if source and has_own_settings else Path.cwd(), env)
+    pip = _pip_settings(env)
+    variables = {}
+
+    # Where the user has told uv of an index, pip's must not override it.
+    if _UV_INDEX_KEYS.isdisjoint(uv) and not any(env.get(name) for name in _UV_INDEX_VARIABLES):
+        if pip.get("no-index", "").lower() in _TRUE:
+            arguments.append("--no-index")
+        if url := pip.get("index-url"):
+            variables["UV_DEFAULT_INDEX"] = url
+        if extras := pip.get("extra-index-url", "").split():
+            variables["UV_EXTRA_INDEX_URL"] = " ".join(extras)
+            # pip takes the best version from all indexes; uv stops at the first that has the name.
+            variables["UV_INDEX_STRATEGY"] = uv.get("index-strategy", "unsafe-best-match")
+    # pip passes over a folder that is missing, where uv stops.
+    links = [os.path.expanduser(link) for link in pip.get("find-links", "").split()]
+    links = [link for link in links if is_url(link) or os.path.exists(link)]
+    for key, name in (("trusted-host", "UV_INSECURE_HOST"), ("cert", "SSL_CERT_FILE"), ("proxy", "ALL_PROXY")):
+        if key in pip:
+            variables[name] = " ".join(pip[key].split())
+
+    variables = {name: value for name, value in variables.items() if not env.get(name)}
+    if links:
+        variables["UV_FIND_LINKS"] = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
+    return IndexSettings(variables, arguments)
+
+
+def with_absolute_links(env: Mapping[str, str]) -> dict[str, str]:
+    """A build runs in another folder than the user's, and may run pip or uv itself."""
+    result = dict(env)
+    for name, separator in (("UV_FIND_LINKS", ","), ("PIP_FIND_LINKS", " ")):
+        if env.get(name):
+            links = env[name].split(separator)
+            result[name] = separator.join(_as_url(link) for link in links if link)
+    return result
+
+
+def _as_url(link: str) -> str:
+    return link if is_url(link) else Path(link).expanduser().absolute().as_uri()
+
+
+def _pip_settings(env: Mapping[str, str]) -> dict[str, str]:
+    """As `pip install` reads them: later files win, [install] wins over [global], and variables win over all."""
+    parser = configparser.RawConfigParser(strict=False)
+    try:
+        parser.read(_pip_files(env), encoding="utf-8-sig")
+    except (configparser.Error, UnicodeDecodeError) as error:
+        raise InputError(f"pip's configuration cannot be read: {error}", "Correct that file.") from error
+    settings: dict[str, str] = {}
+    for section in filter(parser.has_section, ("global", "install")):
+        settings |= {key.replace("_", "-"): value for key, value in parser.items(section)}
+    for key in _PIP_KEYS:
+        if value := env.get(f"PIP_{key.upper().replace('-', '_')}"):
+            settings[key] = value
+    return settings
+
+
+def _pip_files(env: Mapping[str, str]) -> Iterator[Path]:
+    named = env.get("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return
+    name = "pip.ini" if sys.platform == "win32" else "pip.conf"
+    yield from (folder / "pip" / name for folder in _system_config_folders(env))
+    yield Path("/etc", name)
+    if not (named and os.path.exists(named)):
+        yield Path(os.path.expanduser("~"), ".pip", name)
+        yield Path(os.path.expanduser("~/Library/Application Support/pip"), name)
+        yield _user_config_folder(env) / "pip" / name
+    yield Path(env.get("VIRTUAL_ENV") or sys.prefix, name)
+    if named:
+        yield Path(named)
+
+
+def _uv_settings(start: Path, env: Mapping[str, str]) -> dict[str, Any]:
+    """Return the settings that uv finds from `start`, with those of its [pip] table among them."""
+    if env.get("UV_CONFIG_FILE"):
+        tables = [_toml(Path(env["UV_CONFIG_FILE"]))]
+    elif env.get("UV_NO_CONFIG", "").lower() in _TRUE:
+        tables = []
+    else:
+        folders = [Path("/etc"), *_system_config_folders(env), _user_config_folder(env)]
+        nearest = next(filter(None, map(_uv_settings_in, (start, *start.parents))), {})
+        tables = [*(_toml(folder / "uv/uv.toml") for folder in folders), nearest]
+    settings: dict[str, Any] = {}
+    for table in tables:
+        settings |= table | table.get("pip", {})
+    return settings
+
+
+def _uv_settings_in(folder: Path) -> dict[str, Any]:
+    return _toml(folder / "uv.toml") or _toml(folder / "pyproject.toml").get("tool", {}).get("uv", {})
+
+
+def _toml(path: Path) -> dict[str, Any]:
+    """uv itself says what is wrong with a file that cannot be read."""
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, ValueError):
+        return {}
+
+
+def _user_config_folder(env: Mapping[str, str]) -> Path:
+    return Path(env.get("APPDATA") or env.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
+
+
+def _system_config_folders(env: Mapping[str, str]) -> list[Path]:
+    folders = env.get("PROGRAMDATA") or env.get("XDG_CONFIG_DIRS") or "/etc/xdg"
+    return [Path(folder) for folder in folders.split(os.pathsep)]

@@ -1,0 +1,37 @@
+"""Running uv, which makes environments and fills them."""
+
+import os
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from orchestrator.errors import BuildError
+from orchestrator.system.files import is_writable, private_temporary_folder
+from orchestrator.system.process import CommandError, Log
+from orchestrator.toolchain.indexes import index_settings
+
+_HINT = "uv installs requirements. It goes by uv.toml and UV_*, or else by pip's configuration and PIP_*."
+
+
+def uv_variables() -> dict[str, str]:
+    """Return our own variables, with a cache that uv can write to even if the home folder is read-only."""
+    env = dict(os.environ)
+    caches = env.get("LOCALAPPDATA") or env.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    if not env.get("UV_CACHE_DIR") and not is_writable(Path(caches, "uv")):
+        env["UV_CACHE_DIR"] = str(private_temporary_folder() / "uv")
+    return env
+
+
+def run_uv(log: Log, *arguments: str | Path, source: Path | None = None) -> None:
+    """Run uv with the index settings of the user, and of the project in `source`. Raise BuildError if it fails."""
+    env = uv_variables()
+    words = list(arguments)
+    if words[:2] == ["pip", "install"]:
+        settings = index_settings(source, env)
+        words[2:2] = settings.arguments
+        env |= settings.variables
+    try:
+        # In the user's folder, where their uv.toml is and where their relative paths start.
+        log.run([find_uv_bin(), "--no-progress", *words], Path.cwd(), env)
+    except CommandError as error:
+        raise BuildError(f"Installing failed:\n{error.output.strip()}", _HINT, log.path) from error
