@@ -2,9 +2,9 @@
 
 from types import ModuleType
 
-from orchestrator.findings import Kind, contents, linkage, pypi, running, sets, splitting
+from orchestrator.findings import Kind, contents, gpu, linkage, pypi, releases, running, sets, splitting
 
-TOPICS = (linkage, contents, sets, splitting, pypi, running)
+TOPICS = (linkage, contents, sets, splitting, pypi, releases, gpu, running)
 """In the manual's order. Each module's docstring gives its section a title and an introduction."""
 
 
