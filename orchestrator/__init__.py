@@ -19,29 +19,34 @@ _Path = str | PathLike[str]
 
 
 def check_wheels(wheels: Iterable[_Path], *, for_pypi: bool = False) -> list[Finding]:
-    """The findings of `split-build check`, errors first."""
+    """Return the findings of `split-build check`, errors first. Raise SplitBuildError if a file is no wheel."""
     from orchestrator.check import static
     from orchestrator.system.files import scratch_folder
-    from orchestrator.wheels.read import read_wheel
+    from orchestrator.wheels.names import wheel_paths
+    from orchestrator.wheels.read import read_wheels
     from orchestrator.wheels.sets import WheelSet
 
     with scratch_folder() as scratch:
-        given = WheelSet(read_wheel(Path(wheel), scratch) for wheel in wheels)
+        given = WheelSet(read_wheels(wheel_paths(wheels), scratch))
         return static.check_wheels(given, for_pypi=for_pypi).findings
 
 
 def split_wheels(wheels: Iterable[_Path], out: _Path, *, recipe: _Path | None = None) -> list[Path]:
-    """Do what `split-build split` does, and return the new wheels, each native one before its thin ones."""
-    from orchestrator.cutting.splitting import read_releases, split_releases
+    """Do what `split-build split` does, and return the new wheels, each native one before its thin ones.
+
+    Raise SplitBuildError, with nothing written, if they cannot be split or would not load.
+    """
+    from orchestrator.cutting.splitting import Splitter
     from orchestrator.finish.proof import Standard
     from orchestrator.recipe.loading import recipe_for_wheel
     from orchestrator.system.files import scratch_folder
     from orchestrator.system.progress import Progress
+    from orchestrator.wheels.names import wheel_paths
 
     choice = str(recipe) if recipe else None
     with scratch_folder() as scratch:
-        releases = read_releases([Path(wheel) for wheel in wheels], scratch, Progress())
-        outcome = split_releases(
-            releases, lambda name: recipe_for_wheel(name, choice), Path(out), scratch, Progress(), Standard()
+        splitter = Splitter(
+            recipe_for=lambda name: recipe_for_wheel(name, choice), scratch=scratch, progress=Progress()
         )
+        outcome = splitter.split(wheel_paths(wheels), Path(out), Standard())
     return [wheel.path for wheel in outcome.wheels]

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.findings import has_errors
+from orchestrator.findings import errors_in, has_errors
 from orchestrator.finish.outcome import Outcome
 from orchestrator.finish.proof import Standard
 from orchestrator.recipe.loading import recipe_for_wheel
 from orchestrator.recipe.model import Accept, External, Recipe
 from orchestrator.recipe.validation import check_code
 from orchestrator.report.findings import findings_text
-from orchestrator.report.outcome import outcome_text
+from orchestrator.report.outcome import outcome_text, saving_text
 from orchestrator.report.output import fields_of, show, to_json
 from orchestrator.report.progress import Console
 from orchestrator.system.urls import is_url
@@ -26,11 +26,10 @@ def console(args: Namespace) -> Console:
 def cache_dir(args: Namespace) -> Path:
     from platformdirs import user_cache_path
 
-    given = next(
-        (place for place in (args.cache_dir, os.environ.get("SPLIT_BUILD_CACHE_DIR")) if place and not is_url(place)),
-        None,
-    )
-    return (Path(given).expanduser() if given else user_cache_path("split-build", appauthor=False)).resolve()
+    for place in (args.cache_dir, os.environ.get("SPLIT_BUILD_CACHE_DIR")):
+        if place and not is_url(place):
+            return Path(place).expanduser().resolve()
+    return user_cache_path("split-build", appauthor=False).resolve()
 
 
 def cache_url(args: Namespace) -> str | None:
@@ -78,11 +77,13 @@ def wheel_recipe(args: Namespace, project: str) -> Recipe:
     return with_flags(recipe_for_wheel(project, args.recipe), args)
 
 
-def finish(args: Namespace, outcome: Outcome) -> int:
+def finish(args: Namespace, outcome: Outcome, closing: str = "") -> int:
+    """Report an outcome in the form that was asked for, and return the exit status."""
     if args.json:
         show(to_json(**fields_of(outcome)))
     elif args.quiet:
-        show(findings_text([finding for finding in outcome.findings if finding.severity == "error"]))
+        show(findings_text(errors_in(outcome.findings)))
     else:
         show(outcome_text(outcome, args.verbose))
+        show(closing or saving_text(outcome))
     return int(has_errors(outcome.findings))

@@ -5,7 +5,7 @@ from functools import partial
 
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, standard_of, wheel_recipe
-from orchestrator.cutting.repairing import repair_files
+from orchestrator.cutting.repairing import FileRepair
 from orchestrator.finish.delivery import check_out_folder
 from orchestrator.system.files import scratch_folder
 
@@ -25,7 +25,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     check_out_folder(args.out)
-    recipe_for, standard = partial(wheel_recipe, args), standard_of(args)
+    standard = standard_of(args)
     with scratch_folder() as scratch:
-        outcome = repair_files(args.wheels, args.against, recipe_for, args.out, scratch, console(args), standard)
+        repair = FileRepair(partial(wheel_recipe, args), scratch, console(args))
+        outcome = repair.run(args.wheels, args.against, args.out, standard)
     return finish(args, outcome)

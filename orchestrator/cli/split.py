@@ -1,15 +1,23 @@
 """`split`: cut finished wheels in two."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import get_args
 
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, standard_of, wheel_recipe
-from orchestrator.cutting.splitting import placements, read_releases, split_releases
+from orchestrator.cutting.advice import advice_on
+from orchestrator.cutting.relocation import Cut
+from orchestrator.cutting.reuse import EarlierNatives
+from orchestrator.cutting.splitting import Splitter
 from orchestrator.finish.delivery import check_out_folder
+from orchestrator.report.findings import findings_text
 from orchestrator.report.output import show, to_json
-from orchestrator.report.tables import placements_text
+from orchestrator.report.splitting import cut_text, gain_text, placement_fields
 from orchestrator.system.files import scratch_folder
+from orchestrator.wheels.manifest import Layout
 from orchestrator.wheels.read import read_sound_wheel
 
 SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
@@ -18,7 +26,12 @@ SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_wheels(parser)
     parser.add_argument("--dry-run", action="store_true", help="show what goes where and why; write nothing")
-    flags.add_native_wheel(parser)
+    parser.add_argument(
+        "--relocate",
+        choices=get_args(Layout),
+        help="which side leaves its paths: the libraries (default), or the bindings, which shares all the rest",
+    )
+    flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
     flags.add_plat(parser)
     flags.add_checking(parser)
@@ -27,13 +40,27 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     check_out_folder(args.out)
-    recipe_for, progress, standard = partial(wheel_recipe, args), console(args), standard_of(args)
+    standard = standard_of(args)
     with scratch_folder() as scratch:
-        releases = read_releases(args.wheels, scratch, progress)
+        splitter = _splitter(args, scratch)
         if args.dry_run:
-            files = placements(releases, recipe_for)
-            show(to_json(files=files, findings=[]) if args.json else placements_text(files, args.verbose))
-            return 0
-        given = read_sound_wheel(args.native_wheel, scratch) if args.native_wheel else None
-        outcome = split_releases(releases, recipe_for, args.out, scratch, progress, standard, given)
-    return finish(args, outcome)
+            return _dry_run(args, splitter.plan(args.wheels))
+        outcome = splitter.split(args.wheels, args.out, standard)
+    return finish(args, outcome, closing=gain_text(args.wheels, outcome.wheels, args.out))
+
+
+def _splitter(args: Namespace, scratch: Path) -> Splitter:
+    splitter = Splitter(recipe_for=partial(wheel_recipe, args), scratch=scratch, progress=console(args))
+    if args.reuse_native:
+        return replace(splitter, earlier=EarlierNatives.read(args.native_wheel, scratch))
+    return replace(splitter, given=[read_sound_wheel(path, scratch) for path in args.native_wheel])
+
+
+def _dry_run(args: Namespace, cuts: list[Cut]) -> int:
+    advice = [finding for cut in cuts for finding in advice_on(cut)]
+    if args.json:
+        show(to_json(files=[fields for cut in cuts for fields in placement_fields(cut)], findings=advice))
+    else:
+        show("\n".join(cut_text(cut, args.verbose) for cut in cuts))
+        show(findings_text(advice))
+    return 0

@@ -1,198 +1,260 @@
-"""Which files of a finished wheel can move to the native wheel. When in doubt, a file stays."""
+"""Which files of a finished wheel move to the native wheel when the libraries are relocated.
 
+The recipe and the dependence on Python decide first. Every other binary moves unless a rule keeps it. Then whatever
+a staying binary would be cut off from stays too. When in doubt, a file stays.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from orchestrator.binaries.model import Import
 from orchestrator.binaries.names import base_name, is_library_name
+from orchestrator.cutting.companions import Companions, Surroundings
+from orchestrator.cutting.mentions import PythonMentions
+from orchestrator.cutting.relocation import Reason, Rule, Side
+from orchestrator.cutting.underlinking import unlinked_supplier
 from orchestrator.linkage.sources import PythonSources
-from orchestrator.linkage.system import is_c_runtime_symbol
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Split
 from orchestrator.wheels.file import DATA
-from orchestrator.wheels.links import LinkGraph
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import is_runtime_data, top_of
-from orchestrator.wheels.paths import folder_of, is_test_path, is_vendored, search_folders
-
-Side = Literal["native", "thin", "dropped"]
-
-_FINDS_ITSELF = frozenset({"dladdr", "dladdr1", "dlinfo", "GetModuleHandleExA", "GetModuleHandleExW"})
-_OPENS_LIBRARIES = frozenset({"dlopen", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"})
+from orchestrator.wheels.packages import is_import_library
+from orchestrator.wheels.paths import folder_of, is_test_path, is_vendored
+from orchestrator.wheels.plugins import openers_in, opens_libraries
 
 
-class Decision(NamedTuple):
+class Choice(NamedTuple):
     side: Side
-    reason: str
+    reason: Reason
 
 
-_ORDINARY = Decision("thin", "not a library")
+@dataclass(frozen=True)
+class Choices:
+    by_path: dict[str, Choice]
+    keeps_shape: bool
+    """A library that moves reaches for far-away files, so no folder may be flattened."""
 
 
-def decide(wheel: Wheel, rules: Split) -> dict[str, Decision]:
-    """A decision for every file."""
-    return _Decider(wheel, rules).run()
-
-
-def unlinked_supplier(links: LinkGraph, path: str) -> str | None:
-    """A binary that the library takes a symbol from without linking it, so that it cannot be loaded alone."""
-    imports = links.binaries[path].imports
-    wanted = {symbol.name for symbol in imports if not symbol.library and not symbol.weak}
-    linked = links.reachable([path])
-    for other in linked:
-        wanted = wanted and wanted - links.binaries[other].exports
-    symbols = [Import(name) for name in wanted if not is_c_runtime_symbol(name)]
-    symbols = [symbol for symbol in symbols if not any(links.binaries[other].provides(symbol) for other in linked)]
-    loaded_with = links.reachable(sorted(links.depending_on([path]))) if symbols else []
-    return next((other for other in loaded_with if any(map(links.binaries[other].provides, symbols))), None)
+def decide(wheel: Wheel, rules: Split, can_forward: bool) -> Choices:
+    """Choose a side for every file. `can_forward` says whether a library that moves leaves a forwarder."""
+    return _Decider(wheel, rules, can_forward).choices()
 
 
 class _Decider:
-    def __init__(self, wheel: Wheel, rules: Split) -> None:
+    def __init__(self, wheel: Wheel, rules: Split, can_forward: bool) -> None:
         self.wheel = wheel
-        self.binaries = wheel.binaries
-        self.providers = wheel.links
+        self.links = wheel.links
+        self.can_forward = can_forward
         self.sources = PythonSources(wheel)
-        self.needed = {target for needs in self.providers.edges.values() for target in needs.values()}
-        self.bindings = self.providers.python_dependent()
-        self.fixed = dict(self._by_rule(rules))
-        self.open = [path for path in self.binaries if path not in self.fixed]
+        self.python = PythonMentions(wheel)
+        self.bindings = self.links.python_dependent()
+        self.surroundings = Surroundings(wheel, self.bindings)
+        self.settled = self._settled_by(rules)
+        self.undecided = [path for path in wheel.binaries if path not in self.settled]
+        self.companions = {path: self.surroundings.companions(path) for path in self.undecided}
+        self.seekers: dict[Companions, list[str]] = defaultdict(list)
+        """For each set of companions, the libraries that may look for them."""
+        for path, companions in self.companions.items():
+            self.seekers[companions].append(path)
+        self.tied_into: dict[str, list[Companions]] = defaultdict(list)
+        for companions in self.seekers:
+            for path in companions.tied:
+                self.tied_into[path].append(companions)
 
-    def _by_rule(self, rules: Split) -> Iterator[tuple[str, Decision]]:
+    def choices(self) -> Choices:
+        staying = self._staying()
+        chosen = dict.fromkeys(self.wheel.files, Choice("thin", Reason(Rule.NOT_A_LIBRARY)))
+        for path in self.undecided:
+            chosen[path] = Choice("native", Reason(Rule.NEEDS_NO_PYTHON))
+        keeps_shape = False
+        for companions, seekers in self.seekers.items():
+            mover = next((path for path in seekers if path not in staying), None)
+            if mover:
+                keeps_shape |= companions.is_far
+                chosen |= dict.fromkeys(companions.copied, Choice("native", Reason(Rule.COPIED, base_name(mover))))
+                tied = [path for path in companions.tied if path != mover]
+                chosen |= dict.fromkeys(tied, self._going_with(mover))
+        chosen |= {path: Choice("thin", reason) for path, reason in staying.items() if path in self.wheel.binaries}
+        chosen |= {path: choice for path, choice in self.settled.items() if self._recipe_wins(choice, chosen[path])}
+        chosen |= self._import_libraries(chosen)
+        return Choices(chosen, keeps_shape)
+
+    def _going_with(self, library: str) -> Choice:
+        return Choice("native", Reason(Rule.LOOKED_FOR, base_name(library)))
+
+    def _recipe_wins(self, settled: Choice, found: Choice) -> bool:
+        """A file that the recipe keeps may still be copied."""
+        return not (settled.reason.rule is Rule.RECIPE_KEEPS and found.reason.rule is Rule.COPIED)
+
+    def _settled_by(self, rules: Split) -> dict[str, Choice]:
         drop, keep, move = matcher(rules.drop), matcher(rules.keep), matcher(rules.move)
+        settled = {}
         for path in self.wheel.files:
             if drop(path):
-                yield path, Decision("dropped", "the recipe drops it")
+                settled[path] = Choice("dropped", Reason(Rule.RECIPE_DROPS))
             elif path in self.bindings:
-                yield path, Decision("thin", "depends on Python")
+                settled[path] = Choice("thin", Reason(Rule.DEPENDS_ON_PYTHON))
             elif keep(path):
-                yield path, Decision("thin", "the recipe keeps it")
+                settled[path] = Choice("thin", Reason(Rule.RECIPE_KEEPS))
             elif move(path) and not path.startswith(DATA):
-                yield path, Decision("native", "the recipe moves it")
+                settled[path] = Choice("native", Reason(Rule.RECIPE_MOVES))
+        return settled
 
-    def run(self) -> dict[str, Decision]:
-        # Files that only work beside one another move together or not at all.
-        companions = {path: self._companions(path) for path in self.open}
-        brought = {other for others in companions.values() for other in others}
-        staying = {path: why for path in self.open if (why := self._reason_to_stay(path, path in brought))}
-        for path, others in companions.items():
-            if used := next(filter(self._is_used_in_place, others), None):
-                staying.setdefault(path, f"may look for {used} beside itself")
-        self._spread(staying, companions)
-        decisions = dict.fromkeys(self.wheel.files, _ORDINARY)
-        for path in self.open:
-            decisions[path] = (
-                Decision("thin", staying[path]) if path in staying else Decision("native", "needs no Python")
-            )
-        for path in self.open:
-            for other in companions[path] if path not in staying else ():
-                decisions[other] = Decision("native", f"{base_name(path)} may look for it")
-        decisions |= self.fixed
-        decisions |= self._import_libraries(decisions)
-        return decisions
+    def _staying(self) -> dict[str, Reason]:
+        """Return the files that stay for a reason of their own, and those that they hold back."""
+        staying = {}
+        for path in self.undecided:
+            reason = self._reason_to_stay(path)
+            if reason:
+                staying[path] = reason
+        for companions, seekers in self.seekers.items():
+            used_in_place = next(filter(self._is_used_in_place, companions.tied), None)
+            for path in seekers if used_in_place else ():
+                staying.setdefault(path, Reason(Rule.LOOKS_FOR, used_in_place or ""))
+        kept = [path for path, choice in self.settled.items() if choice.side == "thin" and path in self.wheel.binaries]
+        waiting = [*kept, *staying]
+        untouched = set(self.seekers)
+        for path in waiting:
+            for other, reason in self._held_back_by(path, untouched):
+                if other not in staying and other not in self.settled:
+                    staying[other] = reason
+                    waiting.append(other)
+        return staying
 
-    def _reason_to_stay(self, path: str, is_plugin: bool) -> str | None:
-        binary = self.binaries[path]
+    def _reason_to_stay(self, path: str) -> Reason | None:
         if path.startswith(DATA):
-            return "installed outside site-packages"
-        if rival := self._namesake(path):
-            return f"{rival} has the same name, and the loader must still choose between them"
-        if binary.executable:
-            if user := self.sources.naming(base_name(path).removesuffix(".exe")):
-                return f"{user} may run it"
-            return None if self.providers.edges[path] else "a program that needs no library of the wheel"
-        if user := self.sources.opening(path) or self._binding_that_opens(path):
-            return f"{user} may open it by path"
-        if path not in self.needed and not is_plugin and not is_vendored(path) and not self._is_spare_copy(path):
-            return "nothing links it, so it is opened by path"
-        if supplier := unlinked_supplier(self.providers, path):
-            return f"takes symbols from {supplier} without linking it, so it cannot be loaded alone"
-        return None
+            return Reason(Rule.OUTSIDE_SITE_PACKAGES)
+        if self.wheel.binaries[path].executable:
+            return self._program_reason(path)
+        namesake = self._namesake(path)
+        if namesake:
+            return Reason(Rule.HAS_NAMESAKE, namesake)
+        opener = self.sources.opening(path)
+        if opener and not self._is_served_by_forwarder(opener):
+            return Reason(Rule.MAY_BE_OPENED, opener)
+        other_opener = self._binding_that_opens(path) or self._pattern_that_needs(path)
+        if other_opener:
+            return Reason(Rule.MAY_BE_OPENED, other_opener)
+        if not opener and self._is_orphan(path):
+            return Reason(Rule.UNLINKED)
+        supplier = unlinked_supplier(self.links, path)
+        return Reason(Rule.UNDERLINKED, supplier) if supplier else None
+
+    def _program_reason(self, path: str) -> Reason | None:
+        """Nothing can stand in a program's old place, so it moves only if Python code does not know it."""
+        runner = self.python.naming(base_name(path).removesuffix(".exe"))
+        if runner:
+            return Reason(Rule.MAY_BE_RUN, runner)
+        return None if self.links.edges[path] else Reason(Rule.STANDALONE_PROGRAM)
 
     def _namesake(self, path: str) -> str | None:
+        """Return another library with the same file name. Preloading one would hide the other."""
         files = self.wheel.files
-        others = () if self.binaries[path].executable else self.providers.named(path)
-        return next(
-            (o for o in others if folder_of(o) != folder_of(path) and files[o].digest != files[path].digest), None
-        )
+        for other in self.links.named(path):
+            if folder_of(other) != folder_of(path) and files[other].digest != files[path].digest:
+                return other
+        return None
 
-    def _is_spare_copy(self, path: str) -> bool:
-        """Whether it is what a link such as libfoo.so became, beside the libfoo.so.1 that is used."""
-        soname = self.binaries[path].soname
-        return soname is not None and any(self.binaries[other].soname == soname for other in self.needed)
+    def _is_served_by_forwarder(self, opener: str) -> bool:
+        """Across prefixes, a forwarder works only if our loader sees it being opened. It sees ctypes, not cffi."""
+        # With no bindings the whole wheel suits every Python, and there is nothing to gain.
+        return self.can_forward and bool(self.bindings) and self.python.uses_only_ctypes(opener)
+
+    def _pattern_that_needs(self, path: str) -> str | None:
+        """Return a module that may find the library by a pattern, if no forwarder would be there for it."""
+        return None if self.can_forward else self.python.matching(path)
+
+    @cached_property
+    def _opening_bindings(self) -> dict[str, set[str]]:
+        """The bindings that call dlopen or its like, each with all that it links."""
+        openers = [path for path in sorted(self.bindings) if opens_libraries(self.wheel.binaries[path])]
+        return {path: set(self.links.reachable([path])) for path in openers}
 
     def _binding_that_opens(self, path: str) -> str | None:
         if is_vendored(path):
             return None
-        ending = f"/{base_name(path)}\0".encode()
-        for other in sorted(self.bindings):
-            binary = self.binaries[other]
-            linked_by_path = any(need.name.endswith(f"/{base_name(path)}") for need in binary.needs)
-            if not linked_by_path and binary.imports_any(_OPENS_LIBRARIES) and ending in self.wheel.files[other].read():
-                return other
+        for binding, linked in self._opening_bindings.items():
+            # What a binding links is loaded before it runs, and is then found through the forwarder.
+            is_served = path in linked and self.can_forward
+            # A Mach-O file has the name of each library that it links among its strings.
+            is_only_a_link = path in self.links.edges[binding].values() and not self.can_forward
+            if not is_served and not is_only_a_link and self.surroundings.mentions(binding).names(path):
+                return binding
         return None
 
-    def _companions(self, path: str) -> list[str]:
-        """The data and plug-ins that a library could find relative to its own place."""
-        binary = self.binaries[path]
-        finds_itself = binary.executable or binary.imports_any(_FINDS_ITSELF)
-        opens = binary.imports_any(_OPENS_LIBRARIES)
-        # A bundling tool has moved a vendored library already, so it cannot depend on its place.
-        if is_vendored(path) or not (finds_itself or opens):
-            return []
-        folder = folder_of(path)
-        near = tuple(f"{top}/" for top in (folder_of(folder) or folder, *search_folders(binary, path)) if top)
-        return [
-            other
-            for other in self.wheel.files
-            if other != path and other.startswith(near) and top_of(other) == top_of(path) and not is_test_path(other)
-            if (opens and self._is_plugin(other) if other in self.binaries else finds_itself and is_runtime_data(other))
-        ]
+    @cached_property
+    def _unlinked(self) -> set[str]:
+        return set(self.surroundings.plugins)
 
-    def _is_plugin(self, path: str) -> bool:
-        unlinked = path not in self.needed and path not in self.bindings and not self._is_spare_copy(path)
-        return unlinked and not self.binaries[path].executable
+    def _is_orphan(self, path: str) -> bool:
+        """Whether nothing is seen to link or open the library, so that unknown code must know its path."""
+        is_unlinked = path in self._unlinked or (is_test_path(path) and not self.links.users[path])
+        has_seeker = any(self.seekers[companions] != [path] for companions in self.tied_into.get(path, ()))
+        # A bundling tool put it there because something needed it.
+        return is_unlinked and not has_seeker and not is_vendored(path)
 
     def _is_used_in_place(self, path: str) -> bool:
-        """Whether a companion has to stay: by a rule, or because Python code may name it or its folder."""
-        if path in self.fixed:
-            return self.fixed[path].side == "thin"
-        parts = PurePosixPath(path)
-        pattern = [] if is_library_name(path) or not parts.suffix else [f"*{parts.suffix}"]
-        return any(self.sources.naming(word) for word in (*parts.parts[1:], parts.stem, *pattern))
+        """Whether a companion has to stay: by the recipe, or because Python code may name it or its folder."""
+        if path in self.settled:
+            return self.settled[path].side == "thin"
+        file = PurePosixPath(path)
+        words = [*file.parts[1:], file.stem]
+        if file.suffix and not is_library_name(path):
+            words.append(f"*{file.suffix}")
+        return any(self.python.naming(word) for word in words)
 
-    def _spread(self, staying: dict[str, str], companions: dict[str, list[str]]) -> None:
-        """Keep whatever a staying file would be cut off from, and whatever would be cut off from it."""
-        kept = {path for path, decision in self.fixed.items() if decision.side == "thin" and path in self.binaries}
-        while True:
-            thin = kept | staying.keys()
-            more: dict[str, str] = {}
-            for path in thin:
-                # No loader runs before a program does, so it needs its libraries in its own wheel.
-                if self.binaries[path].executable and not is_test_path(path):
-                    more |= dict.fromkeys(self.providers.reachable([path]), f"the program {path} needs it")
-            held = {other: path for path in staying for other in companions[path]}
-            for path in self.open:
-                tied = [*self.providers.edges[path].values(), *companions[path]]
-                if anchor := next((other for other in tied if other in thin or other in held), None):
-                    more[path] = f"needs {anchor}, which stays"
-                elif path in held:
-                    more[path] = f"{held[path]} may look for it"
-            more = {path: why for path, why in more.items() if path in companions and path not in staying}
-            if not more:
-                return
-            staying |= more
+    def _held_back_by(self, path: str, untouched: set[Companions]) -> Iterator[tuple[str, Reason]]:
+        """Yield what must stay because `path` does. `untouched` loses the companions that are dealt with here."""
+        if path in self.wheel.binaries:
+            # The native wheel has to load by itself.
+            for user in self.links.users[path]:
+                yield user, Reason(Rule.NEEDS_WHAT_STAYS, path)
+            yield from self._needed_in_place(path)
+        related = list(self.tied_into.get(path, ()))
+        if path in self.companions:
+            related.append(self.companions[path])
+        for companions in related:
+            if companions.tied and companions in untouched:
+                untouched.remove(companions)
+                seekers = self.seekers[companions]
+                yield from ((seeker, Reason(Rule.LOOKS_FOR, companions.tied[0])) for seeker in seekers)
+                yield from ((other, Reason(Rule.LOOKED_FOR, seekers[0])) for other in companions.tied)
 
-    def _import_libraries(self, decisions: dict[str, Decision]) -> dict[str, Decision]:
-        moved = {
-            base_name(path).lower().removesuffix(".dll").removeprefix("lib")
-            for path, binary in self.binaries.items()
-            if binary.format == "pe" and decisions[path].side == "native"
-        }
+    def _needed_in_place(self, path: str) -> Iterator[tuple[str, Reason]]:
+        """Yield the libraries that our loader could not preload for `path`, because it does not see that start."""
+        if self.wheel.binaries[path].executable and not is_test_path(path):
+            for library in self.links.reachable([path]):
+                yield library, Reason(Rule.NEEDED_BY_PROGRAM, path)
+        elif path in self._unlinked and self._loaded_before_plugins is not None:
+            for library in self.links.reachable([path]):
+                if library not in self._loaded_before_plugins:
+                    yield library, Reason(Rule.NEEDED_BY_PLUGIN, path)
+
+    @cached_property
+    def _loaded_before_plugins(self) -> set[str] | None:
+        """The libraries that are surely loaded when C code opens a plug-in. None if that needs no preloading."""
+        if self.wheel.platform and self.wheel.platform.system == "windows":
+            return None
+        if self.python.uses_cffi_dlopen:
+            return set()
+        modules = [path for path in openers_in(self.links) if self.wheel.binaries[path].extension]
+        closures = [set(self.links.reachable([module])) for module in modules]
+        return set.intersection(*closures) if closures else None
+
+    def _import_libraries(self, chosen: dict[str, Choice]) -> dict[str, Choice]:
+        dlls = [path for path, binary in self.wheel.binaries.items() if binary.format == "pe"]
+        moving = {_dll_stem(path) for path in dlls if chosen[path].side == "native"}
         return {
-            path: Decision("native", "the import library of a DLL that moves")
-            for path in (self.wheel.files if moved else ())
-            if path.endswith((".lib", ".dll.a")) and path not in self.fixed and not path.startswith(DATA)
-            if base_name(path).lower().removesuffix(".lib").removesuffix(".dll.a").removeprefix("lib") in moved
+            path: Choice("native", Reason(Rule.IMPORT_LIBRARY))
+            for path in filter(is_import_library, self.wheel.files)
+            if _dll_stem(path) in moving and path not in self.settled and not path.startswith(DATA)
         }
+
+
+def _dll_stem(path: str) -> str:
+    """core.dll, core.lib and libcore.dll.a all give `core`."""
+    name = base_name(path).lower()
+    return name.removesuffix(".lib").removesuffix(".a").removesuffix(".dll").removeprefix("lib")

@@ -1,7 +1,8 @@
 """Dividing the wheels that a project's two phases made. Neither is assumed to hold only its half."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -13,131 +14,159 @@ from orchestrator.linkage.sources import PythonSources
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.job import RepairJob
-from orchestrator.repair.pair import repair_native, repair_thin
+from orchestrator.repair.pair import BuildRepairer
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.metadata import parse_requirement
-from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.model import Wheel, by_path
 from orchestrator.wheels.native import NativeWheel
-from orchestrator.wheels.packages import identifier, is_python_file, main_package, native_package, top_of
+from orchestrator.wheels.packages import identifier, is_python_file, main_package, package_stem, top_of
 
-_WHOLE_HINT = 'Make the build honour the flags, or set `mode = "whole"` under [build] to cut an ordinary wheel.'
+IsPythonOnly = Callable[[WheelFile], bool]
 
 
-def native_of_phase(
-    raw: Wheel, recipe: Recipe, scratch: Path, is_python_only: Callable[[WheelFile], bool]
-) -> NativeWheel[Wheel]:
-    """Make the finished native wheel from what the native phase built."""
-    half = native_half(raw, recipe, is_python_only)
-    return NativeWheel.of(repair_native(half, RepairJob(recipe, scratch, finished=False)))
+class _Packages(NamedTuple):
+    main: str
+    """The package of the native phase's wheel whose contents become those of the native package."""
+    native: str
+    own: str | None
+    """A package that is named after the native phase's own distribution. It is the native wheel's, code and all."""
+
+
+def native_of_phase(raw: Wheel, recipe: Recipe, scratch: Path, is_python_only: IsPythonOnly) -> NativeWheel[Wheel]:
+    """Make the finished native wheel from what the native phase built. Raise BuildError if that has no library."""
+    return BuildRepairer(RepairJob(recipe, scratch)).native(_native_half(raw, recipe, is_python_only), [])
 
 
 def thin_of_phase(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe, scratch: Path) -> Wheel:
-    """Make the finished thin wheel from what the python phase built."""
-    job = RepairJob(recipe, scratch, finished=False)
-    return repair_thin(thin_half(raw, native.wheel, recipe), native.wheel, job)
+    """Make the finished thin wheel from what the python phase built. Raise BuildError if that built everything."""
+    return BuildRepairer(RepairJob(recipe, scratch)).thin(_thin_half(raw, native, recipe), native)
 
 
-def native_half(raw: Wheel, recipe: Recipe, is_python_only: Callable[[WheelFile], bool]) -> Wheel:
-    """The native phase's libraries and programs, with its headers and data, in the native package."""
-    project = recipe.project
-    main = project.package or main_package(raw, project.name)
-    # A package that is named after the native phase's own distribution is the native wheel's, code and all.
-    own = identifier(raw.name) if raw.key != canonicalize_name(project.name) else None
-    if own in set(map(top_of, raw.files)):
-        main = own or main
-    package = recipe.native.package or (main if main == own else native_package(raw, main, project.name))
-    if recipe.installs_to_prefix:
-        main = package = main_package(raw, project.name)
+def _native_half(raw: Wheel, recipe: Recipe, is_python_only: IsPythonOnly) -> NativeWheel[Wheel]:
+    """Return the native phase's libraries and programs, with its headers and data, in the native package."""
+    packages = _packages_of(raw, recipe)
     bindings = raw.links.python_dependent()
     dropped = matcher(recipe.split.drop)
-
-    def belongs(path: str, member: WheelFile) -> bool:
-        if path in bindings or dropped(path):
-            return False
-        return top_of(path) in (package, own) or not (is_python_file(path) or is_python_only(member))
-
-    moving = [path for path, member in raw.files.items() if belongs(path, member)]
+    moving = []
+    for path, file in raw.files.items():
+        is_native_code = top_of(path) in (packages.native, packages.own)
+        is_for_thin = not is_native_code and (is_python_file(path) or is_python_only(file))
+        if not (path in bindings or dropped(path) or is_for_thin):
+            moving.append(path)
     if not any(path in raw.binaries for path in moving):
         message = f"The native phase's wheel, {raw.label}, holds no library that is independent of Python."
         if bindings:
             message += f" The project ignores {recipe.build.native_flag}, or links its libraries statically."
         raise BuildError(message, "The native phase must build shared libraries, and put them in its wheel.")
-    placed = place(raw, moving, main, package, "flat")
-    tops = {top_of(path) for path in moving if path not in raw.binaries} - {package, own}
+    placed = place(raw, moving, packages.main, packages.native, "flat")
+    tops = {top_of(path) for path in moving if path not in raw.binaries} - {packages.native, packages.own}
     manifest = Manifest(
         role="native",
-        project=project.name,
+        project=recipe.project.name,
         native_name=native_name(recipe, raw),
-        package=package,
+        package=packages.native,
         build_id="",
         moved={old: new for old, new in placed.items() if old in raw.binaries},
-        origins={top: flat_path(f"{top}/x", main, package).removesuffix("/x") for top in sorted(tops)},
+        origins={top: _new_folder_of(top, packages) for top in sorted(tops)},
         left_out=sorted(map(library_stem, bindings)),
         phase_name=raw.name,
         phase_requires=raw.metadata.get_all("Requires-Dist"),
     )
     native = native_from(raw, placed, manifest)
-    has_code = any(path.endswith(".py") and top_of(path) == package for path in raw.files)
-    return with_declarations(native, raw) if has_code else native
+    has_code = any(path.endswith(".py") and top_of(path) == packages.native for path in raw.files)
+    return NativeWheel.of(with_declarations(native, raw) if has_code else native)
 
 
-def thin_half(raw: Wheel, native: Wheel, recipe: Recipe) -> Wheel:
-    """The python phase's files without the native libraries, and with what only the native phase made."""
-    manifest = native.manifest
-    assert manifest
+def _packages_of(raw: Wheel, recipe: Recipe) -> _Packages:
+    project = recipe.project
+    has_own_name = raw.key != canonicalize_name(project.name)
+    own = identifier(raw.name) if has_own_name else None
+    if recipe.installs_to_prefix:
+        # The wheel was made from the prefix, in the native package already.
+        package = main_package(raw, project.name)
+        return _Packages(package, package, own)
+    if own and own in map(top_of, raw.files):
+        return _Packages(own, recipe.native.package or own, own)
+    main = project.package or main_package(raw, project.name)
+    return _Packages(main, recipe.native.package or f"{package_stem(raw, main, project.name)}_native", own)
+
+
+def _new_folder_of(top: str, packages: _Packages) -> str:
+    return flat_path(f"{top}/file", packages.main, packages.native).removesuffix("/file")
+
+
+def _thin_half(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> Wheel:
+    """Return the python phase's files without the native libraries, and with what only the native phase made."""
+    own = without_native(raw, native.wheel)
+    _check_flags_were_honoured(raw, own, native, recipe)
+    dropped, only_native = matcher(recipe.split.drop), matcher(recipe.split.move)
+    lent = by_path(_native_phase_files(native))
+    files = [file for file in lent.values() if not only_native(file.path)]
+    for path, file in own.files.items():
+        is_shipped_once = only_native(path) and path in lent and lent[path].digest == file.digest
+        if not dropped(path) and not is_shipped_once:
+            files.append(file)
+    files += _programs_in_old_places(raw, native, recipe)
+    return raw.with_files(files).with_field("Requires-Dist", _all_requirements(raw, native))
+
+
+def _check_flags_were_honoured(raw: Wheel, own: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> None:
     bindings = set(map(library_stem, raw.links.python_dependent()))
-    if bindings and bindings <= {*manifest.left_out} and len(without_native(raw, native).files) < len(raw.files):
+    native_phase_built_bindings = bindings and bindings <= set(native.manifest.left_out)
+    python_phase_has_libraries = len(own.files) < len(raw.files)
+    if native_phase_built_bindings and python_phase_has_libraries:
         flags = f"{recipe.build.native_flag} and {recipe.build.python_flag}"
-        raise BuildError(f"The project ignores {flags}: both phases built the libraries and the bindings.", _WHOLE_HINT)
-    dropped, moved = matcher(recipe.split.drop), matcher(recipe.split.move)
-    lent = dict(_native_phase_files(native))
-    files = {path: member for path, member in lent.items() if not moved(path)}
-    files |= {
-        path: member
-        for path, member in without_native(raw, native).files.items()
-        if not dropped(path) and not (moved(path) and path in lent and lent[path].digest == member.digest)
-    }
-    # Code that the recipe does not patch still looks for a program in its old place.
+        hint = 'Make the build honour the flags, or set `mode = "whole"` under [build] to cut an ordinary wheel.'
+        raise BuildError(f"The project ignores {flags}: both phases built the libraries and the bindings.", hint)
+
+
+def _programs_in_old_places(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> list[WheelFile]:
+    """Code that the recipe does not patch still looks for a program where it was, and so does PATH."""
     sources = PythonSources(raw, skip=[patch.file for patch in recipe.patches])
-    for old, new in manifest.moved.items():
-        is_program = new in native.binaries and native.binaries[new].executable and old != new
-        if is_program and not moved(old) and (old.startswith(DATA) or sources.naming(base_name(old))):
-            files[old] = raw.files.get(old, native.files[new].moved_to(old))
-    # The native wheel declares no requirement that it does not need itself, and none may be lost.
-    known = {
-        raw.key,
-        *(canonicalize_name(item.name) for wheel in (raw, native) for item in wheel.metadata.requirements()),
-    }
+    only_native = matcher(recipe.split.move)
+    programs = []
+    for old, new in native.manifest.moved.items():
+        binary = native.wheel.binaries.get(new)
+        if not binary or not binary.executable or old == new or only_native(old):
+            continue
+        if old.startswith(DATA) or sources.naming(base_name(old)):
+            programs.append(raw.files.get(old) or native.wheel.files[new].moved_to(old))
+    return programs
+
+
+def _all_requirements(raw: Wheel, native: NativeWheel[Wheel]) -> list[str]:
+    """The native wheel declares no requirement that it does not need itself, and none may be lost."""
+    declared = [*raw.metadata.requirements(), *native.wheel.metadata.requirements()]
+    known = {raw.key, *(canonicalize_name(requirement.name) for requirement in declared)}
     lines = raw.metadata.get_all("Requires-Dist")
-    lines += [
-        line
-        for line in manifest.phase_requires
-        if (r := parse_requirement(line)) and canonicalize_name(r.name) not in known
-    ]
-    return raw.with_files(files.values()).with_field("Requires-Dist", lines)
+    for line in native.manifest.phase_requires:
+        requirement = parse_requirement(line)
+        if requirement and canonicalize_name(requirement.name) not in known:
+            lines.append(line)
+    return lines
 
 
 def without_native(wheel: Wheel, native: Wheel) -> Wheel:
-    """`wheel` without its copies of what `native` holds, under any of their names."""
-    moved = native.manifest.moved if native.manifest else {}
-    names = {base_name(path) for path in (*moved, *native.binaries)}
+    """Return `wheel` without its copies of what `native` holds, under any of their names."""
+    former_paths = native.manifest.moved if native.manifest else {}
+    names = {base_name(path) for path in (*former_paths, *native.binaries)}
     bindings = wheel.links.python_dependent()
-
-    def is_copy(path: str) -> bool:
-        return path in native.files or (path in wheel.binaries and base_name(path) in names and path not in bindings)
-
-    return wheel.with_files(file for file in wheel.files.values() if not is_copy(file.path))
+    copies = {path for path in wheel.binaries if base_name(path) in names and path not in bindings}
+    return wheel.without(copies | native.files.keys())
 
 
-def _native_phase_files(native: Wheel) -> Iterator[tuple[str, WheelFile]]:
-    """Its headers and data, by the paths that they had."""
-    assert native.manifest
+def _native_phase_files(native: NativeWheel[Wheel]) -> list[WheelFile]:
+    """Return its headers and data, at the paths that they had in the native phase's wheel."""
+    # The longest first, because one folder may lie inside another.
     origins = sorted(native.manifest.origins.items(), key=lambda pair: -len(pair[1]))
-    for path, member in native.files.items():
-        is_ours = is_python_file(path) or path in native.manifest.linker_scripts
-        if path not in native.binaries and not is_ours:
-            for old, new in origins:
-                if f"{path}/".startswith(f"{new}/"):
-                    yield old + path[len(new) :], member.moved_to(old + path[len(new) :])
-                    break
+    files = []
+    for path, file in native.wheel.files.items():
+        is_generated = is_python_file(path) or path in native.manifest.linker_scripts
+        if path in native.wheel.binaries or is_generated:
+            continue
+        for old, new in origins:
+            if f"{path}/".startswith(f"{new}/"):
+                files.append(file.moved_to(old + path.removeprefix(new)))
+                break
+    return files

@@ -1,6 +1,7 @@
 """What one binary's own search path reaches."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
@@ -11,44 +12,56 @@ from orchestrator.wheels.paths import expand_origin, folder_of, installed_path, 
 from orchestrator.wheels.platforms import Platform
 
 
-def finds(binary: Binary, file: str, name: str, target: str) -> bool:
-    """Whether the binary at `file` finds `target` when it asks for `name`."""
-    path, target = installed_path(file), installed_path(target)
+class Placing(NamedTuple):
+    """Where a binary lies, and where a library that it needs does."""
+
+    user: str
+    library: str
+
+    @property
+    def are_neighbours(self) -> bool:
+        return folder_of(self.user) == folder_of(self.library)
+
+
+def finds(binary: Binary, name: str, placing: Placing) -> bool:
+    """Whether the binary, asking for `name`, finds the library with no help from whatever loaded it."""
+    user, library = installed_path(placing.user), installed_path(placing.library)
     if binary.format == "pe":
-        return True
-    if base_name(name) != base_name(target):
+        return True  # the loader module adds the folders
+    if base_name(name) != base_name(library):
         return False
-    if "/" in name.removeprefix("@rpath/"):
-        return expand_origin(name, path, binary.executable) == target
-    if binary.format == "macho" and not name.startswith("@rpath/"):
-        return False
-    return folder_of(target) in search_folders(binary, path)
+    if _is_searched_for(binary, name):
+        return folder_of(library) in search_folders(binary, user)
+    return expand_origin(name, user, binary.executable) == library
 
 
-def still_finds(binary: Binary, name: str, before: tuple[str, str], after: tuple[str, str]) -> bool:
-    """The same after a move within a wheel that loaded. Each pair is the binary's path and the target's."""
-    if finds(binary, after[0], name, after[1]):
+def still_finds(binary: Binary, name: str, before: Placing, after: Placing) -> bool:
+    """Whether the binary finds the library after a move within a wheel that loaded."""
+    if finds(binary, name, after):
         return True
-    # A neighbour that it found only by a path from its user is found so again, because that path follows it.
-    neighbours = all(folder_of(file) == folder_of(target) for file, target in (before, after))
-    by_search = name.removeprefix("@rpath/") == base_name(after[1]) and (binary.format == "elf" or name[0] == "@")
-    inherits = binary.search_inherited and not binary.executable and not finds(binary, before[0], name, before[1])
-    return neighbours and by_search and inherits
+    # It may have found its neighbour through a search path inherited from its user. That path follows the two.
+    inherited = binary.search_inherited and not binary.executable and not finds(binary, name, before)
+    by_file_name = _is_searched_for(binary, name) and base_name(name) == base_name(after.library)
+    return inherited and by_file_name and before.are_neighbours and after.are_neighbours
+
+
+def _is_searched_for(binary: Binary, name: str) -> bool:
+    """Any other name is a path, which the loader opens as it is."""
+    if binary.format == "macho":
+        return name == f"@rpath/{base_name(name)}"
+    return "/" not in name
 
 
 def outside_needs(binary: Binary, served: Collection[str], platform: Platform | None) -> list[str]:
-    """The needed names that neither the wheels nor the system serve."""
-    return [
-        name
-        for name in needed_names(binary)
-        if name not in served and not (platform and is_system_library(name, platform))
-    ]
+    """Return the needed names that neither the wheels nor the system serve."""
+    unserved = [name for name in needed_names(binary) if name not in served]
+    return [name for name in unserved if not (platform and is_system_library(name, platform))]
 
 
 def outward_folders(
     binary: Binary, path: str, served: Collection[str], own_tops: Collection[str], platform: Platform | None
 ) -> list[str]:
-    """The folders of other distributions in which the binary may find its outside needs."""
+    """Return the folders of other distributions in which the binary may find its outside needs."""
     if not outside_needs(binary, served, platform):
         return []
     return [folder for folder in search_folders(binary, path) if top_of(folder) not in own_tops]

@@ -2,94 +2,134 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name, unhashed
 from orchestrator.errors import BuildError
 from orchestrator.linkage.reach import outside_needs
-from orchestrator.repair.apply import tools_for
+from orchestrator.repair import linux, windows
+from orchestrator.repair.carrier import Bundling
 from orchestrator.repair.job import RepairJob
 from orchestrator.system.files import new_folder
 from orchestrator.system.process import CommandError
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.links import LinkGraph, needed_names
 from orchestrator.wheels.metadata import Metadata
-from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.model import Wheel, by_path
 from orchestrator.wheels.packages import top_of
+from orchestrator.wheels.platforms import Platform
 from orchestrator.wheels.read import read_wheel
-from orchestrator.wheels.write import write_wheel
+from orchestrator.wheels.sets import WheelSet
+from orchestrator.wheels.write import stage
+
+# How auditwheel and delvewheel say it. Neither has an exit status of its own for this.
+_NOT_FOUND = re.compile(r'library "(\S+)" could not be located|Unable to find library: (\S+)')
 
 
-def bundle(wheel: Wheel, beside: Mapping[str, Binary], folder: str, job: RepairJob) -> tuple[Wheel, dict[str, str]]:
-    """Copy what neither `wheel` nor `beside` holds into `folder`. Also return the names that changed."""
+class Bundled(NamedTuple):
+    wheel: Wheel
+    renamed: dict[str, str]
+    """The names by which the bundled libraries were needed, and the hashed names that they have now."""
+
+
+def bundle(wheel: Wheel, beside: Sequence[Wheel], folder: str, job: RepairJob) -> Bundled:
+    """Copy into `folder` the libraries that neither `wheel` nor the wheels `beside` it hold.
+
+    Raise BuildError if one cannot be found.
+    """
     platform = wheel.platform
     if platform is None or platform.system == "macos":
-        return wheel, {}
-    providers = LinkGraph({**beside, **wheel.binaries})
-    edges = providers.edges
-    users = [
-        path
-        for path, binary in wheel.binaries.items()
-        if not path.startswith(DATA) and not all(map(job.external, outside_needs(binary, edges[path], platform)))
-    ]
+        return Bundled(wheel, {})
+    links = WheelSet([*beside, wheel]).links
+    users = [path for path in wheel.binaries if _needs_bundling(path, links, platform, job)]
     if not users:
-        return wheel, {}
+        return Bundled(wheel, {})
+    repaired = _run_tool(wheel, platform, users, folder, _excluded(users, links, job), job)
+    added = [path for path in repaired.binaries if path not in users]
+    present = {base_name(path) for other in beside for path in other.binaries}
+    files = [_unpacked(repaired.files[path], job)._replace(mode=wheel.files[path].mode) for path in users]
+    for path in added:
+        if base_name(path) not in present:
+            files.append(_unpacked(repaired.files[path], job).moved_to(f"{folder}/{base_name(path)}"))
+    bills = [_naming(wheel, file) for file in repaired.info.values() if file.path.startswith("sboms/")]
+    result = wheel.adding(files).with_info([*wheel.info.values(), *bills])
+    return Bundled(result, _new_names(wheel, repaired, users, added))
+
+
+def _needs_bundling(path: str, links: LinkGraph, platform: Platform, job: RepairJob) -> bool:
+    if path.startswith(DATA):
+        return False
+    outside = outside_needs(links.binaries[path], links.edges[path], platform)
+    return any(job.external(name) is None for name in outside)
+
+
+def _excluded(users: list[str], links: LinkGraph, job: RepairJob) -> list[str]:
     # An outside library may itself need one of ours, and must not bring a copy of it.
-    ours = (path for path, binary in providers.binaries.items() if not binary.executable and not binary.extension)
-    exclude = sorted({*map(base_name, ours), *(name for path in users for name in edges[path])})
-    exclude += [glob for rule in job.recipe.repair.external for glob in rule.libraries]
-    result = _run_tool(wheel, users, folder, exclude, job)
-    files = dict(wheel.files)
-    present = {base_name(path) for path in beside}
-    for path in result.binaries:
-        # The tool stores its output, so that our writer can deflate it on all cores.
-        copy = result.files[path].extract(new_folder(job.scratch) / base_name(path))
-        member = result.files[path]._replace(content=copy, unpacked=None)
-        if path in users:
-            files[path] = member._replace(mode=wheel.files[path].mode)
-        elif base_name(path) not in present:
-            files[f"{folder}/{base_name(path)}"] = member.moved_to(f"{folder}/{base_name(path)}")
-    added = [base_name(path) for path in result.binaries if path not in users]
-    renamed = {unhashed(name): name for name in added}
+    ours = {base_name(path) for path, binary in links.binaries.items() if not (binary.executable or binary.extension)}
+    served = {name for path in users for name in links.edges[path]}
+    external = [glob for rule in job.recipe.repair.external for glob in rule.libraries]
+    return [*sorted(ours | served), *external]
+
+
+def _unpacked(file: WheelFile, job: RepairJob) -> WheelFile:
+    """The tool stores its output uncompressed. From a plain file, our writer deflates it on all cores."""
+    copy = file.extract(new_folder(job.scratch) / base_name(file.path))
+    return file._replace(content=copy, unpacked=None)
+
+
+def _new_names(before: Wheel, after: Wheel, users: list[str], added: list[str]) -> dict[str, str]:
+    hashed_names = [base_name(path) for path in added]
+    renamed = {unhashed(name): name for name in hashed_names}
+    # A library is needed by its SONAME, and bundled under its file's name, which may have a longer version.
     for path in users:
-        before, after = needed_names(wheel.binaries[path]), needed_names(result.binaries[path])
-        if len(before) == len(after):
-            renamed |= {old: new for old, new in zip(before, after, strict=True) if new in added}
-    sboms = {name: _about(wheel, member) for name, member in result.info.items() if name.startswith("sboms/")}
-    renamed = {old: new for old, new in renamed.items() if old != new}
-    return wheel.with_files(files.values()).with_info([*wheel.info.values(), *sboms.values()]), renamed
+        old_needs, new_needs = needed_names(before.binaries[path]), needed_names(after.binaries[path])
+        if len(old_needs) == len(new_needs):
+            renamed |= {old: new for old, new in zip(old_needs, new_needs, strict=True) if new in hashed_names}
+    return {old: new for old, new in renamed.items() if old != new}
 
 
-def _about(wheel: Wheel, sbom: WheelFile) -> WheelFile:
-    """auditwheel's bill of materials, naming the wheel and not its carrier. No version: that may be restamped."""
-    text = sbom.read().decode()
-    carrier, url = json.loads(text)["metadata"]["component"]["purl"], f"pkg:pypi/{wheel.key}"
-    document = json.loads(text.replace(carrier, url))
+def _naming(wheel: Wheel, bill: WheelFile) -> WheelFile:
+    """Make auditwheel's bill of materials name the wheel and not its carrier. No version: that may be restamped."""
+    text = bill.read().decode()
+    carrier_url = json.loads(text)["metadata"]["component"]["purl"]
+    url = f"pkg:pypi/{wheel.key}"
+    document = json.loads(text.replace(carrier_url, url))
     for component in (document["metadata"]["component"], *document["components"]):
         if component.get("purl") == url:
             component["name"] = wheel.name
             component.pop("version", None)
-    return sbom.rewritten(json.dumps(document))
+    return bill.rewritten(json.dumps(document))
 
 
-def _run_tool(wheel: Wheel, users: list[str], folder: str, exclude: list[str], job: RepairJob) -> Wheel:
-    assert wheel.platform
-    work = new_folder(job.scratch)
-    # auditwheel names its folder after the wheel, so the carrier is named after the folder.
-    name = top_of(folder).removesuffix(".libs").strip("_")
-    metadata = Metadata((("Metadata-Version", "2.1"), ("Name", name), ("Version", wheel.version)))
-    tags = wheel.platform_tags if wheel.platform.system == "windows" else [f"linux_{wheel.platform.archs[0]}"]
-    carrier = Wheel(metadata=metadata, tags=wheel.tags, files={path: wheel.files[path] for path in users})
-    carrier = carrier.with_tags(wheel.interpreters, tags)
-    path = work / carrier.filename
-    write_wheel(carrier, path)
+def _run_tool(
+    wheel: Wheel, platform: Platform, users: list[str], folder: str, exclude: list[str], job: RepairJob
+) -> Wheel:
+    request = Bundling(
+        wheel=wheel,
+        platform=platform,
+        carrier=stage(_carrier(wheel, platform, users, folder), job.scratch).path,
+        out=new_folder(job.scratch),
+        folder=folder,
+        exclude=exclude,
+        search=job.recipe.repair.search,
+    )
+    tool = windows.bundle if platform.system == "windows" else linux.bundle
     try:
-        tools_for(wheel).bundle(path, work / "out", wheel, folder, exclude, job.recipe.repair.search)
+        tool(request)
     except CommandError as error:
-        absent = re.search(r'library "(\S+)" could not be located|Unable to find library: (\S+)', error.output)
+        absent = _NOT_FOUND.search(error.output)
         if not absent:
             raise BuildError(f"Bundling for {wheel.name} failed: {error.output.strip().splitlines()[-1]}") from error
         hint = "Add its folder to `repair.search`, or list it under [[repair.external]] if another wheel supplies it."
         raise BuildError(f"{wheel.name} needs {absent[1] or absent[2]}, which was not found.", hint) from error
-    return read_wheel(next((work / "out").glob("*.whl")), job.scratch)
+    return read_wheel(next(request.out.glob("*.whl")), job.scratch)
+
+
+def _carrier(wheel: Wheel, platform: Platform, users: list[str], folder: str) -> Wheel:
+    # auditwheel names its folder after the wheel, so the carrier is named after the folder.
+    name = top_of(folder).removesuffix(".libs").strip("_")
+    metadata = Metadata((("Metadata-Version", "2.1"), ("Name", name), ("Version", wheel.version)))
+    carrier = Wheel(metadata=metadata, tags=wheel.tags, files=by_path(wheel.files[path] for path in users))
+    tags = wheel.platform_tags if platform.system == "windows" else [f"linux_{platform.archs[0]}"]
+    return carrier.with_tags(wheel.interpreters, tags)

@@ -8,51 +8,65 @@ from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import folder_of, is_vendored, join, relative
 
+_LINKABLE_NAME = re.compile(r"lib[^/]*\.so")
 _IMPORTED_FILE = re.compile(rb'(?<=\$\{_IMPORT_PREFIX\}/)[^"\s;$>]+')
 _CMAKE_PREFIX = re.compile(r"(.*?)(/(lib|lib64|share))?/cmake/")
 _CMAKE_CONFIG = re.compile(r"/cmake/(.*(Config|-config)(Version|-version)?\.cmake)$")
 
 
-def linker_scripts(wheel: Wheel, moved: Mapping[str, str]) -> dict[str, WheelFile]:
-    """Where `libfoo.so` was, a script named `libfoo.a` keeps `-L folder -lfoo` linking the shared library.
+def linker_scripts(wheel: Wheel, moved: Mapping[str, str]) -> list[WheelFile]:
+    """Where `libfoo.so` was, return a script named `libfoo.a` that keeps `-L folder -lfoo` linking the library.
 
-    Under the name `.so` the dynamic loader would try to load the script, and a stub library does not link.
+    Under the name `.so`, the dynamic loader would try to load the script.
     """
-    scripts = {}
+    scripts = []
     for old, new in moved.items():
-        linkable = re.fullmatch(r"lib[^/]*\.so", base_name(old)) and folder_of(old) and not is_vendored(old)
+        was_linkable = _LINKABLE_NAME.fullmatch(base_name(old)) and folder_of(old) and not is_vendored(old)
+        if not was_linkable or old in wheel.files or old.startswith(DATA):
+            continue
         script = old.removesuffix(".so") + ".a"
         if script in wheel.files and base_name(old) != base_name(new):
-            script = old  # a real static library has the name, and no loader asks for this one
-        if linkable and old not in wheel.files and script not in wheel.files and not old.startswith(DATA):
-            scripts[script] = WheelFile.of(script, f'INPUT("{relative(new, folder_of(old))}")\n')
+            # A real static library has that name, and no loader asks for this one.
+            script = old
+        if script not in wheel.files:
+            scripts.append(WheelFile.of(script, f'INPUT("{relative(new, folder_of(old))}")\n'))
     return scripts
 
 
-def retarget_cmake(wheel: Wheel, places: Mapping[str, str]) -> Wheel:
-    """Point exported CMake targets at their files. `places` maps a file's former name to its path now."""
-    files = dict(wheel.files)
-    for path, member in wheel.files.items():
-        if path.endswith(".cmake") and (found := _CMAKE_PREFIX.match(path)):
-
-            def retarget(reference: re.Match[bytes], prefix: str = found[1]) -> bytes:
-                name = reference[0].decode(errors="replace")
-                if join(prefix, name) in wheel.files or base_name(name) not in places:
-                    return reference[0]
-                return relative(places[base_name(name)], prefix).encode()
-
-            data = member.read()
-            if (changed := _IMPORTED_FILE.sub(retarget, data)) != data:
-                files[path] = member.rewritten(changed)
-    return wheel.with_files(files.values())
+def retarget_cmake(wheel: Wheel, moved: Mapping[str, str]) -> Wheel:
+    """Point the wheel's exported CMake targets at the files that `moved` maps from old paths to new."""
+    places = {}
+    for old, new in moved.items():
+        places[base_name(old)] = places[base_name(new)] = new
+    changed = []
+    for file in wheel.files.values():
+        prefix = file.path.endswith(".cmake") and _CMAKE_PREFIX.match(file.path)
+        if prefix:
+            before = file.read()
+            after = _retargeted(before, prefix[1], wheel, places)
+            if after != before:
+                changed.append(file.rewritten(after))
+    return wheel.adding(changed)
 
 
-def cmake_forwarders(thin: Wheel, package: str) -> dict[str, WheelFile]:
-    """Package configurations that lead CMake from the native package to those in the thin wheel."""
-    forwarders = {}
+def _retargeted(script: bytes, prefix: str, wheel: Wheel, places: Mapping[str, str]) -> bytes:
+    def retarget(reference: re.Match[bytes]) -> bytes:
+        name = reference[0].decode(errors="replace")
+        is_still_there = join(prefix, name) in wheel.files
+        if is_still_there or base_name(name) not in places:
+            return reference[0]
+        return relative(places[base_name(name)], prefix).encode()
+
+    return _IMPORTED_FILE.sub(retarget, script)
+
+
+def cmake_forwarders(thin: Wheel, package: str) -> list[WheelFile]:
+    """Return package configurations that lead CMake from the native package to those in the thin wheel."""
+    forwarders = []
     for path in thin.files:
-        if path.endswith(".cmake") and (found := _CMAKE_CONFIG.search(path)) and not path.startswith(DATA):
-            target = f"{package}/share/cmake/{found[1]}"
-            way = re.sub(r'([\\"$;])', r"\\\1", relative(path, folder_of(target)))
-            forwarders[target] = WheelFile.of(target, f'include("${{CMAKE_CURRENT_LIST_DIR}}/{way}")\n')
+        config = path.endswith(".cmake") and _CMAKE_CONFIG.search(path)
+        if config and not path.startswith(DATA):
+            target = f"{package}/share/cmake/{config[1]}"
+            quoted_way = re.sub(r'([\\"$;])', r"\\\1", relative(path, folder_of(target)))
+            forwarders.append(WheelFile.of(target, f'include("${{CMAKE_CURRENT_LIST_DIR}}/{quoted_way}")\n'))
     return forwarders

@@ -1,62 +1,118 @@
-"""A library that Python opens by path stays findable: a tiny ELF file in its old place needs the real one.
+"""Keeping an ELF library findable where it was, for whatever knows that path.
 
-dlsym and RTLD_GLOBAL both reach through to a library's dependencies.
+A *forwarder* takes the library's old place and name. It cannot simply need the library by that name: the loader
+would answer with the forwarder itself. So it needs an *alias*, which lies beside the real library and needs that by
+its path. Both are stubs with no code, and the process has one copy of the library's state.
 """
 
-import struct
+from collections.abc import Mapping
+from pathlib import Path
 
 from orchestrator.binaries import read_binary
+from orchestrator.binaries.model import ALIAS_SUFFIX, ElfTables
 from orchestrator.binaries.names import base_name
+from orchestrator.binaries.stub import Stub
 from orchestrator.linkage.sources import PythonSources
 from orchestrator.repair.job import RepairJob
 from orchestrator.system.files import new_folder
-from orchestrator.wheels.file import WheelFile
-from orchestrator.wheels.links import LinkGraph
+from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import top_of
-from orchestrator.wheels.paths import folder_of, search_entry
+from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.packages import is_header, top_of
+from orchestrator.wheels.paths import folder_of, is_vendored, search_entry
+from orchestrator.wheels.sets import WheelSet
 
-_HEADER, _SEGMENT, _PAGE = 64, 56, 1 << 16
-_LOAD, _DYNAMIC, _STACK, _READ_WRITE = 1, 2, 0x6474E551, 6
-_NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _SYMENT, _RUNPATH = 1, 4, 5, 6, 10, 11, 29
+# In a wheel with no headers, forwarders are made linkable only while their symbols take less than this in all.
+_SMALL_SYMBOL_TABLES = 1 << 20
 
 
-def add_forwarders(thin: Wheel, native: Wheel, job: RepairJob) -> Wheel:
-    assert native.manifest
+def alias_of(path: str) -> str:
+    return path + ALIAS_SUFFIX
+
+
+def stub_file(path: str, stub: Stub, scratch: Path) -> WheelFile:
+    copy = new_folder(scratch) / base_name(path)
+    copy.write_bytes(stub.to_bytes())
+    return WheelFile.from_disk(path, copy, 0o755, read_binary(copy, "elf"))
+
+
+def elf_libraries(wheel: Wheel) -> dict[str, ElfTables]:
+    """Return the wheel's real ELF libraries and extension modules."""
+    return {
+        path: binary.elf_tables
+        for path, binary in wheel.binaries.items()
+        if binary.elf_tables and not binary.executable and not binary.is_forwarder
+    }
+
+
+def aliases(wheel: Wheel, libraries: Mapping[str, ElfTables], scratch: Path) -> list[WheelFile]:
+    """Return an alias for each of `libraries`, which lie in `wheel`."""
+    files = []
+    for path, tables in libraries.items():
+        soname = alias_of(base_name(path))
+        if _is_musl(wheel):
+            # musl does not expand $ORIGIN in a needed name. And it knows a loaded library by name only if it was
+            # found by a search, so this is also how one is preloaded there.
+            stub = Stub(model=tables, soname=soname, needs=[base_name(path)], search=["$ORIGIN"], musl=True)
+        else:
+            stub = Stub(model=tables, soname=soname, needs=[f"$ORIGIN/{base_name(path)}"])
+        files.append(stub_file(alias_of(path), stub, scratch))
+    return files
+
+
+def forwarders(left: Wheel, home: Wheel, moved: Mapping[str, str], scratch: Path) -> list[WheelFile]:
+    """Return a forwarder for each library that has moved from `left` to `home`, and has an alias there."""
+    libraries = elf_libraries(home)
+    vacated = {
+        old: new
+        for old, new in moved.items()
+        if new in libraries and alias_of(new) in home.files
+        if old not in left.files and old not in home.files and not old.startswith(DATA)
+    }
+    linkable = _worth_linking(left, {old: libraries[new] for old, new in vacated.items()})
+    files = []
+    for old, new in vacated.items():
+        library = home.binaries[new]
+        stub = Stub(
+            model=libraries[new],
+            soname=library.soname,
+            needs=[alias_of(base_name(new))],
+            search=[search_entry(library, old, folder_of(new))],
+            versions=libraries[new].version_names,
+            linkable=old in linkable,
+            musl=_is_musl(home),
+        )
+        files.append(stub_file(old, stub, scratch))
+    return files
+
+
+def _worth_linking(wheel: Wheel, libraries: Mapping[str, ElfTables]) -> set[str]:
+    """Return those that others may link against. Their forwarders list their symbols, which takes room."""
+    own = {path: tables for path, tables in libraries.items() if not is_vendored(path)}
+    size = sum(len(tables.symbols) + len(tables.strings) for tables in own.values())
+    return set(own) if size < _SMALL_SYMBOL_TABLES or any(map(is_header, wheel.files)) else set()
+
+
+def forwarders_for_python(thin: Wheel, native: NativeWheel[Wheel], job: RepairJob) -> list[WheelFile]:
+    """Return forwarders for the libraries that have no alias, and that Python code opens by their old path.
+
+    One that is opened by its path, and has no SONAME, is not known by the library's name. So it can need that name.
+    """
     sources = PythonSources(thin, skip=[patch.file for patch in job.recipe.patches])
-    providers = LinkGraph({**native.binaries, **thin.binaries})
-    linked = set(providers.reachable(thin.binaries))
-    files = dict(thin.files)
+    libraries = elf_libraries(native.wheel)
+    linked = set(WheelSet([native.wheel, thin]).links.reachable(thin.binaries))
+    files = []
     for old, new in native.manifest.moved.items():
-        binary = native.binaries[new]
-        if binary.format != "elf" or binary.executable or old in files or top_of(old) in (native.manifest.package, old):
+        was_in_project = "/" in old and top_of(old) != native.manifest.package
+        if new not in libraries or old in thin.files or not was_in_project or not old.endswith(".so"):
             continue
         # A linked library's stem, such as "torch", is too common a word to go by.
-        if old.endswith(".so") and sources.opening(old) and (new not in linked or sources.naming(base_name(old))):
-            model = native.files[new].read()[:_HEADER]
-            if model[4:6] == b"\2\1":  # 64-bit, little-endian
-                path = new_folder(job.scratch) / base_name(old)
-                path.write_bytes(_forwarder(model, base_name(new), search_entry(binary, old, folder_of(new))))
-                files[old] = WheelFile.from_disk(old, path, 0o755, read_binary(path, "elf"))
-    return thin.with_files(files.values())
+        if sources.opening(old) and (new not in linked or sources.naming(base_name(old))):
+            search = [search_entry(native.wheel.binaries[new], old, folder_of(new))]
+            stub = Stub(model=libraries[new], needs=[base_name(new)], search=search, musl=_is_musl(native.wheel))
+            files.append(stub_file(old, stub, job.scratch))
+    return files
 
 
-def _forwarder(model: bytes, needed: str, search: str) -> bytes:
-    """A shared object with no code and no symbols. `model` is the header of the library that it stands for."""
-    strings = b"\0" + needed.encode() + b"\0" + search.encode() + b"\0"
-    dynamic_at = _HEADER + 3 * _SEGMENT
-    symbols_at = dynamic_at + 8 * 16
-    hash_at, strings_at = symbols_at + 24, symbols_at + 40
-    size = strings_at + len(strings)
-    tags = [_NEEDED, 1, _RUNPATH, len(needed.encode()) + 2, _HASH, hash_at, _STRTAB, strings_at]
-    tags += [_SYMTAB, symbols_at, _STRSZ, len(strings), _SYMENT, 24, 0, 0]
-    segments = [(_LOAD, 0, size, _PAGE), (_DYNAMIC, dynamic_at, 8 * 16, 8), (_STACK, 0, 0, 16)]
-    return b"".join(
-        [
-            model[:24] + struct.pack("<3Q", 0, _HEADER, 0) + model[48:52],
-            struct.pack("<6H", _HEADER, _SEGMENT, len(segments), 64, 0, 0),
-            *(struct.pack("<2I6Q", kind, _READ_WRITE, at, at, at, n, n, align) for kind, at, n, align in segments),
-            struct.pack("<16Q", *tags),
-            bytes(24) + struct.pack("<4I", 1, 1, 0, 0) + strings,
-        ]
-    )
+def _is_musl(wheel: Wheel) -> bool:
+    return wheel.platform is not None and wheel.platform.musl

@@ -4,6 +4,7 @@ import io
 import re
 import tokenize
 from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from orchestrator.binaries.names import base_name
 from orchestrator.errors import BuildError
@@ -15,67 +16,95 @@ from orchestrator.wheels.packages import declares_namespace
 from orchestrator.wheels.paths import folder_of, join
 
 _SKIPPED_TOKENS = (tokenize.COMMENT, tokenize.NL)
+_CACHED_BYTECODE = re.compile(r"(?P<folder>.*)__pycache__/(?P<module>[^./]+)\.[^/]+")
+# The flags of a .pyc file, which follow its magic number.
 _UNCHECKED, _CHECKED = b"\1\0\0\0", b"\3\0\0\0"
 
 
 def add_hooks(wheel: Wheel, users: Iterable[str], main: str, loader: str, place: LoaderPlace | None) -> Wheel:
-    """`users` are the binaries that need the native wheel."""
-    files = dict(wheel.files)
-    users = [path for path in users if not path.startswith(DATA)]
-    entries = {path: _entry_point(wheel, path) for path in [*users, f"{main}/"]}
-    modules = {entry for entry in entries.values() if entry}
-    modules |= {
-        path
-        for path, entry in entries.items()
-        if not entry and path in wheel.binaries and wheel.binaries[path].extension
-    }
-    if not modules:
-        modules = {path for path in wheel.files if path.endswith(".py") and "/" not in path}
+    """Make the loader run before any of `users` is opened. Those are the binaries that need the native wheel."""
+    inits = _package_inits(wheel)
+    modules = _ways_in(wheel, [path for path in users if not path.startswith(DATA)], main, inits)
+    changed = []
     if place:
-        modules.discard(_entry_point(wheel, place.file) or place.file)
-        files[place.file] = _hooked(wheel, place.file, loader, place.before)
+        modules.discard(_outermost_init(place.file, inits) or place.file)
+        changed.append(_hooked(wheel, place.file, loader, place.before))
+    compiled_inits = []
     for path in sorted(modules):
-        name = base_name(path)
         if path.endswith(".py"):
-            files[path] = _hooked(wheel, path, loader, None)
-        elif name.startswith("__init__."):
-            # A compiled __init__ would win over ours.
-            renamed = name.replace("__init__", "_compiled_init", 1)
-            files[join(folder_of(path), renamed)] = files.pop(path).moved_to(join(folder_of(path), renamed))
-            files[join(folder_of(path), "__init__.py")] = generate(
-                join(folder_of(path), "__init__.py"), "shim", LOADER=loader, EXTENSION=renamed, IS_PACKAGE=True
-            )
+            changed.append(_hooked(wheel, path, loader, None))
+        elif base_name(path).startswith("__init__."):
+            compiled_inits.append(path)
+            changed += _package_behind_shim(wheel.files[path], loader)
         else:
-            # A package wins over a module of the same name, so the extension keeps its name and place.
-            shim = join(folder_of(path), f"{name.partition('.')[0]}/__init__.py")
-            if shim in wheel.files:
-                files[shim] = _hooked(wheel, shim, loader, None)
-            else:
-                files[shim] = generate(shim, "shim", LOADER=loader, EXTENSION=f"../{name}", IS_PACKAGE=False)
-    return wheel.with_files((files | _rechecked_bytecode(files)).values())
+            changed.append(_module_shim(wheel, path, loader))
+    wheel = wheel.without(compiled_inits).adding(changed)
+    return with_rechecked_bytecode(wheel)
 
 
-def _rechecked_bytecode(files: Mapping[str, WheelFile]) -> dict[str, WheelFile]:
-    """Bytecode that is never held against its source (PEP 552) would hide an edit of that source."""
-    changed = {}
-    for path, member in files.items():
-        if path.endswith(".pyc") and (found := re.fullmatch(r"(.*)__pycache__/([^./]+)\.[^/]+", path)):
-            source = files.get(f"{found[1]}{found[2]}.py")
-            if source and isinstance(source.content, bytes) and (data := member.read())[4:8] == _UNCHECKED:
-                changed[path] = member.rewritten(data[:4] + _CHECKED + data[8:])
-    return changed
+def _ways_in(wheel: Wheel, users: list[str], main: str, inits: Mapping[str, str]) -> set[str]:
+    """Return the modules of which one is imported before any of `users`."""
+    modules = set()
+    # The main package is always hooked: its code may open a library by path.
+    for path in [*users, f"{main}/"]:
+        init = _outermost_init(path, inits)
+        if init:
+            modules.add(init)
+        elif path in wheel.binaries and wheel.binaries[path].extension:
+            modules.add(path)
+    return modules or {path for path in wheel.files if path.endswith(".py") and "/" not in path}
 
 
-def _entry_point(wheel: Wheel, path: str) -> str | None:
-    """The `__init__` of the outermost package above `path` that this wheel alone owns."""
+def _package_inits(wheel: Wheel) -> dict[str, str]:
+    """Map each package's folder to its `__init__`, for the packages that this wheel alone owns."""
+    inits = {}
+    for path, file in wheel.files.items():
+        if base_name(path) == "__init__.py" and not declares_namespace(file):
+            inits[folder_of(path)] = path
+    # Python prefers a compiled __init__.
+    return inits | {folder_of(path): path for path in wheel.binaries if base_name(path).startswith("__init__.")}
+
+
+def _outermost_init(path: str, inits: Mapping[str, str]) -> str | None:
     folders = path.split("/")[:-1]
-    for depth in range(1, len(folders) + 1):
-        stem = "/".join([*folders[:depth], "__init__."])
-        if compiled := next((other for other in wheel.binaries if other.startswith(stem)), None):
-            return compiled
-        if (member := wheel.files.get(stem + "py")) and not declares_namespace(member):
-            return stem + "py"
-    return None
+    enclosing = ["/".join(folders[:depth]) for depth in range(1, len(folders) + 1)]
+    return next((inits[folder] for folder in enclosing if folder in inits), None)
+
+
+def _package_behind_shim(init: WheelFile, loader: str) -> list[WheelFile]:
+    """A compiled `__init__` would win over ours, so it gets another name."""
+    folder = folder_of(init.path)
+    renamed = base_name(init.path).replace("__init__", "_compiled_init", 1)
+    shim = generate(join(folder, "__init__.py"), "shim", [loader], LOADER=loader, EXTENSION=renamed, IS_PACKAGE=True)
+    return [init.moved_to(join(folder, renamed)), shim]
+
+
+def _module_shim(wheel: Wheel, path: str, loader: str) -> WheelFile:
+    """A package wins over a module of the same name, so the extension keeps its name and place."""
+    name = base_name(path)
+    shim = join(folder_of(path), f"{name.partition('.')[0]}/__init__.py")
+    if shim in wheel.files:
+        return _hooked(wheel, shim, loader, None)
+    return generate(shim, "shim", [loader], LOADER=loader, EXTENSION=f"../{name}", IS_PACKAGE=False)
+
+
+def with_rechecked_bytecode(wheel: Wheel) -> Wheel:
+    """Bytecode that is never held against its source (PEP 552) would hide an edit of that source."""
+    changed = []
+    for file in wheel.files.values():
+        cached = file.path.endswith(".pyc") and _CACHED_BYTECODE.fullmatch(file.path)
+        source = cached and wheel.files.get(f"{cached['folder']}{cached['module']}.py")
+        # Only the files that we have written are held in memory.
+        if source and isinstance(source.content, bytes):
+            data = file.read()
+            if data[4:8] == _UNCHECKED:
+                changed.append(file.rewritten(data[:4] + _CHECKED + data[8:]))
+    return wheel.adding(changed)
+
+
+class _Position(NamedTuple):
+    row: int
+    column: int
 
 
 def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> WheelFile:
@@ -91,23 +120,28 @@ def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> WheelFi
     newline = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
     call = f"import {loader}; del {loader}"
     if row == len(lines):
-        lines.append(newline * (bool(lines) and not lines[-1].endswith("\n")) + call + newline)
-    elif (lead := lines[row][:column]).strip():
-        lines[row] = f"{lead}{call}; {lines[row][column:]}"
+        if lines and not lines[-1].endswith("\n"):
+            lines[-1] += newline
+        lines.append(call + newline)
+    elif lines[row][:column].strip():
+        # The statement follows a semicolon.
+        lines[row] = f"{lines[row][:column]}{call}; {lines[row][column:]}"
     else:
-        lines.insert(row, f"{lead}{call}  # makes the native wheel's libraries loadable{newline}")
+        indent = lines[row][:column]
+        lines.insert(row, f"{indent}{call}  # makes the native wheel's libraries loadable{newline}")
     return wheel.files[path].rewritten("".join(lines).encode(encoding))
 
 
-def _anchored(path: str, lines: list[str], anchor: str) -> tuple[int, int]:
+def _anchored(path: str, lines: list[str], anchor: str) -> _Position:
     rows = [row for row, line in enumerate(lines) if anchor in line]
     if len(rows) != 1:
         message = f"`repair.loader` no longer applies: {len(rows)} lines of {path} hold {anchor!r}, not 1."
         raise BuildError(message, "Update the recipe for this release.")
-    return rows[0], len(lines[rows[0]]) - len(lines[rows[0]].lstrip())
+    line = lines[rows[0]]
+    return _Position(rows[0], len(line) - len(line.lstrip()))
 
 
-def _after_prologue(lines: list[str]) -> tuple[int, int]:
+def _after_prologue(lines: list[str]) -> _Position:
     """Where the first statement starts that is neither the docstring nor a `__future__` import.
 
     Tokens, not a syntax tree: the module may be written for a newer Python than ours.
@@ -116,8 +150,9 @@ def _after_prologue(lines: list[str]) -> tuple[int, int]:
         words = [token for token in tokens if token.string not in "()"]
         is_docstring = index == 0 and all(token.type == tokenize.STRING for token in words)
         if not is_docstring and [token.string for token in tokens[:2]] != ["from", "__future__"]:
-            return tokens[0].start[0] - 1, tokens[0].start[1]
-    return len(lines), 0
+            line_number, column = tokens[0].start
+            return _Position(line_number - 1, column)
+    return _Position(len(lines), 0)
 
 
 def _statements(lines: list[str]) -> Iterator[list[tokenize.TokenInfo]]:

@@ -12,8 +12,13 @@ from orchestrator.recipe.model import External, Recipe
 class RepairJob:
     recipe: Recipe
     scratch: Path
-    finished: bool
-    """The input was a released wheel: it loads and its tags are true, so we change only what the cut breaks."""
 
     def external(self, name: str) -> External | None:
-        return next((rule for rule in self.recipe.repair.external if any_of(rule.libraries)(base_name(name))), None)
+        """Return the recipe's rule for a needed library that must not be bundled, if it has one."""
+        rules = self.recipe.repair.external
+        return next((rule for rule in rules if any_of(rule.libraries)(base_name(name))), None)
+
+    def external_folders(self, names: list[str]) -> list[str]:
+        """Return the folders under site-packages in which the recipe says that these libraries lie."""
+        rules = [self.external(name) for name in names]
+        return [rule.folder.strip("/") for rule in rules if rule and rule.folder]

@@ -2,17 +2,17 @@
 
 import os
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.binaries.model import Binary
+from orchestrator.repair.carrier import Bundling
 from orchestrator.repair.edits import Edit
 from orchestrator.system import process
-from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import top_of
 
 _LARGE_PAGES = ("aarch64", "ppc64le", "loongarch64")
-DRIVERS = ("libcuda.so*", "libnvidia-*")
+# They must match the user's kernel module, so no wheel may bring its own.
+_DRIVERS = ("libcuda.so*", "libnvidia-*")
 
 
 def edit(path: Path, binary: Binary, change: Edit) -> None:
@@ -25,23 +25,28 @@ def edit(path: Path, binary: Binary, change: Edit) -> None:
         command += ["--set-soname", change.soname]
     if change.search:
         # patchelf turns an RPATH into a RUNPATH unless told not to, and the two search differently.
-        command += ["--force-rpath"] * binary.search_inherited + ["--set-rpath", ":".join(change.search)]
+        if binary.search_inherited:
+            command.append("--force-rpath")
+        command += ["--set-rpath", ":".join(change.search)]
     elif change.search is not None:
-        command += ["--remove-rpath"]
+        command.append("--remove-rpath")
     process.capture([*command, path])
 
 
-def bundle(carrier: Path, out: Path, wheel: Wheel, folder: str, exclude: Sequence[str], search: Sequence[str]) -> None:
-    assert wheel.platform
-    suffix = folder[len(top_of(folder).removesuffix(".libs")) :]
+def bundle(job: Bundling) -> None:
+    # auditwheel's folder is the wheel's name followed by this suffix.
+    suffix = job.folder.removeprefix(top_of(job.folder).removesuffix(".libs"))
     command = [sys.executable, "-m", "auditwheel", "repair", "-z", "0", "--no-update-tags", "--disable-isa-ext-check"]
-    command += [f"--lib-sdir={suffix}", *(f"--exclude={glob}" for glob in (*exclude, *DRIVERS))]
+    command.append(f"--lib-sdir={suffix}")
+    command += [f"--exclude={glob}" for glob in (*job.exclude, *_DRIVERS)]
     env = process.with_path(os.environ, process.own_program("patchelf").parent)
-    env.pop("AUDITWHEEL_PLAT", None)  # manylinux images set it; tags are decided later, for the pair
-    if sys.platform == "linux" and os.uname().machine in wheel.platform.archs:
-        env["AUDITWHEEL_LD_LIBRARY_PATH"] = os.pathsep.join(
-            filter(None, [*search, env.get("AUDITWHEEL_LD_LIBRARY_PATH")])
-        )
+    # manylinux images set this. Tags are decided later, for the pair.
+    env.pop("AUDITWHEEL_PLAT", None)
+    is_for_this_machine = sys.platform == "linux" and os.uname().machine in job.platform.archs
+    if is_for_this_machine:
+        folders = [*job.search, env.get("AUDITWHEEL_LD_LIBRARY_PATH", "")]
+        env["AUDITWHEEL_LD_LIBRARY_PATH"] = os.pathsep.join(folder for folder in folders if folder)
     else:
-        command.append(f"--ldpaths={':'.join(search)}")
-    process.capture([*command, "-w", out, carrier], env=env)
+        # This replaces the host's own folders, whose libraries are for another processor.
+        command.append(f"--ldpaths={':'.join(job.search)}")
+    process.capture([*command, "-w", job.out, job.carrier], env=env)

@@ -1,126 +1,196 @@
 """The one repair that built pairs, cut pairs and third-party extensions all go through."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
-import msgspec
-
-from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
+from orchestrator.errors import InputError
+from orchestrator.repair import windows
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.bundle import bundle
-from orchestrator.repair.copies import drop_copies
+from orchestrator.repair.copies import drop_copies, under_shortest_name, under_soname
 from orchestrator.repair.downstream import cmake_forwarders, linker_scripts, retarget_cmake
-from orchestrator.repair.forwarders import add_forwarders
+from orchestrator.repair.forwarders import aliases, elf_libraries, forwarders, forwarders_for_python
 from orchestrator.repair.job import RepairJob
 from orchestrator.repair.loader import loader_name, with_loader, with_pin
 from orchestrator.repair.package import build_id, library_folders, with_package
 from orchestrator.repair.patches import apply_patches
-from orchestrator.repair.relink import link_edits, rename_edits
-from orchestrator.repair.tags import concrete_tags, platform_tags
-from orchestrator.wheels.file import WheelFile
+from orchestrator.repair.programs import with_launchers, with_scripts_in_site
+from orchestrator.repair.relink import BuildRelinker, ReleaseRelinker, Relinker, rename_edits
+from orchestrator.repair.tags import concrete_tags, has_only_musl_binaries, true_tags
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import ANY_PYTHON, Wheel
-from orchestrator.wheels.packages import is_header, top_of
-from orchestrator.wheels.paths import folder_of, join
+from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.packages import is_header, is_import_library, top_of
 
 
-def repair_native(wheel: Wheel, job: RepairJob, thin: Wheel | None = None) -> Wheel:
-    """`thin` is the other half of a cut. A built native wheel is repaired before that exists."""
-    manifest = wheel.manifest
-    assert manifest
-    wheel = wheel.with_tags([ANY_PYTHON], concrete_tags(wheel))
-    if not job.finished:
-        wheel, fates = drop_copies(wheel, by_soname=True)
-        wheel, renamed = bundle(wheel, {}, next(iter(library_folders(wheel)), f"{manifest.package}/lib"), job)
-        elf = {old: new for old, new in fates.items() if wheel.binaries[new].format == "elf"}
-        scripts = linker_scripts(wheel, elf)
-        wheel = retarget_cmake(wheel.adding(scripts.values()), _by_name(fates))
-        moved = {old: fates.get(new, new) for old, new in manifest.moved.items()}
-        manifest = msgspec.structs.replace(manifest, moved=moved, renamed=renamed, linker_scripts=sorted(scripts))
-        wheel = apply_edits(replace(wheel, manifest=manifest), rename_edits(wheel, _new_names(fates)), job.scratch)
-    wheel = _linked(wheel, thin.binaries if thin else {}, job)
-    if thin:
-        wheel = wheel.with_files([*cmake_forwarders(thin, manifest.package).values(), *wheel.files.values()])
-    manifest = msgspec.structs.replace(manifest, build_id=build_id(wheel), library_folders=library_folders(wheel))
-    wheel = with_package(replace(wheel, manifest=manifest), thin.files if thin else ())
-    return wheel.with_tags(wheel.interpreters, platform_tags(wheel, job))
+class Repairer(ABC):
+    """The steps of a repair, in order. How far the input can be trusted decides what some of them do."""
+
+    relinker: type[Relinker]
+
+    def __init__(self, job: RepairJob) -> None:
+        self.job = job
+
+    def native(self, half: NativeWheel[Wheel], thins: list[Wheel]) -> NativeWheel[Wheel]:
+        """Finish a native wheel. `thins` has the other half of a cut; a built native wheel comes before that."""
+        tidied = self._tidied_native(half)
+        wheel = self._linked(tidied.wheel, thins)
+        binaries = [wheel.files[path] for path in wheel.binaries]
+        manifest = tidied.manifest.updated(build_id=build_id(binaries), library_folders=library_folders(wheel))
+        wheel = wheel.with_tags([ANY_PYTHON], self.platform_tags(wheel, ()))
+        # A cut leaves a forwarder for every library. musl needs aliases for preloading in any case.
+        if thins or (wheel.platform and wheel.platform.musl):
+            wheel = wheel.adding(aliases(wheel, elf_libraries(wheel), self.job.scratch))
+        for thin in thins:
+            wheel = wheel.with_files([*cmake_forwarders(thin, manifest.package), *wheel.files.values()])
+        return NativeWheel.of(with_package(NativeWheel.of(wheel.with_manifest(manifest)), thins))
+
+    def thin(self, half: Wheel, native: NativeWheel[Wheel]) -> Wheel:
+        """Finish a thin wheel, so that it loads from `native` and pins it."""
+        wheel = self._loading_from(half, [native.wheel])
+        wheel = self._with_old_places(wheel, native)
+        patches = [patch for patch in self.job.recipe.patches if "libraries" in patch.layouts]
+        wheel = apply_patches(wheel, patches, {"loader": loader_name(wheel), "package": native.manifest.package})
+        return self._with_loader(wheel, native)
+
+    def _loading_from(self, wheel: Wheel, libraries: Sequence[Wheel]) -> Wheel:
+        partner_tags = libraries[0].platform_tags
+        wheel = wheel.with_tags(wheel.interpreters, concrete_tags(wheel) if wheel.platform else partner_tags)
+        wheel = self._linked(self._tidied_user(wheel, libraries), libraries)
+        for library in libraries:
+            wheel = with_pin(wheel, library)
+        return wheel.with_tags(wheel.interpreters, self.platform_tags(wheel, partner_tags))
+
+    def _linked(self, wheel: Wheel, beside: Sequence[Wheel]) -> Wheel:
+        """Set search paths, and require the wheels that supply the recipe's external libraries."""
+        wheel = apply_edits(wheel, self.relinker(wheel, beside, self.job).edits(), self.job.scratch)
+        needed = {name for binary in wheel.binaries.values() for name in needed_names(binary)}
+        rules = [self.job.external(name) for name in needed]
+        requirements = sorted({rule.requirement for rule in rules if rule and rule.requirement})
+        lines = dict.fromkeys([*wheel.metadata.get_all("Requires-Dist"), *requirements])
+        return wheel.with_field("Requires-Dist", lines)
+
+    def _with_old_places(self, thin: Wheel, native: NativeWheel[Wheel]) -> Wheel:
+        """Leave something where each library was, for linkers, CMake, loaders and `os.add_dll_directory`."""
+        moved = native.manifest.moved
+        vacated = {old: new for old, new in moved.items() if top_of(old) != native.manifest.package}
+        system = native.wheel.platform.system if native.wheel.platform else None
+        if system == "linux" and any(map(is_header, thin.files)):
+            thin = thin.adding(linker_scripts(thin, vacated))
+        if system == "windows":
+            thin = thin.adding(windows.placeholders(thin, vacated, native.wheel.name))
+        import_libraries = {path: path for path in native.wheel.files if is_import_library(path)}
+        thin = retarget_cmake(thin, import_libraries | moved)
+        return thin.adding(forwarders(thin, native.wheel, vacated, self.job.scratch))
+
+    @abstractmethod
+    def platform_tags(self, wheel: Wheel, partner_tags: Sequence[str]) -> list[str]: ...
+
+    @abstractmethod
+    def _tidied_native(self, half: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
+        """Return the native half with a concrete platform, and with each library that it needs once."""
+
+    @abstractmethod
+    def _tidied_user(self, wheel: Wheel, libraries: Sequence[Wheel]) -> Wheel:
+        """Return `wheel` asking for the libraries by their present names, and with the others that it needs."""
+
+    @abstractmethod
+    def _with_loader(self, wheel: Wheel, native: NativeWheel[Wheel]) -> Wheel: ...
 
 
-def repair_thin(wheel: Wheel, native: Wheel, job: RepairJob) -> Wheel:
-    manifest = native.manifest
-    assert manifest and native.platform
-    wheel = _against(wheel, [native], job)
-    if not job.finished:
-        wheel = add_forwarders(wheel, native, job)
-    files = dict(wheel.files)
-    vacated = {old: new for old, new in manifest.moved.items() if top_of(old) != manifest.package}
-    if native.platform.system == "linux" and any(map(is_header, files)):
-        files |= linker_scripts(wheel, vacated)
-    if native.platform.system == "windows":
-        files |= _placeholders(wheel, vacated, native.name)
-    places = _by_name({path: path for path in native.files if path.endswith((".lib", ".dll.a"))} | manifest.moved)
-    wheel = retarget_cmake(wheel.with_files(files.values()), places)
-    wheel = apply_patches(wheel, job.recipe.patches, {"loader": loader_name(wheel), "package": manifest.package})
-    return with_loader(wheel, native, job)
+class ReleaseRepairer(Repairer):
+    """For the halves of a released wheel. That loads and its tags are true, so only what the cut breaks is changed."""
+
+    relinker = ReleaseRelinker
+
+    def platform_tags(self, wheel: Wheel, partner_tags: Sequence[str]) -> list[str]:
+        limit = self.job.recipe.repair.plat
+        if limit or wheel.platform_tags == ["any"]:
+            return true_tags(wheel, limit, partner_tags)
+        if has_only_musl_binaries(wheel) and wheel.platform_tags[0].startswith("manylinux"):
+            raise InputError(f"{wheel.name} is built for musl, and tagged manylinux.", "Retag it with `wheel tags`.")
+        return wheel.platform_tags
+
+    def _tidied_native(self, half: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
+        return half
+
+    def _tidied_user(self, wheel: Wheel, libraries: Sequence[Wheel]) -> Wheel:
+        return apply_edits(wheel, rename_edits(wheel, _present_names(libraries)), self.job.scratch)
+
+    def _with_loader(self, wheel: Wheel, native: NativeWheel[Wheel]) -> Wheel:
+        return with_loader(wheel, native, self.job, launched={})
 
 
-def repair_extension(wheel: Wheel, libraries: Sequence[Wheel], job: RepairJob) -> Wheel:
-    """Make a third party's wheel load from `libraries`, and pin them."""
-    wheel = _against(wheel, libraries, job)
-    native = next((library for library in libraries if library.role == "native"), None)
-    return with_loader(wheel, native, job) if native else wheel
+class BuildRepairer(Repairer):
+    """For what a build has just made: with copies of libraries, the build machine's paths, and any tag."""
 
+    relinker = BuildRelinker
 
-def self_contained(wheel: Wheel, job: RepairJob) -> Wheel:
-    """A freshly built ordinary wheel with its outside libraries bundled, ready to be cut."""
-    wheel = wheel.with_tags(wheel.interpreters, concrete_tags(wheel))
-    return bundle(wheel, {}, _vendor_folder(wheel), job)[0]
+    def extension(self, wheel: Wheel, libraries: Sequence[Wheel]) -> Wheel:
+        """Make a third party's wheel load from `libraries`, and pin them."""
+        wheel = self._loading_from(wheel, libraries)
+        natives = [NativeWheel.of(library) for library in libraries if library.role == "native"]
+        # Where the bindings were relocated, the libraries are where they always were, and need no loader of ours.
+        relocated = [native for native in natives if native.manifest.layout == "libraries"]
+        return self._with_loader(wheel, relocated[0]) if relocated else wheel
+
+    def self_contained(self, wheel: Wheel) -> Wheel:
+        """Bundle the outside libraries of an ordinary wheel, so that it can be cut."""
+        wheel = wheel.with_tags(wheel.interpreters, concrete_tags(wheel))
+        return bundle(with_scripts_in_site(wheel, []), [], _vendor_folder(wheel), self.job).wheel
+
+    def released(self, wheel: Wheel) -> Wheel:
+        """Make an ordinary wheel what it would be in a release: self-contained, loadable and truly tagged."""
+        wheel = self._linked(self.self_contained(wheel), [])
+        return wheel.with_tags(wheel.interpreters, self.platform_tags(wheel, ()))
+
+    def platform_tags(self, wheel: Wheel, partner_tags: Sequence[str]) -> list[str]:
+        return true_tags(wheel, self.job.recipe.repair.plat, partner_tags)
+
+    def _tidied_native(self, half: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
+        wheel = half.wheel.with_tags([ANY_PYTHON], concrete_tags(half.wheel))
+        wheel, survivors = drop_copies(wheel, under_soname)
+        main_folder = next(iter(library_folders(wheel)), f"{half.manifest.package}/lib")
+        wheel, renamed = bundle(wheel, [], main_folder, self.job)
+        elf_survivors = {old: new for old, new in survivors.items() if wheel.binaries[new].format == "elf"}
+        scripts = linker_scripts(wheel, elf_survivors)
+        wheel = retarget_cmake(wheel.adding(scripts), survivors)
+        wheel = apply_edits(wheel, rename_edits(wheel, _file_names(survivors)), self.job.scratch)
+        manifest = half.manifest.updated(
+            moved={old: survivors.get(new, new) for old, new in half.manifest.moved.items()},
+            renamed=renamed,
+            linker_scripts=sorted(script.path for script in scripts),
+        )
+        return NativeWheel.of(wheel.with_manifest(manifest))
+
+    def _tidied_user(self, wheel: Wheel, libraries: Sequence[Wheel]) -> Wheel:
+        wheel, survivors = drop_copies(wheel, under_shortest_name)
+        renames = _present_names(libraries) | _file_names(survivors)
+        wheel = apply_edits(wheel, rename_edits(wheel, renames), self.job.scratch)
+        wheel = with_scripts_in_site(wheel, list(libraries))
+        return bundle(wheel, libraries, _vendor_folder(wheel), self.job).wheel
+
+    def _with_old_places(self, thin: Wheel, native: NativeWheel[Wheel]) -> Wheel:
+        return super()._with_old_places(thin.adding(forwarders_for_python(thin, native, self.job)), native)
+
+    def _with_loader(self, wheel: Wheel, native: NativeWheel[Wheel]) -> Wheel:
+        launched = with_launchers(wheel, native)
+        return with_loader(launched.wheel, native, self.job, launched.programs)
 
 
 def _vendor_folder(wheel: Wheel) -> str:
     return f"{wheel.stem.partition('-')[0]}.libs"
 
 
-def _against(wheel: Wheel, libraries: Sequence[Wheel], job: RepairJob) -> Wheel:
-    beside = {path: binary for library in libraries for path, binary in library.binaries.items()}
-    renames: dict[str, str] = {}
-    for manifest in filter(None, (library.manifest for library in libraries)):
-        renames |= _new_names(manifest.moved) | manifest.renamed
-    partner_tags = libraries[0].platform_tags
-    wheel = wheel.with_tags(wheel.interpreters, concrete_tags(wheel) if wheel.platform else partner_tags)
-    if not job.finished:
-        wheel, fates = drop_copies(wheel, by_soname=False)
-        renames |= _new_names(fates)
-    wheel = apply_edits(wheel, rename_edits(wheel, renames), job.scratch)
-    if not job.finished:
-        wheel, _ = bundle(wheel, beside, _vendor_folder(wheel), job)
-    wheel = _linked(wheel, beside, job)
+def _file_names(moved: Mapping[str, str]) -> dict[str, str]:
+    return {base_name(old): base_name(new) for old, new in moved.items()}
+
+
+def _present_names(libraries: Sequence[Wheel]) -> dict[str, str]:
+    """Map the names that these wheels' libraries had before their repair to those that they have now."""
+    names: dict[str, str] = {}
     for library in libraries:
-        wheel = with_pin(wheel, library)
-    return wheel.with_tags(wheel.interpreters, platform_tags(wheel, job, partner_tags))
-
-
-def _linked(wheel: Wheel, beside: Mapping[str, Binary], job: RepairJob) -> Wheel:
-    """Set search paths, and require the wheels that supply the recipe's external libraries."""
-    wheel = apply_edits(wheel, link_edits(wheel, beside, job), job.scratch)
-    rules = (job.external(name) for binary in wheel.binaries.values() for name in needed_names(binary))
-    lines = [*wheel.metadata.get_all("Requires-Dist"), *sorted({r.requirement for r in rules if r and r.requirement})]
-    return replace(wheel, metadata=wheel.metadata.with_field("Requires-Dist", dict.fromkeys(lines)))
-
-
-def _new_names(fates: Mapping[str, str]) -> dict[str, str]:
-    return {base_name(old): base_name(new) for old, new in fates.items()}
-
-
-def _by_name(fates: Mapping[str, str]) -> dict[str, str]:
-    return {base_name(name): new for old, new in fates.items() for name in (old, new)}
-
-
-def _placeholders(wheel: Wheel, moved: Mapping[str, str], native_name: str) -> dict[str, WheelFile]:
-    """`os.add_dll_directory` raises on a folder that is gone, and installers make no empty ones."""
-    emptied = set(map(folder_of, moved)) - set(map(folder_of, wheel.files)) - {""}
-    return {
-        join(folder, "MOVED.txt"): WheelFile.of(join(folder, "MOVED.txt"), f"These DLLs are now in {native_name}.\n")
-        for folder in emptied
-    }
+        if library.manifest and library.role == "native":
+            names |= _file_names(library.manifest.moved) | library.manifest.renamed
+    return names

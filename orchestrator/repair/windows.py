@@ -2,29 +2,51 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
+from orchestrator.repair.carrier import Bundling
 from orchestrator.repair.edits import Edit
 from orchestrator.system import process
+from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import is_import_library
+from orchestrator.wheels.paths import folder_of, join
 
 _DELVEWHEEL = (sys.executable, "-m", "delvewheel")
-DRIVERS = ("nvcuda.dll", "nvml.dll")
+_DRIVERS = ("nvcuda.dll", "nvml.dll")
 
 
-def edit(path: Path, binary: Binary, change: Edit) -> None:
-    changes = [word for old, new in change.renames.items() for word in ("-change", old, new)]
-    process.capture([*_DELVEWHEEL, "replace-needed", *changes, path])
+def edit(path: Path, change: Edit) -> None:
+    command = [*_DELVEWHEEL, "replace-needed"]
+    for old, new in change.renames.items():
+        command += ["-change", old, new]
+    process.capture([*command, path])
 
 
-def bundle(carrier: Path, out: Path, wheel: Wheel, folder: str, exclude: Sequence[str], search: Sequence[str]) -> None:
+def bundle(job: Bundling) -> None:
     command = [*_DELVEWHEEL, "repair", "--analyze-existing", "--analyze-existing-exes"]
-    # An import library records its DLL's name, so a DLL that others link against must keep it.
-    stems = [base_name(path).partition(".")[0] for path in wheel.files if path.endswith((".lib", ".dll.a"))]
-    linked = [f"{name}.dll" for stem in stems for name in {stem, stem.removeprefix("lib")}]
-    for option, values in (("--exclude", [*exclude, *DRIVERS]), ("--add-path", search), ("--no-mangle", linked)):
-        command += [option, os.pathsep.join(values)] if values else []
-    process.capture([*command, "-w", out, carrier])
+    options = {"--exclude": [*job.exclude, *_DRIVERS], "--add-path": job.search, "--no-mangle": _linked_dlls(job.wheel)}
+    for option, values in options.items():
+        if values:
+            command += [option, os.pathsep.join(values)]
+    process.capture([*command, "-w", job.out, job.carrier])
+
+
+def _linked_dlls(wheel: Wheel) -> list[str]:
+    """An import library records its DLL's name, so a DLL that others link against must keep that name."""
+    names = []
+    for path in filter(is_import_library, wheel.files):
+        stem = base_name(path).partition(".")[0]
+        names += [f"{stem}.dll", f"{stem.removeprefix('lib')}.dll"]
+    return list(dict.fromkeys(names))
+
+
+def placeholders(wheel: Wheel, vacated: Iterable[str], new_home: str) -> list[WheelFile]:
+    """Return a file for each folder that moving left empty.
+
+    `os.add_dll_directory` raises on a folder that is gone, and installers make no empty ones.
+    """
+    emptied = set(map(folder_of, vacated)) - set(map(folder_of, wheel.files)) - {""}
+    return [WheelFile.of(join(folder, "MOVED.txt"), f"These DLLs are now in {new_home}.\n") for folder in emptied]

@@ -8,13 +8,16 @@ from orchestrator.report.output import size_text, table
 
 def outcome_text(outcome: Outcome, whole: bool) -> str:
     rows = [[wheel.role or "wheel", size_text(wheel.size).rjust(9), str(wheel.path)] for wheel in outcome.wheels]
-    parts = [
-        findings_text(outcome.findings, whole),
-        bindings_text(outcome.binaries, whole),
-        "\n".join(["Verified:", *(f"  {line}" for line in outcome.verified)]) if outcome.verified else "",
-        f"Wheels:\n{table(rows, '  ')}" if rows else "",
-    ]
-    thins = sum(wheel.role == "thin" for wheel in outcome.wheels)
-    if outcome.bytes_saved > 0 and thins > 1:
-        parts.append(f"Saved {size_text(outcome.bytes_saved)} against {thins} unsplit wheels.")
-    return "\n".join(filter(None, parts))
+    parts = [findings_text(outcome.findings, whole), bindings_text(outcome.binaries, whole)]
+    if outcome.verified:
+        parts += ["Verified:", *(f"  {line}" for line in outcome.verified)]
+    if rows:
+        parts += ["Wheels:", table(rows, "  ")]
+    return "\n".join(part for part in parts if part)
+
+
+def saving_text(outcome: Outcome) -> str:
+    thins = {wheel.path.name for wheel in outcome.wheels if wheel.role == "thin"}
+    if outcome.bytes_saved > 0 and len(thins) > 1:
+        return f"Saved {size_text(outcome.bytes_saved)} against {len(thins)} unsplit wheels."
+    return ""

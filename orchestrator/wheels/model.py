@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from packaging.requirements import Requirement
 from packaging.tags import Tag, parse_tag
 from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
 
 from orchestrator.binaries.model import Binary
 from orchestrator.findings import Kind
@@ -61,14 +62,15 @@ class Wheel:
         """Its name as installers compare names."""
         return canonicalize_name(self.name)
 
-    @property
+    @cached_property
     def version(self) -> str:
-        return self.metadata.get("Version")
+        """In the usual spelling, which a file's name must have: 1.0-1 is 1.0.post1."""
+        return str(Version(self.metadata.get("Version")))
 
     @property
     def stem(self) -> str:
         """The start of its file name and of its .dist-info folder."""
-        return f"{self.key.replace('-', '_')}-{self.version.replace('-', '_')}"
+        return f"{self.key.replace('-', '_')}-{self.version}"
 
     @property
     def filename(self) -> str:

@@ -9,6 +9,7 @@ from packaging.version import Version
 from orchestrator.errors import InputError
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.pins import pinned_version
 
 AnyWheel = TypeVar("AnyWheel", bound=Wheel, covariant=True)
 _Given = TypeVar("_Given", bound=Wheel)
@@ -31,7 +32,7 @@ class NativeRef:
         if manifest is None or manifest.role != "thin":
             return None
         # The pin decides: a reused native wheel, or the one under an extension, has a version of its own.
-        version = _pinned_version(wheel, manifest.native_name) or wheel.version
+        version = pinned_version(wheel, manifest.native_name) or wheel.version
         return cls(manifest.native_name, version, manifest.package, manifest.build_id)
 
     def names(self, wheel: Wheel) -> bool:
@@ -44,14 +45,6 @@ class NativeRef:
         if manifest is None or manifest.role != "native" or not self.names(wheel):
             return False
         return manifest.build_id == self.build_id and Version(wheel.version) == Version(self.version)
-
-
-def _pinned_version(wheel: Wheel, name: str) -> str | None:
-    for requirement in wheel.requirements_on(name):
-        for specifier in requirement.specifier:
-            if specifier.operator == "==" and not specifier.version.endswith("*"):
-                return specifier.version
-    return None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from orchestrator.wheels.model import Wheel
 _PYTHON_SUFFIXES = (".py", ".pyi", ".pyc", ".pth", "/py.typed")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
 _BUILD_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".pyx", ".pxd", ".pxi", ".cmake", ".pc", ".a", ".lib", ".md", ".rst")
+_DOCUMENT_PREFIXES = ("LICENSE", "LICENCE", "NOTICE", "README", "COPYING", "CMAKELISTS", ".")
 
 
 def top_of(path: str) -> str:
@@ -23,10 +24,16 @@ def is_header(path: str) -> bool:
     return path.endswith(_HEADER_SUFFIXES)
 
 
+def is_import_library(path: str) -> bool:
+    """Whether it is what a linker on Windows takes in place of a DLL, or else a static library there."""
+    return path.endswith((".lib", ".dll.a"))
+
+
 def is_runtime_data(path: str) -> bool:
     """Whether a library might read the file while it runs."""
-    inert = is_python_file(path) or is_header(path) or path.endswith(_BUILD_SUFFIXES) or "/include/" in path
-    return not inert and not re.search(r"(^|/)(LICEN[CS]E|NOTICE|README|COPYING|CMakeLists|\.)[^/]*$", path, re.I)
+    is_for_builds = is_header(path) or path.endswith(_BUILD_SUFFIXES) or "/include/" in path
+    is_for_people = path.rpartition("/")[2].upper().startswith(_DOCUMENT_PREFIXES)
+    return not (is_python_file(path) or is_for_builds or is_for_people)
 
 
 def identifier(name: str) -> str:
@@ -40,8 +47,10 @@ def main_package(wheel: Wheel, project: str) -> str:
     for path, member in wheel.files.items():
         if "/" in path and top_of(path).isidentifier():
             sizes[top_of(path)] += member.size
-    named = next((top for top in sizes if top.lower() == identifier(project)), None)
-    return named or (sizes.most_common(1)[0][0] if sizes else identifier(project))
+    for top in sizes:
+        if top.lower() == identifier(project):
+            return top
+    return max(sizes, key=sizes.__getitem__, default=identifier(project))
 
 
 def declares_namespace(member: WheelFile) -> bool:
@@ -53,9 +62,14 @@ def declares_namespace(member: WheelFile) -> bool:
     return not own_imports and any(b"extend_path" in line or b"declare_namespace" in line for line in lines)
 
 
-def native_package(wheel: Wheel, main: str, project: str) -> str:
-    """`<package>_native`. Other distributions share a namespace, so there the project's name stands in."""
-    init = wheel.files.get(f"{main}/__init__.py")
-    inner_packages = any(path.startswith(f"{main}/") and path.endswith("/__init__.py") for path in wheel.files)
-    is_namespace = declares_namespace(init) if init else inner_packages or identifier(project).startswith(f"{main}_")
-    return f"{identifier(project) if is_namespace else main}_native"
+def package_stem(wheel: Wheel, main: str, project: str) -> str:
+    """Return what a new package is named after: the main package, or the project if others share that package."""
+    return identifier(project) if _is_namespace(wheel, main, project) else main
+
+
+def _is_namespace(wheel: Wheel, package: str, project: str) -> bool:
+    init = wheel.files.get(f"{package}/__init__.py")
+    if init:
+        return declares_namespace(init)
+    has_inner_packages = any(path.startswith(f"{package}/") and path.endswith("/__init__.py") for path in wheel.files)
+    return has_inner_packages or identifier(project).startswith(f"{package}_")

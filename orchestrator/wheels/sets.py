@@ -5,14 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Generic
+from typing import Generic, TypeVar
+
+from packaging.utils import canonicalize_name
 
 from orchestrator.errors import BadWheelError
 from orchestrator.wheels.links import LinkGraph
 from orchestrator.wheels.manifest import Role
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import AnyWheel, NativeRef
+from orchestrator.wheels.pins import is_pinned_half, is_stand_in
 from orchestrator.wheels.read import peek_wheel
+
+_Member = TypeVar("_Member", bound=Wheel)
 
 
 class WheelSet(Generic[AnyWheel]):
@@ -62,17 +67,38 @@ class WheelSet(Generic[AnyWheel]):
         for wheel in self.wheels:
             by_name[wheel.key].append(wheel)
         found: list[WheelSet[AnyWheel]] = []
+        placed: set[AnyWheel] = set()
         # The most numerous name goes first, so that each of its wheels leads a subset and few others need to.
-        for rivals in sorted(by_name.values(), key=len, reverse=True):
-            for wheel in rivals:
-                if any(wheel in environment.wheels for environment in found):
-                    continue
-                chosen = [wheel]
-                for others in by_name.values():
-                    if others is not rivals:
-                        chosen.append(max(others, key=lambda other: _suitability(wheel, other)))
-                found.append(WheelSet(sorted(chosen, key=self.wheels.index)))
+        # A wheel that is only another's pinned half waits to be chosen by that one.
+        leaders = [wheel for rivals in sorted(by_name.values(), key=len, reverse=True) for wheel in rivals]
+        for leader in sorted(leaders, key=lambda wheel: wheel.role == "native" and is_pinned_half(wheel)):
+            if leader not in placed:
+                chosen = _environment_of(leader, by_name.values())
+                placed.update(chosen)
+                found.append(WheelSet(wheel for wheel in self.wheels if wheel in chosen))
         return found
+
+
+def _environment_of(leader: _Member, rivalries: Iterable[list[_Member]]) -> list[_Member]:
+    """Return `leader`, and of each other name the wheel that suits it best."""
+    chosen = [leader]
+    for rivals in rivalries if not is_stand_in(leader) else ():
+        candidates = [other for other in rivals if other.key != leader.key and _may_join(other, leader)]
+        if candidates:
+            chosen.append(max(candidates, key=lambda other: _suitability(leader, other)))
+    return chosen
+
+
+def _may_join(other: Wheel, leader: Wheel) -> bool:
+    """In a release, one platform may be split and another whole. The whole wheel has no use for half a pair."""
+    if is_stand_in(other):
+        return False
+    is_whole_beside_half = not leader.manifest and is_pinned_half(other) and _project_of(other) == leader.key
+    return not is_whole_beside_half or leader.installs_beside(other)
+
+
+def _project_of(wheel: Wheel) -> str:
+    return canonicalize_name(wheel.manifest.project) if wheel.manifest else wheel.key
 
 
 def is_pair(thin: Wheel, native: Wheel) -> bool:

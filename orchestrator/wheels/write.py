@@ -45,7 +45,8 @@ def _dist_info(wheel: Wheel) -> list[WheelFile]:
 
 def _settings(wheel: Wheel) -> bytes:
     # purelib and platlib can be different folders, and relative search paths work only within one.
-    headers = [("Wheel-Version", "1.0"), ("Generator", "split-build"), ("Root-Is-Purelib", "false")]
+    is_pure = "true" if wheel.platform_tags == ["any"] else "false"
+    headers = [("Wheel-Version", "1.0"), ("Generator", "split-build"), ("Root-Is-Purelib", is_pure)]
     if wheel.build:
         headers.append(("Build", wheel.build))
     headers += [("Tag", tag) for tag in sorted(map(str, wheel.tags))]

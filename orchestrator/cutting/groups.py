@@ -1,0 +1,98 @@
+"""Which of the given wheels share a native wheel."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from orchestrator.errors import InputError
+from orchestrator.wheels.manifest import Layout
+from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.platforms import oldest_system
+from orchestrator.wheels.read import read_sound_wheel
+
+Siblings = Sequence[StoredWheel]
+"""One release's wheels for one platform. The first supplies the libraries."""
+
+
+def read_siblings(paths: Sequence[Path], scratch: Path) -> list[Siblings]:
+    """Read the wheels and group them. Raise InputError if they are not the unsplit wheels of one release."""
+    wheels = [read_sound_wheel(path, scratch) for path in sorted(set(paths), key=lambda path: path.name)]
+    groups: list[list[StoredWheel]] = []
+    for index, wheel in enumerate(wheels):
+        _check_unsplit(wheel, wheels[:index])
+        # Not by tag: of two native wheels for one machine, installers would pick the same for every Python.
+        # So a universal macOS wheel joins the groups of both its processors.
+        rivals = [group for group in groups if any(_serve_one_machine(wheel, other) for other in group)]
+        merged = [other for group in rivals for other in group]
+        groups = [group for group in groups if group not in rivals]
+        groups.append([*merged, wheel])
+    return [_supplier_first(group) for group in groups]
+
+
+def _check_unsplit(wheel: Wheel, earlier: Sequence[Wheel]) -> None:
+    if wheel.role:
+        hint = "Give the wheel that it was made from."
+        raise InputError(f"{wheel.label} is already split: it is a {wheel.role} wheel.", hint)
+    for other in earlier:
+        if other.key == wheel.key and (other.version != wheel.version or other.filename == wheel.filename):
+            message = f"{other.label} and {wheel.label} are not one release's wheels for different interpreters."
+            raise InputError(message, "Split each release by itself.")
+
+
+def _serve_one_machine(one: Wheel, other: Wheel) -> bool:
+    if one.platform and other.platform:
+        return one.key == other.key and one.platform.overlaps(other.platform)
+    return one.key == other.key and one.platform_tags == other.platform_tags
+
+
+def _supplier_first(group: list[StoredWheel]) -> Siblings:
+    """The libraries must install wherever any of the wheels does."""
+    ordered = sorted(group, key=lambda wheel: (-len(_archs(wheel)), oldest_system(wheel.platform_tags), wheel.label))
+    for wheel in ordered[1:]:
+        if not _installs_wherever(ordered[0], wheel):
+            message = f"{ordered[0].label} and {wheel.label} serve some machines alike, and neither serves all."
+            raise InputError(message, "Leave one of the two whole: two native wheels for one machine are rivals.")
+    return ordered
+
+
+def _archs(wheel: Wheel) -> set[str]:
+    return set(wheel.platform.archs) if wheel.platform else set()
+
+
+def _installs_wherever(supplier: Wheel, wheel: Wheel) -> bool:
+    is_old_enough = oldest_system(supplier.platform_tags) <= oldest_system(wheel.platform_tags)
+    return is_old_enough and _archs(wheel) <= _archs(supplier)
+
+
+def given_native_for(
+    siblings: Siblings, given: Sequence[StoredWheel], layout: Layout
+) -> NativeWheel[StoredWheel] | None:
+    """Return the one of `given` that is these wheels' native wheel. Raise InputError if some are given and none is."""
+    if not given:
+        return None
+    wheel = siblings[0]
+    native = next((candidate for candidate in given if _is_native_of(candidate, wheel, layout)), None)
+    if native is None:
+        hint = (
+            "Give the native wheel from splitting another wheel of this release and platform, in the same layout. "
+            "For an earlier release's, add --reuse-native."
+        )
+        raise InputError(f"{given[0].label} is not a native wheel for {wheel.label}.", hint)
+    for sibling in siblings:
+        if not _installs_wherever(native, sibling):
+            hint = "Split all the release's wheels together, or retag this one with `wheel tags`."
+            raise InputError(f"{native.label} does not install on the oldest systems of {sibling.label}.", hint)
+    return NativeWheel.of(native)
+
+
+def _is_native_of(native: Wheel, wheel: Wheel, layout: Layout) -> bool:
+    manifest = native.manifest
+    if manifest is None or manifest.role != "native" or manifest.layout != layout:
+        return False
+    is_same_release = canonicalize_name(manifest.project) == wheel.key and Version(native.version) == Version(
+        wheel.version
+    )
+    return is_same_release and bool(native.platform and wheel.platform and native.platform.overlaps(wheel.platform))

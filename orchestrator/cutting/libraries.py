@@ -1,0 +1,117 @@
+"""The layout `libraries`: the libraries move to a new package, and each thin wheel keeps the project's name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from orchestrator.cutting.decide import decide
+from orchestrator.cutting.layout import Assembled, NothingToMoveError, check_package_is_free
+from orchestrator.cutting.native import native_from
+from orchestrator.cutting.place import place
+from orchestrator.cutting.relocation import Cut, Relocation
+from orchestrator.cutting.siblings import as_seen_by
+from orchestrator.recipe.model import Recipe
+from orchestrator.repair.package import with_version
+from orchestrator.repair.pair import Repairer
+from orchestrator.wheels.manifest import Manifest
+from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.packages import main_package, package_stem
+from orchestrator.wheels.paths import is_vendored
+
+_BILL_OF_BUNDLED = "sboms/auditwheel.cdx.json"
+_LISTED = 8
+
+
+def plan_libraries(wheel: Wheel, recipe: Recipe, can_forward: bool = True) -> Cut:
+    """Say where each file of `wheel` goes. Only ELF libraries can leave forwarders, whatever `can_forward` says."""
+    is_linux = wheel.platform is not None and wheel.platform.system == "linux"
+    choices = decide(wheel, recipe.split, can_forward and is_linux)
+    main = recipe.project.package or main_package(wheel, wheel.name)
+    package = recipe.native.package or f"{package_stem(wheel, main, wheel.name)}_native"
+    moving = [path for path, choice in choices.by_path.items() if choice.side == "native"]
+    shape = "nested" if choices.keeps_shape and recipe.split.layout == "auto" else recipe.split.layout
+    placed = place(wheel, moving, main, package, shape)
+    relocations = {}
+    for path, (side, reason) in choices.by_path.items():
+        new_path = None if side == "dropped" else placed.get(path, path)
+        relocations[path] = Relocation(path, new_path, side, reason)
+    # The recipe may be for another distribution name of the same project, such as a -nightly.
+    return Cut(wheel, "libraries", relocations, recipe.native.name or f"{wheel.name}-native", package)
+
+
+def _make_anew(native: Wheel) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class LibrariesLayout:
+    repairer: Repairer
+    given: NativeWheel[StoredWheel] | None = None
+    """The native wheel of this release, if that has been made before."""
+    find_earlier: Callable[[Wheel], StoredWheel | None] = _make_anew
+    """Returns an earlier release's native wheel that can stand for a new one."""
+
+    def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
+        # Forwarders need aliases in the native wheel, and the first release of split-build made none.
+        can_forward = self.given is None or any(binary.is_forwarder for binary in self.given.wheel.binaries.values())
+        return [plan_libraries(wheel, self.repairer.job.recipe, can_forward) for wheel in wheels]
+
+    def assemble(self, cuts: Sequence[Cut]) -> Assembled:
+        for cut in cuts:
+            _check(cut)
+        if self.given:
+            return Assembled(self._thins(cuts, self.given), [self.given.wheel])
+        first = cuts[0]
+        native = self.repairer.native(_native_half(first), [_thin_half(first)])
+        earlier = self.find_earlier(native.wheel)
+        if earlier:
+            # The contents are the same, and this cut's manifest knows this release's old paths.
+            return Assembled(self._thins(cuts, NativeWheel.of(with_version(native.wheel, earlier.version))), [earlier])
+        return Assembled([native.wheel, *self._thins(cuts, native)])
+
+    def _thins(self, cuts: Sequence[Cut], native: NativeWheel[Wheel]) -> list[Wheel]:
+        return [self.repairer.thin(_thin_half(cut), as_seen_by(cut, native)) for cut in cuts]
+
+
+def _check(cut: Cut) -> None:
+    wheel = cut.source
+    if cut.moved_binaries:
+        check_package_is_free(wheel, cut.package, "Set another `native.package` in a recipe.")
+        return
+    other_layout = "`--relocate bindings` shares everything but the bindings."
+    if not wheel.binaries:
+        raise NothingToMoveError(f"{wheel.label} has nothing to move: it holds no native library.", "Ship it as it is.")
+    if not cut.held_back:
+        message = f"{wheel.label} has nothing to move: every binary in it depends on Python."
+        raise NothingToMoveError(message, f"Ship it as it is. Or {other_layout}")
+    reasons = "".join(f"\n  {item.path}: {item.reason}" for item in cut.held_back[:_LISTED])
+    hint = f"{other_layout} Or if one of these is safe to move, list it under `split.move` in a recipe."
+    raise NothingToMoveError(f"{wheel.label} has nothing to move safely:{reasons}", hint)
+
+
+def _native_half(cut: Cut) -> NativeWheel[Wheel]:
+    source = cut.source
+    manifest = Manifest(
+        role="native",
+        project=source.name,
+        native_name=cut.new_name,
+        package=cut.package,
+        build_id="",
+        moved=cut.moved_binaries,
+    )
+    native = native_from(source, cut.moved, manifest)
+    if _bill_moves(cut):
+        native = native.with_info([*native.info.values(), source.info[_BILL_OF_BUNDLED]])
+    return NativeWheel.of(native)
+
+
+def _thin_half(cut: Cut) -> Wheel:
+    thin = cut.remainder
+    if _bill_moves(cut):
+        return thin.with_info(file for file in thin.info.values() if file.path != _BILL_OF_BUNDLED)
+    return thin
+
+
+def _bill_moves(cut: Cut) -> bool:
+    """auditwheel's bill of materials describes the bundled libraries, so it goes where they go."""
+    return _BILL_OF_BUNDLED in cut.source.info and any(map(is_vendored, cut.moved))

@@ -1,0 +1,101 @@
+"""The Python modules among the files that move with the bindings, and what must stand in their old places."""
+
+from dataclasses import dataclass
+
+from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Import
+from orchestrator.binaries.names import base_name
+from orchestrator.cutting.differences import is_cached_bytecode
+from orchestrator.cutting.mentions import PythonMentions
+from orchestrator.cutting.relocation import Cut
+from orchestrator.errors import InputError
+from orchestrator.linkage.sources import PythonSources
+from orchestrator.repair.relocated import MovedModule
+from orchestrator.wheels.file import DATA
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folder_of, is_test_path, join
+
+_LISTED = 8
+
+
+@dataclass(frozen=True)
+class OldPlaces:
+    modules: list[MovedModule]
+    """Each gets a stub that loads it."""
+    libraries: list[str]
+    """The binaries that something may link or open at their old path. Each gets a forwarder, where there are any."""
+
+
+def old_places(cut: Cut) -> OldPlaces:
+    """Raise InputError if something moves for which nothing can stand in."""
+    wheel = cut.source
+    python, sources = PythonMentions(wheel), PythonSources(wheel)
+    modules, libraries = [], []
+    for item in cut.relocations.values():
+        path = item.path
+        if not item.moves or item.is_copy:
+            continue
+        if path not in wheel.binaries:
+            modules.append(MovedModule(path, stub=path))
+        elif not _is_importable(wheel, path):
+            libraries.append(path)
+        else:
+            # Some "modules" are libraries that Python code opens by path, or that others link.
+            is_opened = _stem(path) not in python.imported_names and sources.opening(path)
+            is_library_too = bool(wheel.links.users[path] or is_opened)
+            if is_library_too:
+                libraries.append(path)
+            stub = _stub_path(wheel, path, is_library_too)
+            modules.append(MovedModule(path, stub, is_opened_by_file=_stem(path) in python.opened_by_file))
+    _refuse(wheel, _obstacles(cut, libraries, sources))
+    return OldPlaces(modules, [path for path in libraries if not wheel.binaries[path].executable])
+
+
+def _stem(path: str) -> str:
+    return base_name(path).partition(".")[0]
+
+
+def _is_importable(wheel: Wheel, path: str) -> bool:
+    """Whether an import statement finds this file, and the function that starts it."""
+    binary, stem = wheel.binaries[path], _stem(path)
+    is_hidden_by_package = join(folder_of(path), f"{stem}/__init__.py") in wheel.files
+    if not binary.extension or not path.endswith((".so", ".pyd")) or is_hidden_by_package:
+        return False
+    name = base_name(folder_of(path)) if stem == "__init__" else stem
+    return not name.isascii() or any(binary.provides(Import(prefix + name)) for prefix in MODULE_ENTRY_POINTS)
+
+
+def _stub_path(wheel: Wheel, path: str, has_forwarder: bool) -> str:
+    base = join(folder_of(path), _stem(path))
+    # Python tries a package first, then an extension module, and a .py file last.
+    must_win = has_forwarder or f"{base}.py" in wheel.files
+    return f"{base}/__init__.py" if must_win and _stem(path) != "__init__" else f"{base}.py"
+
+
+def _obstacles(cut: Cut, libraries: list[str], sources: PythonSources) -> dict[str, str]:
+    wheel = cut.source
+    obstacles = {}
+    for path, binary in wheel.binaries.items():
+        if path not in cut.relocations or not cut.relocations[path].moves:
+            continue
+        source = wheel.files.get(join(folder_of(path), f"{_stem(path)}.py"))
+        if path.startswith(DATA):
+            obstacles[path] = "it is installed outside site-packages"
+        elif binary.executable and not binary.extension and not is_test_path(path):
+            obstacles[path] = f"it is a program, and {cut.relocations[path].reason}"
+        elif binary.extension and source and b"__file__" in source.read():
+            obstacles[path] = "it is compiled from Python code that finds files by its own path"
+    for path in libraries:
+        opener = wheel.binaries[path].format != "elf" and sources.opening(path)
+        if opener:
+            obstacles[path] = f"{opener} may open it by path, and only ELF libraries can leave a forwarder"
+    for path, item in cut.relocations.items():
+        if path.endswith(".pyc") and item.side == "native" and not is_cached_bytecode(path) and not is_test_path(path):
+            obstacles[path] = "it is bytecode for one Python, with no source"
+    return obstacles
+
+
+def _refuse(wheel: Wheel, obstacles: dict[str, str]) -> None:
+    if obstacles:
+        lines = "".join(f"\n  {path}: {why}" for path, why in list(obstacles.items())[:_LISTED])
+        hint = "Use `--relocate libraries`, leave these out with `split.drop`, or ship the wheel whole."
+        raise InputError(f"The bindings of {wheel.label} cannot be relocated:{lines}", hint)
