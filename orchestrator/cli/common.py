@@ -16,6 +16,7 @@ from orchestrator.report.findings import findings_text
 from orchestrator.report.outcome import outcome_text, saving_text
 from orchestrator.report.output import fields_of, show, to_json
 from orchestrator.report.progress import Console
+from orchestrator.system.files import is_writable, private_temporary_folder
 from orchestrator.system.urls import is_url
 
 
@@ -29,7 +30,9 @@ def cache_dir(args: Namespace) -> Path:
     for place in (args.cache_dir, os.environ.get("SPLIT_BUILD_CACHE_DIR")):
         if place and not is_url(place):
             return Path(place).expanduser().resolve()
-    return user_cache_path("split-build", appauthor=False).resolve()
+    usual = user_cache_path("split-build", appauthor=False)
+    # Containers and CI runners often have a home folder that cannot be written.
+    return usual.resolve() if is_writable(usual) else private_temporary_folder() / "cache"
 
 
 def cache_url(args: Namespace) -> str | None:

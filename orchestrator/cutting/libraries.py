@@ -39,7 +39,11 @@ def plan_libraries(wheel: Wheel, recipe: Recipe, can_forward: bool = True) -> Cu
     return Cut(wheel, "libraries", relocations, recipe.native.name or f"{wheel.name}-native", package)
 
 
-def _make_anew(native: Wheel) -> None:
+FindEarlier = Callable[[Wheel], StoredWheel | None]
+"""Given a new native wheel, returns an earlier release's that can stand for it."""
+
+
+def find_none(native: Wheel) -> None:
     return None
 
 
@@ -48,8 +52,7 @@ class LibrariesLayout:
     repairer: Repairer
     given: NativeWheel[StoredWheel] | None = None
     """The native wheel of this release, if that has been made before."""
-    find_earlier: Callable[[Wheel], StoredWheel | None] = _make_anew
-    """Returns an earlier release's native wheel that can stand for a new one."""
+    find_earlier: FindEarlier = find_none
 
     def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
         # Forwarders need aliases in the native wheel, and the first release of split-build made none.

@@ -1,7 +1,7 @@
 """`split`: finished wheels in, one native wheel and a thin wheel for each out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.check.releases import partly_split_findings
@@ -10,7 +10,7 @@ from orchestrator.cutting.advice import advice_on
 from orchestrator.cutting.bindings import BindingsLayout
 from orchestrator.cutting.groups import Siblings, given_native_for, read_siblings
 from orchestrator.cutting.layout import Assembled, Layout, NothingToMoveError
-from orchestrator.cutting.libraries import LibrariesLayout
+from orchestrator.cutting.libraries import FindEarlier, LibrariesLayout, find_none
 from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.errors import InputError
@@ -54,12 +54,14 @@ class Splitter:
                 layout = self._layout(siblings, recipe)
                 cuts = layout.plan(siblings)
                 assembled = _assemble(layout, cuts, recipe)
-            if cuts[0].moved:
+            if assembled and cuts[0].moved:
                 advice += advice_on(cuts[0])
-            shipment = Shipment(
-                recipe=recipe, folder=out, made=assembled.made, beside=assembled.kept, cut_from=siblings, inputs=paths
-            )
-            passed.append(prove(shipment, standard, self.scratch, self.progress))
+            shipment = Shipment(recipe=recipe, folder=out, inputs=paths)
+            if assembled:
+                shipments = [replace(shipment, made=assembled.made, beside=assembled.kept, cut_from=siblings)]
+            else:
+                shipments = [replace(shipment, made=[wheel], cut_from=[wheel]) for wheel in siblings]
+            passed += [prove(item, standard, self.scratch, self.progress) for item in shipments]
         outcome = deliver(passed)
         delivered = [wheel.path for wheel in outcome.wheels]
         advice += partly_split_findings(delivered, [out, *(path.parent for path in paths)])
@@ -94,23 +96,32 @@ def _check_reusable(recipe: Recipe) -> None:
         raise InputError("--reuse-native does not apply to wheels that are pruned for a GPU.", "Leave one of them out.")
 
 
-def _assemble(layout: Layout, cuts: Sequence[Cut], recipe: Recipe) -> Assembled:
+def _assemble(layout: Layout, cuts: Sequence[Cut], recipe: Recipe) -> Assembled | None:
+    """Return None for wheels that stay whole, and are only to be pruned for a GPU."""
     try:
         return layout.assemble(cuts)
     except NothingToMoveError:
-        if not recipe.split.gpu_arch:
-            raise
-        # Pruning is worth doing by itself.
-        return Assembled([cut.remainder for cut in cuts])
+        if recipe.split.gpu_arch:
+            return None
+        raise
 
 
-def split_built(wholes: Sequence[Wheel], recipe: Recipe, scratch: Path) -> list[Wheel]:
-    """Cut ordinary wheels that were just built. Return the native wheel, then a thin wheel for each."""
+def split_built(
+    wholes: Sequence[Wheel], recipe: Recipe, scratch: Path, find_earlier: FindEarlier = find_none
+) -> list[Wheel]:
+    """Cut ordinary wheels that were just built. Return the native wheel, then a thin wheel for each.
+
+    The native wheel is the one that `find_earlier` returns, if it returns one.
+    """
     job = RepairJob(recipe, scratch)
     repairer = BuildRepairer(job)
     layout: Layout
     if recipe.split.relocate == "bindings":
         layout, wheels = BindingsLayout(job), [repairer.released(wheel) for wheel in wholes]
     else:
-        layout, wheels = LibrariesLayout(repairer), [repairer.self_contained(wheel) for wheel in wholes]
-    return list(layout.assemble(layout.plan(wheels)).made)
+        layout, wheels = (
+            LibrariesLayout(repairer, None, find_earlier),
+            [repairer.self_contained(wheel) for wheel in wholes],
+        )
+    assembled = layout.assemble(layout.plan(wheels))
+    return [*assembled.kept, *assembled.made]
