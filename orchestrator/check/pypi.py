@@ -129,7 +129,9 @@ def _archive_problems(wheel: StoredWheel) -> Iterator[str]:
 
 def metadata_problems(metadata: Metadata) -> Iterator[str]:
     """Yield each field that breaks the metadata standard, or one of PyPI's further rules."""
-    fields, _ = parse_email(Metadata(metadata.headers).to_bytes())
+    fields, unparsed = parse_email(Metadata(metadata.headers).to_bytes())
+    for name in sorted(unparsed):
+        yield f"the field {name} is unknown, repeated or malformed"
     yield from _breaches_of_standard(fields)
     if len(fields.get("summary", "")) > _LONGEST_SUMMARY:
         yield f"the Summary is longer than {_LONGEST_SUMMARY} characters"

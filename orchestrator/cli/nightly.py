@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from orchestrator.building.project import Project
+from orchestrator.building.reuse import read_earlier
 from orchestrator.cli import build, flags
 from orchestrator.cli.source import add_building_flags, add_configure_only, load, opened
 from orchestrator.cutting.reuse import EarlierNatives
@@ -61,14 +62,13 @@ def _request(args: Namespace, project: Project) -> Request:
         parallel=args.jobs,
         index=open_storage(args.index) if args.index else None,
         keep=args.keep,
-        earlier=EarlierNatives.read(args.native_wheel, project.scratch) if args.reuse_native else EarlierNatives(),
+        earlier=read_earlier(args.native_wheel, project) if args.reuse_native else EarlierNatives(),
     )
 
 
 def _write_reports(out: Path, manifest: str, report: NightlyReport) -> None:
-    mask = masker()
-    summary = mask(summary_page(report))
-    write_whole(out / "nightly-manifest.json", f"{mask(manifest)}\n".encode())
+    summary = masker()(summary_page(report))
+    write_whole(out / "nightly-manifest.json", f"{manifest}\n".encode())
     write_whole(out / "nightly-summary.md", summary.encode())
     if job_page := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(job_page).open("a", encoding="utf-8") as page:

@@ -15,7 +15,7 @@ from orchestrator.index.ledger import File, read_ledger
 from orchestrator.nightly.model import Request
 from orchestrator.nightly.versions import free_serial, nightly_versions, order_findings
 from orchestrator.system import records
-from orchestrator.toolchain.sources import git
+from orchestrator.toolchain.git import git
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
-from orchestrator.building.phase import Task
+from orchestrator.building.reuse import Reused
+from orchestrator.building.task import Task
 from orchestrator.errors import SplitBuildError
 from orchestrator.findings import FindingsError, errors_in
 from orchestrator.finish.shipment import Built
@@ -34,7 +35,7 @@ class JobRunner:
         share = max(1, cores() // at_once)
         pool = ThreadPoolExecutor(at_once)
         try:
-            futures = {task.job.name: pool.submit(self.run, replace(task, cores=share), work, phase) for task in tasks}
+            futures = {task.name: pool.submit(self.run, replace(task, cores=share), work, phase) for task in tasks}
             results = {name: future.result() for name, future in futures.items()}
         except BaseException:
             # Ctrl-C reaches only this thread, and the others are waiting for compilers.
@@ -50,7 +51,7 @@ class JobRunner:
             return work(task)
         except SplitBuildError as error:
             text = masker(task.job.env)(_describe(error))
-            name = task.job.name if phase == task.job.phase else f"{task.job.variant}/{phase}"
+            name = task.name if phase == task.job.phase else f"{task.job.variant}/{phase}"
             task.project.progress.warn(f"{name} failed: {text}")
             self.results.append(JobResult(task.job.variant, phase, _python_of(task, phase), "failed", error=text))
             return None
@@ -60,14 +61,15 @@ class JobRunner:
         self.results.append(JobResult(task.job.variant, "python", task.interpreter.tag, "skipped", error=reason))
 
     def record_ok(self, task: Task, phase: JobPhase, built: Built) -> None:
+        wheel = built.earlier if isinstance(built, Reused) else built.wheel
         result = JobResult(
             variant=task.job.variant,
             phase=phase,
             python=_python_of(task, phase),
             status="ok",
-            wheel=built.path.name,
+            wheel=wheel.label,
             sha256=built.sha256,
-            size=built.wheel.size,
+            size=wheel.size,
             seconds=round(built.seconds, 2),
             cache_hit=built.origin != "built",
         )

@@ -7,10 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.building.native import native_wheel
-from orchestrator.building.phase import Task
 from orchestrator.building.project import Project
-from orchestrator.building.steps import VariantTasks, build_whole, prepare, verified
+from orchestrator.building.pythons import may_share_a_wheel, oldest_first, wheel_for
+from orchestrator.building.reuse import Reused
+from orchestrator.building.steps import NativeChoice, VariantTasks, prepare
+from orchestrator.building.task import Task
 from orchestrator.building.thin import python_wheel
+from orchestrator.building.verifying import verified
+from orchestrator.building.whole import build_whole
 from orchestrator.errors import SplitBuildError
 from orchestrator.finish.delivery import deliver
 from orchestrator.finish.outcome import Delivered, Outcome
@@ -21,7 +25,7 @@ from orchestrator.nightly.history import choose_versions
 from orchestrator.nightly.jobs import JobRunner
 from orchestrator.nightly.model import NightlyReport, Request
 from orchestrator.system import records
-from orchestrator.toolchain.sources import git
+from orchestrator.toolchain.git import git
 from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.read import peek_wheel
 
@@ -31,7 +35,7 @@ def run_nightly(project: Project, request: Request) -> NightlyReport:
     started = time.monotonic()
     base = _base_version(project, request)
     commit = (git(project.source, "rev-parse", "HEAD") or "").strip() or None
-    source = records.digest(commit, project.snapshot, project.recipe)[:16]
+    source = records.digest(commit, project.fingerprints, project.recipe)[:16]
     dated = choose_versions(project, request, base, source)
     report = NightlyReport(project.recipe.project.name, commit, request.day, dated.versions)
     report.outcome.findings += dated.findings
@@ -49,7 +53,7 @@ def run_nightly(project: Project, request: Request) -> NightlyReport:
 
 def _base_version(project: Project, request: Request) -> str:
     if project.declared_version:
-        return project.declared_version[1]
+        return project.declared_version.written
     # Only a build can tell. It is cached, and stamping does not repeat it unless the build takes the version.
     *first_plans, last_plan = prepare(project, dict.fromkeys(request.variants), request.pythons)
     for plan in first_plans:
@@ -79,7 +83,7 @@ class _Made:
 
     @property
     def thin_tasks(self) -> list[Task]:
-        return [task for task in self.plan.pythons if task.job.name in self.thins]
+        return [task for task in self.plan.pythons if task.name in self.thins]
 
 
 class _Matrix:
@@ -92,37 +96,56 @@ class _Matrix:
     def build(self, plans: Sequence[VariantTasks]) -> list[_Made]:
         """Build all native wheels side by side, and then all the others."""
         native_tasks = [plan.native for plan in plans if plan.native]
-        built = self.jobs.run_all(native_tasks, lambda task: native_wheel(task, True), "native")
-        natives = {task.job.variant: built[task.job.name] for task in native_tasks if task.job.name in built}
-        python_tasks = []
+        built = self.jobs.run_all(native_tasks, NativeChoice(earlier=self._request.earlier).wheel_for, "native")
+        natives = {task.job.variant: built[task.name] for task in native_tasks if task.name in built}
+        ready = []
         for plan in plans:
             if plan.native is None or plan.variant in natives:
-                python_tasks += plan.pythons
+                ready.append(plan)
             else:
                 self._skip(plan.pythons)
-        wheels = self.jobs.run_all(
-            python_tasks, lambda task: python_wheel(task, natives.get(task.job.variant)), "python"
-        )
+        wheels = self._python_wheels(ready, natives)
         made = []
-        for plan in plans:
-            if plan.variant in natives:
+        for plan in ready:
+            if plan.native:
                 made.append(_Made(plan, natives[plan.variant], wheels))
-            elif plan.native is None and (cut := self._cut(plan, wheels)):
+            elif cut := self._cut(plan, wheels):
                 made.append(cut)
         return made
 
+    def _python_wheels(self, plans: Sequence[VariantTasks], natives: Mapping[str, Built]) -> dict[str, Built]:
+        """Return each task's wheel by its name. An abi3 wheel is built by the oldest Python, and serves the rest."""
+        first_wheels: dict[str, list[Built]] = defaultdict(list)
+
+        def build(task: Task) -> Built:
+            variant = task.job.variant
+            return wheel_for(task, first_wheels[variant]) or python_wheel(task, natives.get(variant))
+
+        first: list[Task] = []
+        rest: list[Task] = []
+        for plan in plans:
+            tasks = oldest_first(plan.pythons)
+            goes_ahead = 1 if tasks and may_share_a_wheel(tasks[0].project) else 0
+            first += tasks[:goes_ahead]
+            rest += tasks[goes_ahead:]
+        wheels = self.jobs.run_all(first, build, "python")
+        for task in first:
+            if task.name in wheels:
+                first_wheels[task.job.variant].append(wheels[task.name])
+        return wheels | self.jobs.run_all(rest, build, "python")
+
     def _cut(self, plan: VariantTasks, wholes: Mapping[str, Built]) -> _Made | None:
-        tasks = [task for task in plan.pythons if task.job.name in wholes]
+        tasks = [task for task in plan.pythons if task.name in wholes]
         if not tasks:
             return None
-        wheels = [wholes[task.job.name] for task in tasks]
-        pair = self.jobs.run(tasks[0], lambda _: build_whole(tasks, wheels), "native")
+        wheels = [wholes[task.name] for task in tasks]
+        pair = self.jobs.run(tasks[0], lambda _: build_whole(tasks, wheels, self._request.earlier), "native")
         if pair is None:
             self._skip(tasks)
             return None
         native, thins = pair
-        # A variant with only a native phase keeps no thin wheel.
-        return _Made(plan, native, {task.job.name: thin for task, thin in zip(tasks, thins, strict=False)})
+        # There is no thin wheel for a variant with only a native phase, or where nothing depends on Python.
+        return _Made(plan, native, {task.name: thin for task, thin in zip(tasks, thins, strict=False)})
 
     def _skip(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
@@ -147,7 +170,7 @@ class _Matrix:
             return verified(task, [made.native], folder, "full")
 
         def verify_pair(task: Task) -> Passed:
-            return verified(task, [made.native, made.thins[task.job.name]], folder, "full")
+            return verified(task, [made.native, made.thins[task.name]], folder, "full")
 
         if made.thin_tasks:
             passed = self.jobs.run_all(made.thin_tasks, verify_pair, "python")
@@ -157,17 +180,17 @@ class _Matrix:
         if passed or made.thin_tasks:
             self.jobs.record_ok(made.native_task, "native", made.native)
         for task in made.thin_tasks:
-            if task.job.name in passed:
-                self.jobs.record_ok(task, "python", made.thins[task.job.name])
+            if task.name in passed:
+                self.jobs.record_ok(task, "python", made.thins[task.name])
         return list(passed.values())
 
     def _publish(self, index: Storage, task: Task, made: _Made, delivered: Sequence[Delivered]) -> None:
         wheels: dict[str, list[StoredWheel]] = defaultdict(list)
         for wheel in delivered:
             wheels[index_name(task.job.variant, wheel.gpu_arch)].append(peek_wheel(wheel.path))
-        if made.native.origin == "given":
+        if isinstance(made.native, Reused):
             # A reused native wheel is usually there already. If it is not, nothing could be installed without it.
-            wheels[task.job.variant].append(made.native.wheel)
+            wheels[task.job.variant].append(made.native.earlier)
         for name, files in wheels.items():
             with task.project.progress.step(f"publish ({name})"):
                 added = publish(index, name, files, keep=self._request.keep, source=self._source)

@@ -17,7 +17,7 @@ from orchestrator.findings.releases import LATE_STAND_IN, UNUSED_NATIVE_WHEEL
 from orchestrator.finish.proof import Standard
 from orchestrator.finish.transfer import Transfer, transfer_all
 from orchestrator.recipe.model import Recipe
-from orchestrator.release.files import check_in_groups, files_in, read_distributions
+from orchestrator.release.files import HOW_TO_ACCEPT, check_in_groups, files_in, read_distributions
 from orchestrator.release.pinning import SharedPin, shared_pins
 from orchestrator.release.requirements import all_extras, declaring, shared_requirements
 from orchestrator.release.sorting import Release, sort_release
@@ -71,7 +71,7 @@ def assemble(
             wheels = [_stored(wheel, scratch) for wheel in (*pinned, *stand_ins, *_named_wheels(release, pins))]
         with progress.step("check"):
             findings = _findings(release, wheels, recipe_for(release.named[0].name), standard)
-            stop_on_errors(findings, "The release did not pass its checks, so nothing was written.")
+            stop_on_errors(findings, f"Nothing was written. {HOW_TO_ACCEPT}")
         sources = _in_upload_order(release, wheels, out)
         _deliver(sources, inputs=paths)
     files = list(sources)
@@ -127,7 +127,7 @@ def _stored(wheel: Wheel, scratch: Path) -> StoredWheel:
         has_odd_archive = any(fault.kind is PYPI_ARCHIVE for fault in wheel.faults)
         if not has_odd_archive and not any(name_problems(wheel)):
             return wheel
-    return stage(wheel.with_field("Version", [wheel.version]), scratch)
+    return stage(wheel.with_field("Version", [str(Pin.on(wheel).version)]), scratch)
 
 
 def _findings(release: Release, wheels: Sequence[StoredWheel], recipe: Recipe, standard: Standard) -> list[Finding]:

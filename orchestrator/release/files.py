@@ -15,6 +15,8 @@ from orchestrator.wheels.read import read_sound_wheel
 from orchestrator.wheels.sdist import SDIST_SUFFIX, SourcePackage, read_sdist
 from orchestrator.wheels.sets import WheelSet
 
+HOW_TO_ACCEPT = "Mend the errors above, or pass a harmless one with --accept CODE."
+
 
 @dataclass(frozen=True)
 class Distributions:

@@ -10,6 +10,7 @@ from orchestrator.index.index import Published, index_name, publish
 from orchestrator.index.storage import Storage
 from orchestrator.recipe.model import Recipe
 from orchestrator.release.files import (
+    HOW_TO_ACCEPT,
     check_in_groups,
     distribution_paths,
     expand_patterns,
@@ -50,7 +51,7 @@ def check_and_publish(
                 if files.wheels:
                     recipe = recipe_for(WheelSet(files.wheels).project)
                     result.findings += check_in_groups(files.wheels, recipe, standard)
-            stop_on_errors(result.findings, "The wheels did not pass their checks, so nothing was published.")
+            stop_on_errors(result.findings, f"Nothing was published. {HOW_TO_ACCEPT}")
         for index, files in given.items():
             with progress.step(f"publish ({index})"):
                 added = publish(storage, index, files.wheels, files.sdists, keep=keep)

@@ -1,50 +1,18 @@
-"""The nightly job, the index, and many machines."""
+"""The nightly job, on one machine and on many."""
 
-import functools
 import json
 import os
-import re
-import socket
 import subprocess
 import sys
-import threading
 import time
 import urllib.request
-from contextlib import contextmanager, suppress
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import suppress
 
 import pytest
-from kit import ROOT, TAG, TOOLS, Build, Venv, append, cli, cli_json, make_wheel, pair_in, require, run, split, write
-
-from orchestrator.index.index import publish
-from orchestrator.index.storage import Folder
-from orchestrator.wheels.read import peek_wheel
+from kit import ROOT, TOOLS, Build, Venv, append, cli, cli_json, edit, make_wheel, pair_in, require, run, write
+from release_kit import assert_installable, files_of, free_port, served, without_times
 
 DATE = ["--date", "2025-03-04"]
-
-
-@contextmanager
-def served(folder):
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-def files_of(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-def assert_installable(variant):
-    """Every link leads to a file, and every listed thin wheel's native wheel is listed."""
-    listed = [
-        page.parent / name
-        for page in variant.glob("*/index.html")
-        for name in re.findall(r">([^<>]+\.whl)<", page.read_text())
-    ]
-    assert all(path.exists() and path.with_name(f"{path.name}.metadata").exists() for path in listed)
-    natives = {path.name.split("-")[1] for path in listed if "-py3-" in path.name}
-    assert {path.name.split("-")[1] for path in listed} <= natives
 
 
 def test_two_variants_by_three_pythons(tmp_path):
@@ -91,7 +59,7 @@ def test_killed_at_several_points_it_ends_with_the_same_index(tiny, tmp_path):
     index = tmp_path / "index"
     flags = [*DATE, "--index", index]
     tiny("nightly", *flags)
-    expected = files_of(index)
+    expected = without_times(files_of(index))
     run("rm", "-r", index, tiny.cache, tiny.out)
     command = [sys.executable, "-m", "orchestrator", *tiny.arguments("nightly", *flags, "-v")]
     for cue in ("Linking C", "native: done", "running build_ext", "repair (cp", "verify (cp"):
@@ -100,75 +68,42 @@ def test_killed_at_several_points_it_ends_with_the_same_index(tiny, tmp_path):
             job.kill()
         assert_installable(index / "default")
     tiny("nightly", *flags)
-    assert files_of(index) == expected
+    assert without_times(files_of(index)) == expected
 
 
-class Killed(BaseException):
-    pass
+def test_a_dates_second_nightly_and_the_next_nights_reuse(tiny, tmp_path):
+    index = ["--index", tmp_path / "index", "--json"]
+    first = json.loads(tiny("nightly", *DATE, *index).stdout)
+    assert "nightly-sorts-low" in [finding["code"] for finding in first["findings"]]
+    native, thin = pair_in(tiny.out)
+    edit(tiny.source / "tiny/words.py", "one", "two")
+    tiny("nightly", *DATE, *index)
+    for installer, flag in (("pip", "--pre"), ("uv", "--prerelease=allow")):
+        venv = Venv(tmp_path / installer, installer)
+        with served(tmp_path / "index") as url:
+            venv.pip("install", flag, "--index-url", f"{url}/default", thin, env={"PIP_CONFIG_FILE": os.devnull})
+        assert venv.output("import tiny; print(tiny.WORD)") == "one"
+
+    edit(tiny.recipe, "[project]", '[project]\nnightly-bump = "minor"')
+    reuse = ["--native-wheel", native, "--reuse-native", "--keep", "1"]
+    third = json.loads(tiny("nightly", "--date", "2025-03-05", *index, *reuse).stdout)
+    assert [name.split("-")[:2] for name in third["published"]] == [["tiny", "1.1.0.dev20250305"]]
+    assert "nightly-sorts-low" not in [finding["code"] for finding in third["findings"]]
+    assert third["jobs"][0]["wheel"] == native.name
+    assert (tmp_path / "index/default/tiny-native" / native.name).exists()
+    assert_installable(tmp_path / "index/default")
 
 
-def test_the_index_is_installable_after_every_single_write(tmp_path, demo_files):
-    releases = [split(make_wheel(tmp_path, demo_files, version=version), tmp_path / version) for version in ("1", "2")]
-    old, new = ([peek_wheel(path) for path in pair] for pair in releases)
-
-    class Dying(Folder):
-        def write(self, name, content):
-            self.tick()
-            super().write(name, content)
-
-        def delete(self, name):
-            self.tick()
-            super().delete(name)
-
-        def tick(self):
-            assert_installable(self._root / "cpu")
-            self.left -= 1
-            if self.left == 0:
-                raise Killed
-
-    results = []
-    for steps in range(1, 22):
-        storage = Dying(tmp_path / f"index-{steps}")
-        publish(Folder(storage._root), "cpu", old, 1, None)
-        storage.left = steps
-        with suppress(Killed):
-            publish(storage, "cpu", new[::-1], 1, None)
-        survived = storage.left > 0
-        storage.left = -1
-        publish(storage, "cpu", new, 1, None)
-        results.append(files_of(storage._root))
-    assert survived
-    assert all(result == results[0] for result in results)
-    assert sorted(name.split("-")[-4] for name in results[0] if name.endswith(".whl")) == ["2", "2"]
-
-
-def test_publish_never_replaces_bytes_or_strands_a_thin_wheel(tmp_path, demo_files):
-    def pair(version, extra=""):
-        return split(
-            make_wheel(tmp_path, {**demo_files, "demo/x.py": extra}, version=version), tmp_path / f"{version}{extra}"
-        )
-
-    index = ["--index", tmp_path / "index"]
-    assert "does not have the native wheel" in cli("publish", pair("1")[1], *index, status=1).stderr
-    cli("publish", *pair("1"), *index)
-    before = files_of(tmp_path / "index")
-    assert "with other contents" in cli("publish", *pair("1", "x"), *index, status=1).stderr
-    assert files_of(tmp_path / "index") == before
-    musl = split(
-        make_wheel(tmp_path, demo_files, version="1", tag=TAG.replace("linux", "musllinux_1_2")), tmp_path / "m"
-    )
-    assert "does not have the native wheel" in cli("publish", musl[1], *index, status=1).stderr
-    next((tmp_path / "index").rglob("*native*.whl")).unlink()
-    cli("publish", *pair("1"), *index)
-    assert files_of(tmp_path / "index") == before
-    cli("publish", pair("2")[0], *index, "--keep", "1")
-    assert len(list((tmp_path / "index").rglob("*.whl"))) == 3
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def test_whole_wheels_are_cut_by_one_job_whose_wheels_publish(tiny, tmp_path):
+    append(tiny.recipe, '[build]\nmode = "whole"\n')
+    plan = cli_json("plan", "--format", "github", "--nightly", *DATE, "--python=3.11", "--python=3.12", cwd=tiny.source)
+    assert plan["native"]["include"] == []
+    (job,) = plan["python"]["include"]
+    assert job["python"] == "3.11\n3.12"
+    assert {"--python=3.11", "--python=3.12"} <= set(job["args"])
+    manifest = json.loads(tiny("nightly", *DATE, "--index", tmp_path / "index", "--json").stdout)
+    assert [(job["phase"], job["status"]) for job in manifest["jobs"]] == [("native", "ok"), ("python", "ok")]
+    assert len(manifest["published"]) == 2
 
 
 def s3_env(port):
@@ -230,12 +165,10 @@ def test_emitted_jobs_that_share_only_s3_give_the_nightlys_wheels(s3, tmp_path):
         assert ("native (cpu): building" in done.stderr) == (number == 0)
         made |= files_of(machine.source / "dist/cpu")
     assert made == {path.name: path.read_bytes() for path in pair_in(build.out)}
-    assert (
-        cli_json("publish", *pair_in(build.out), "--variant", "cpu", "--index", "s3://shared/index", env=s3)[
-            "published"
-        ]
-        == []
-    )
+    again = cli_json("publish", build.out, "--variant", "cpu", "--index", "s3://shared/index", env=s3)
+    assert again["published"] == []
+    page = "print(__import__('s3fs').S3FileSystem().info('shared/index/cpu/minitorch/index.html')['ContentType'])"
+    assert run(sys.executable, "-c", page, env=s3).stdout == "text/html\n"
 
 
 def test_a_cache_that_is_down_is_a_warning(tiny):

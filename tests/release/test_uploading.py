@@ -1,0 +1,75 @@
+"""A real pair, through `release`, twine and an index server, to pip and a lock file."""
+
+import shlex
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import suppress
+
+import pytest
+from kit import CP, Venv, cli, cli_json, make_wheel, run, split, write
+from release_kit import MAC, MUSL, WINDOWS, free_port, sdist, whole
+from uv import find_uv_bin
+
+HEADERS = "License-Expression: MIT\nLicense-File: LICENSE\nProject-URL: Source, https://example.com/demo\n"
+
+
+@pytest.fixture
+def server(tmp_path):
+    port, folder = free_port(), tmp_path / "served"
+    folder.mkdir()
+    options = ["-i", "127.0.0.1", "-p", str(port), "-a", ".", "-P", ".", "--disable-fallback", folder]
+    with subprocess.Popen([sys.executable, "-m", "pypiserver", "run", *options], stderr=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(600):
+                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/simple/", timeout=1):
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}/"
+        finally:
+            process.kill()
+
+
+def test_the_printed_commands_upload_a_release_that_installs_and_locks(server, tmp_path, demo_files):
+    files = {**demo_files, "demo-1.0.dist-info/licenses/LICENSE": "Anyone may use this.\n"}
+    native, _ = split(make_wheel(tmp_path, files, headers=HEADERS), tmp_path / "in")
+    for platform in (MUSL, MAC, WINDOWS):
+        whole(tmp_path / "in", platform, python=f"{CP}-{CP}")
+    sdist(tmp_path / "in")
+    out = tmp_path / "it's out"
+    text = cli("release", tmp_path / "in", "--out", out).stdout
+    report = cli_json("release", tmp_path / "in", "--out", out)
+    commands = report["commands"]
+    assert all(shlex.join(command) in text for command in (*commands["twine"], *commands["uv"]))
+    assert {file["path"] for file in report["files"]} == set(map(str, out.iterdir()))
+    assert (out / native.name).read_bytes() == native.read_bytes()
+    run(sys.executable, "-m", "twine", "check", "--strict", *out.glob("demo_native-*"))
+
+    login = ["--username", "tester", "--password", "none"]
+    run(find_uv_bin(), *commands["uv"][0][1:], "--publish-url", server, "--trusted-publishing", "never", *login)
+    for command in commands["twine"][1:]:
+        run(sys.executable, "-m", *command, "--repository-url", server, *login)
+
+    code = "import demo; print(demo.answer())"
+    venv = Venv(tmp_path / "pip", "pip")
+    venv.pip("install", "--index-url", f"{server}simple/", "demo", env={"PIP_CONFIG_FILE": "/dev/null"})
+    assert venv.output(code) == "42"
+    python = "{}.{}".format(*sys.version_info)
+    project = f'[project]\nname = "app"\nversion = "0"\nrequires-python = "=={python}.*"\ndependencies = ["demo"]\n'
+    app = write(tmp_path / "app", {"pyproject.toml": project})
+    options = ["--default-index", f"{server}simple/", "--python", sys.executable, "--no-cache"]
+    run(find_uv_bin(), "lock", *options, cwd=app)
+    sync = [find_uv_bin(), "sync", "--frozen", "--no-build", "--no-install-project", *options]
+    for machine in ("x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-unknown-linux-musl"):
+        run(*sync, "--python-platform", machine, "--dry-run", cwd=app)
+    run(*sync, cwd=app)
+    assert run(app / ".venv/bin/python", "-c", code).stdout == "42\n"
+
+
+def test_a_wheel_that_would_not_load_stops_release_and_publish(tmp_path, demo_files):
+    broken = make_wheel(tmp_path, {name: file for name, file in demo_files.items() if "libcore" not in name})
+    assert "missing-library" in cli("release", broken, "--out", tmp_path / "out", status=1).stderr
+    assert "missing-library" in cli("publish", broken, "--index", tmp_path / "out", status=1).stderr
+    assert not (tmp_path / "out").exists()
+    cli("publish", broken, "--index", tmp_path / "out", "--accept", "missing-library")

@@ -1,0 +1,3 @@
+from sample._C import answer
+
+__all__ = ["answer"]
