@@ -27,11 +27,14 @@ def sniff(head: bytes) -> Format | None:
 
 
 def read_binary(path: Path, kind: Format, holes: Sequence[range] = ()) -> Binary | None:
-    """Read a library or program. Object files and GPU code give None: no system loader opens them."""
+    """Read a library or program. Object files and GPU code give None: no system loader opens them.
+
+    Raise DamagedBinaryError if it cannot be read, and HoleError if that needs a part of it that lies in `holes`.
+    """
     # Imported by name so that a run pays only for the parser that it uses.
     reader = import_module(f"{__name__}.{kind}")
     try:
-        binary: Binary | None = reader.read(path, holes) if holes else reader.read(path)
+        binary: Binary | None = reader.read(path, holes)
     except (struct.error, ValueError, LookupError, OverflowError, EOFError) as error:
         raise DamagedBinaryError("its tables are inconsistent") from error
     return binary

@@ -6,14 +6,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-Format = Literal["elf", "pe", "macho"]
+from orchestrator.binaries.python_api import is_python_symbol
 
-PYTHON_SYMBOL = re.compile(r"_?Py(?![a-z])")
-"""Every name of Python's C API goes on with a capital or an underscore, which PyramidDown does not."""
-PYTHON_LIBRARY = re.compile(r"(^|/)(libpython\d|libpypy|python\d+t?(_d)?\.dll$)|Python\d?\.framework/", re.I)
+Format = Literal["elf", "pe", "macho"]
+CLibrary = Literal["glibc", "musl"]
+
+PYTHON_LIBRARY = re.compile(r"(^|/)(libpython\d|libpypy|python\d+t?(_d)?\.dll$)|Python(\d?|T)\.framework/", re.I)
 MODULE_ENTRY_POINTS = ("PyInit_", "PyInitU_", "PyModExport_")
 ALIAS_SUFFIX = ".alias"
 """Ends the name of the stub through which a forwarder reaches the library that has moved."""
+
+# Alpine names musl after the processor. Elsewhere it is plain libc.so, which in glibc is only a linker script.
+_MUSL_PREFIXES = ("libc.musl-", "ld-musl-")
+_GLIBC_NAMES = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2")
 
 
 class DamagedBinaryError(Exception):
@@ -38,6 +43,18 @@ class Import(NamedTuple):
     version: str | None = None
     weak: bool = False
 
+    @property
+    def spellings(self) -> tuple[str, str]:
+        """The entries of `Binary.exports` that satisfy it."""
+        return self.name, f"{self.name}@{self.version or ''}"
+
+
+class VersionNeed(NamedTuple):
+    """A symbol version, such as GLIBC_2.28, that an ELF file asks of one of its libraries."""
+
+    library: str
+    version: str
+
 
 class ElfTables(NamedTuple):
     """An ELF library's header and dynamic symbols as they lie in the file. A forwarder is made from them."""
@@ -49,6 +66,42 @@ class ElfTables(NamedTuple):
     symbol_versions: tuple[int, ...]
     """For each symbol, an index into `version_names`, perhaps with the bit for a hidden version."""
     version_names: Mapping[int, str]
+
+
+class ThreadStorage(NamedTuple):
+    """An ELF file's thread-local variables.
+
+    Code of the initial-exec model reaches such a variable at a fixed distance from the thread pointer. The whole
+    block that holds the variable must then fit in the static area that each thread got when it started.
+    """
+
+    size: int = 0
+    alignment: int = 1
+    is_static: bool = False
+    """It reaches one of its own variables in that way."""
+    static_imports: tuple[str, ...] = ()
+    """The variables of other files that it reaches in that way."""
+
+
+class Segment(NamedTuple):
+    """A segment of a Mach-O file."""
+
+    name: str
+    in_file: range
+    in_memory: range
+    protection: int
+    flags: int
+
+
+class LoadCommands(NamedTuple):
+    """What dyld validates in a Mach-O file before it loads it."""
+
+    is_dylib: bool
+    kinds: tuple[int, ...]
+    """The number of each command, in order."""
+    segments: tuple[Segment, ...]
+    platforms: tuple[int, ...]
+    sdk: tuple[int, int]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,22 +118,44 @@ class Binary:
     """It shares search paths with what loads it and what it loads: true unless it has a RUNPATH."""
     imports: tuple[Import, ...] = ()
     read_exports: Callable[[], Iterable[str]] = tuple
-    forwards: Mapping[str, Import] = field(default_factory=dict)
+
+    # ELF
     versions_defined: frozenset[str] = frozenset()
-    versions_needed: tuple[tuple[str, str], ...] = ()
-    """Pairs of library and version."""
+    versions_needed: tuple[VersionNeed, ...] = ()
     page_size: int | None = None
     """The largest page size on which its segments can be mapped."""
+    executable_stack: bool = False
+    forbids_dlopen: bool = False
+    thread_storage: ThreadStorage = field(default_factory=ThreadStorage)
+    elf_tables: ElfTables | None = None
+
+    # PE
+    forwards: Mapping[str, Import] = field(default_factory=dict)
+    """Exports that stand for a symbol of another DLL."""
+
+    # Mach-O
     stale_signature: bool = False
     """Its signature no longer holds, or it has none and is for Apple's processors, which demand one."""
     oldest_macos: tuple[int, ...] = ()
+    load_commands: LoadCommands | None = None
     other_slices: tuple["Binary", ...] = ()
-    elf_tables: ElfTables | None = None
 
-    @property
+    @cached_property
     def is_forwarder(self) -> bool:
         """Whether it is one of our stubs with no code: a forwarder in a library's old place, or its alias."""
-        return any(name.endswith(ALIAS_SUFFIX) for name in (self.soname or "", *(need.name for need in self.needs)))
+        if self.soname and self.soname.endswith(ALIAS_SUFFIX):
+            return True
+        return any(need.name.endswith(ALIAS_SUFFIX) for need in self.needs)
+
+    @cached_property
+    def c_library(self) -> CLibrary | None:
+        """The C library that an ELF file was linked with. None if it names none, as a static program does."""
+        for need in self.needs:
+            if need.name == "libc.so" or need.name.startswith(_MUSL_PREFIXES):
+                return "musl"
+            if need.name in _GLIBC_NAMES:
+                return "glibc"
+        return None
 
     @property
     def slices(self) -> tuple["Binary", ...]:
@@ -93,19 +168,21 @@ class Binary:
         return frozenset(self.read_exports())
 
     def provides(self, wanted: Import) -> bool:
-        return wanted.name in self.exports or f"{wanted.name}@{wanted.version or ''}" in self.exports
+        return not self.exports.isdisjoint(wanted.spellings)
 
     def lacks_version(self, version: str) -> bool:
-        """glibc only warns about a library that defines no versions, unless that has no version table at all."""
-        return version not in self.versions_defined if self.versions_defined else not self.versions_needed
+        """Whether glibc refuses this library to a user that needs `version` of it."""
+        if self.versions_defined:
+            return version not in self.versions_defined
+        # glibc only warns about a library that defines no versions, unless that has no version table at all.
+        return not self.versions_needed
 
     def imports_any(self, names: frozenset[str]) -> bool:
         return any(symbol.name in names for symbol in self.imports)
 
     @cached_property
     def uses_python(self) -> bool:
-        return (
-            self.extension
-            or any(PYTHON_LIBRARY.search(need.name) for need in self.needs)
-            or any(PYTHON_SYMBOL.match(symbol.name) for symbol in self.imports)
-        )
+        """Whether it is tied to Python's ABI by itself, and not merely through a library that it needs."""
+        if self.extension or any(PYTHON_LIBRARY.search(need.name) for need in self.needs):
+            return True
+        return any(is_python_symbol(symbol.name) for symbol in self.imports)

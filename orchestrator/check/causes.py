@@ -2,58 +2,106 @@
 
 import re
 from bisect import bisect
-from functools import cache
-from itertools import takewhile
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
 
-from orchestrator.binaries.names import demangle
+from orchestrator.binaries.names import demangle, library_stem, symbol_family
 from orchestrator.check.libraries import title
+from orchestrator.findings import Kind
+from orchestrator.findings.linkage import ABI_MISMATCH, MISSING_SYMBOL
 from orchestrator.linkage.site import Node
 
 _NEIGHBOURS = 24
 _STRING = re.compile(r"std::basic_string<char, ?std::char_traits<char>, ?std::allocator<char> ?>")
 
 
-class Causes:
-    def __init__(self) -> None:
-        self._sorted_exports = cache(lambda node: sorted(node.binary.exports))
-        self._has_gpu_build = cache(lambda wheel: any("cuda" in path.lower() for path in wheel.binaries))
+class Explanation(NamedTuple):
+    kind: Kind
+    supplier: Node | None
+    hint: str
 
-    def _neighbours(self, symbol: str, node: Node) -> list[str]:
-        """Overloads and other spellings of a symbol sort next to it."""
-        names = self._sorted_exports(node)
-        at = bisect(names, symbol)
-        return [name.partition("@")[0] or name for name in names[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS]]
 
-    def likeliest_supplier(self, symbol: str, candidates: list[Node]) -> Node | None:
-        def nearness(node: Node) -> int:
-            return max((_shared_length(symbol, name) for name in self._neighbours(symbol, node)), default=0)
+class Suspects:
+    """The libraries that one binary links, among which a symbol's supplier is looked for."""
 
-        return max(candidates, key=nearness, default=None)
+    def __init__(self, libraries: Sequence[Node]) -> None:
+        self._libraries = libraries
 
-    def explain(self, user: Node, symbol: str, supplier: Node | None) -> tuple[str, str]:
-        """The finding's code and its hint."""
-        if supplier is None:
-            return "missing-symbol", f"Link {user.name} against the library that defines it."
-        plain = _without_abi(symbol)
-        for other in self._neighbours(symbol, supplier):
-            if other != symbol and "cxx11" in other + symbol and _without_abi(other) == plain:
+    @cached_property
+    def _owners(self) -> dict[str, Node]:
+        owners: dict[str, Node] = {}
+        for library in reversed(self._libraries):
+            owners.update(dict.fromkeys(library.binary.exports, library))
+        return owners
+
+    @cached_property
+    def _sorted_names(self) -> list[str]:
+        return sorted(self._owners)
+
+    @cached_property
+    def _families(self) -> set[str]:
+        return set(map(symbol_family, self._owners))
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {library_stem(library.name) for library in self._libraries}
+
+    @cached_property
+    def _cuda_builds(self) -> set[str]:
+        wheels = {library.wheel for library in self._libraries}
+        return {wheel.key for wheel in wheels if any("cuda" in path.lower() for path in wheel.binaries)}
+
+    def seem_to_own(self, symbol: str, rivals: Sequence[str]) -> bool:
+        """Whether the symbol's name points to these libraries, and not to `rivals`, whose symbols we cannot list."""
+        family = symbol_family(symbol)
+        if family.lower() in self._stems:
+            return True
+        if any(library_stem(rival).startswith(family.lower()) for rival in rivals):
+            return False
+        return family in self._families
+
+    def explain(self, user: Node, symbol: str) -> Explanation:
+        if not self._libraries:
+            return Explanation(MISSING_SYMBOL, None, f"Link {user.name} against the library that defines it.")
+        neighbours = self._neighbours(symbol)
+        for other in neighbours:
+            if _differs_only_in_string_abi(symbol, other.partition("@")[0]):
                 flag = f"-D_GLIBCXX_USE_CXX11_ABI={int('cxx11' in other)}"
-                return (
-                    "abi-mismatch",
-                    f"The two use different C++11 string ABIs. Rebuild {user.wheel.name} with {flag}.",
-                )
-        if "cuda" in symbol.lower() and not self._has_gpu_build(supplier.wheel):
-            return ("missing-symbol", f"CPU against CUDA: {title(supplier.wheel)} is a CPU build. Use its CUDA build.")
+                hint = f"The two use different C++11 string ABIs. Rebuild {user.wheel.name} with {flag}."
+                return Explanation(ABI_MISMATCH, self._owners[other], hint)
+        supplier = self._likeliest_supplier(symbol, neighbours)
+        return Explanation(MISSING_SYMBOL, supplier, self._hint(user, symbol, supplier))
+
+    def _neighbours(self, symbol: str) -> list[str]:
+        """Overloads and other spellings of a symbol sort next to it."""
+        at = bisect(self._sorted_names, symbol)
+        return self._sorted_names[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS]
+
+    def _likeliest_supplier(self, symbol: str, neighbours: list[str]) -> Node:
+        shared = {name: _shared_length(symbol, name) for name in neighbours}
+        if not any(shared.values()):
+            return self._libraries[0]
+        return self._owners[max(shared, key=shared.__getitem__)]
+
+    def _hint(self, user: Node, symbol: str, supplier: Node) -> str:
+        if "cuda" in symbol.lower() and supplier.wheel.key not in self._cuda_builds:
+            return f"CPU against CUDA: {title(supplier.wheel)} is a CPU build. Use its CUDA build."
         if supplier.wheel is user.wheel:
-            return "missing-symbol", "The two files come from different builds. Rebuild them together."
-        return "missing-symbol", (
-            f"Version skew: {user.wheel.name} was built against another {supplier.wheel.name}. "
-            "`split-build match` finds one that fits."
-        )
+            return "The two files come from different builds. Rebuild them together."
+        skew = f"{user.wheel.name} was built against another {supplier.wheel.name}"
+        return f"Version skew: {skew}. `split-build match` finds one that fits."
 
 
 def _shared_length(one: str, other: str) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))))
+    differences = (at for at, (left, right) in enumerate(zip(one, other, strict=False)) if left != right)
+    return next(differences, min(len(one), len(other)))
+
+
+def _differs_only_in_string_abi(one: str, other: str) -> bool:
+    if one == other or ("cxx11" in one) == ("cxx11" in other):
+        return False
+    return _without_abi(one) == _without_abi(other)
 
 
 def _without_abi(symbol: str) -> str:

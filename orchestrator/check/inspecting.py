@@ -1,34 +1,42 @@
-"""The commands that only read wheels: `check`, `match` and `headers`."""
+"""The commands that only read wheels, besides `check`: `match` and `headers`."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.check.compile_commands import sources_with_flags
 from orchestrator.check.macros import Headers, macro_findings
-from orchestrator.check.match import Match, summarise, try_candidate
+from orchestrator.check.match import Match, library_stems, summarise, try_candidate
 from orchestrator.findings import Finding, in_order
+from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.read import peek_wheel, read_wheel, read_wheels
 from orchestrator.wheels.sets import WheelSet, with_partners
 
 
 def match(extension_path: Path, candidate_paths: Sequence[Path], scratch: Path) -> Match:
-    """A thin candidate is tried together with its native wheel. Only one candidate is in memory at a time."""
+    """Try the extension against each candidate. A pair is one candidate, and only one is in memory at a time."""
     extension = read_wheel(extension_path, scratch)
     outlines = WheelSet(peek_wheel(path) for path in with_partners(candidate_paths, "thin"))
-    candidates = []
+    own_stems = library_stems(outlines)
+    trials = []
     for wheel in outlines:
-        partner = outlines.partner_of(wheel)
-        if not (partner and wheel.role == "native"):
-            paths = [item.path for item in (wheel, partner) if item]
-            candidates.append(try_candidate(extension, read_wheels(paths, scratch)))
-    return summarise(extension, candidates)
+        if wheel.role == "native" and outlines.thins_of(wheel):
+            continue  # it is tried with each of its thin wheels
+        native = outlines.native_of(wheel)
+        halves = [wheel, native] if native else [wheel]
+        # The half that has the project's name stands for the pair.
+        halves.sort(key=lambda half: not _has_project_name(half))
+        trials.append(try_candidate(extension, read_wheels([half.path for half in halves], scratch), own_stems))
+    return summarise(extension, trials)
+
+
+def _has_project_name(wheel: Wheel) -> bool:
+    return wheel.manifest is None or wheel.manifest.pinned_name is not None
 
 
 def macro_clashes(
     files: Sequence[Path], against: Sequence[Path], flags: Sequence[str], database: Path | None, scratch: Path
 ) -> list[Finding]:
+    """Return the macros that the source files define differently from the headers of the wheels."""
     sources = sources_with_flags(files, flags, database)
     headers = Headers([peek_wheel(path) for path in with_partners(against, "native", "thin")], scratch)
-    return in_order(
-        dict.fromkeys(finding for source in sources for finding in macro_findings(source, headers, scratch))
-    )
+    return in_order(finding for source in sources for finding in macro_findings(source, headers, scratch))

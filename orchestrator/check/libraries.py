@@ -1,108 +1,251 @@
 """Findings about libraries that do not resolve."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from orchestrator.binaries.model import PYTHON_LIBRARY
+from orchestrator.binaries.model import PYTHON_LIBRARY, Need
 from orchestrator.binaries.names import base_name, is_hashed, library_stem
-from orchestrator.findings import Finding, Severity
-from orchestrator.linkage.graph import Graph, Link, Load
-from orchestrator.linkage.site import Node, Site
-from orchestrator.linkage.system import is_host_library, may_ship_libraries
+from orchestrator.check.gravity import Gravity
+from orchestrator.findings import Finding, Kind, Severity
+from orchestrator.findings.linkage import HOST_LIBRARY, MISSING_LIBRARY, NOT_CHECKED
+from orchestrator.linkage.graph import Graph, How
+from orchestrator.linkage.outside import Presence, may_ship_libraries, outside_library
+from orchestrator.linkage.site import Node
+from orchestrator.linkage.system import is_host_library
+from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.paths import folder_of, is_test_path, is_vendored
+from orchestrator.wheels.paths import folder_of, is_vendored
 from orchestrator.wheels.platforms import SYSTEMS
+
+_SUPPLIERS_NAMED = 4
 
 
 def title(wheel: Wheel) -> str:
     return f"{wheel.name} {wheel.version}"
 
 
-def gravity(site: Site, load: Load) -> Severity:
-    """A fault is an error unless it lies in a test program, or a plug-in that nothing is seen to open."""
-    root = load.root
-    if root.binary.executable:
-        return "warning" if is_test_path(root.file) else "error"
-    has_extensions = any(binary.extension for binary in root.wheel.binaries.values())
-    if root.binary.uses_python or not has_extensions or site.sources[root.wheel].opening(root.file):
-        return "error"
-    return "warning"
+class _Unmet(NamedTuple):
+    """A need that the loader cannot meet."""
+
+    node: Node
+    need: Need
+    root: Node
+
+
+class _Cause(NamedTuple):
+    kind: Kind
+    detail: str
+    """Goes on from "X needs Y,"."""
+    hint: str
+    severity: Severity | None = None
+    """None if it depends on how much the binary matters."""
 
 
 def library_findings(graph: Graph) -> Iterator[Finding]:
-    seen = set()
-    for load in graph.loads:
-        for node, links in load.links.items():
-            for link in links:
-                if link.how == "missing" and (node, link.need) not in seen:
-                    seen.add((node, link.need))
-                    yield _missing(graph.site, load, node, link)
+    return _Diagnosis(graph).findings()
 
 
-def _missing(site: Site, load: Load, node: Node, link: Link) -> Finding:
-    name = link.need.name
-    code, severity, detail, hint = _cause(site, node, name)
-    if severity == "error":
-        severity = "warning" if link.need.optional else gravity(site, load)
-    through = "" if load.root is node else f" (loaded by {load.root.file})"
-    message = f"{node.file}{through} needs {name}, {detail}."
-    return Finding(
-        code=code, severity=severity, wheel=node.wheel.label, file=node.file, library=name, message=message, hint=hint
-    )
+class _Diagnosis:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._site = graph.site
+        self._requirements = graph.site.requirements
+        self._gravity = Gravity(graph)
+        self._unusable_files = cache(self._index_unusable_files)
+        self._foreign_libraries = cache(self._index_foreign_libraries)
+
+    def findings(self) -> Iterator[Finding]:
+        # One binary may be reached in several loads. The gravest of them counts.
+        worst: dict[tuple[Node, Need], Finding] = {}
+        for unmet in self._unmet_needs():
+            known = worst.get((unmet.node, unmet.need))
+            if known is None or known.severity != "error":
+                finding = self._finding(unmet)
+                if known is None or finding.severity == "error":
+                    worst[unmet.node, unmet.need] = finding
+        return iter(worst.values())
+
+    def _unmet_needs(self) -> Iterator[_Unmet]:
+        for load in self._graph.loads:
+            for node, links in load.links.items():
+                for link in links:
+                    if link.how is How.MISSING and not self._may_lead_nowhere(node, link.need):
+                        yield _Unmet(node, link.need, load.root)
+
+    def _may_lead_nowhere(self, node: Node, need: Need) -> bool:
+        """Whether the need is that of one of our stubs, whose other end is not meant to be in this set."""
+        manifest = node.wheel.manifest
+        if not node.binary.is_forwarder or manifest is None:
+            return False
+        if manifest.layout == "bindings":
+            # A stub that preloads for two prefixes repeats another binary's needs, which are judged there.
+            is_preloader = folder_of(node.file).endswith("_split_groups")
+            # A forwarder may be for a library that only another Python's bindings have.
+            return is_preloader or not self._site.named(need.name)
+        return manifest.role == "thin" and len(self._requirements.halves[node.wheel]) == 1
+
+    def _finding(self, unmet: _Unmet) -> Finding:
+        node, need, root = unmet
+        cause = self._cause(unmet)
+        severity = cause.severity or cause.kind.severity
+        if cause.severity is None and severity == "error":
+            severity = "warning" if need.optional else self._gravity.of(root)
+        through = "" if root is node else f" (loaded by {root.file})"
+        message = f"{node.file}{through} needs {need.name}, {cause.detail}."
+        return cause.kind.finding(
+            message, cause.hint, wheel=node.wheel.label, file=node.file, library=need.name, severity=severity
+        )
+
+    def _cause(self, unmet: _Unmet) -> _Cause:
+        """Return the first explanation that fits, from the most specific to the least."""
+        return (
+            self._out_of_reach(unmet)
+            or self._unusable(unmet)
+            or _expected_of_the_machine(unmet.need.name)
+            or self._other_build(unmet)
+            or self._not_given(unmet)
+            or _usually_installed(unmet.need.name)
+            or _Cause(MISSING_LIBRARY, "which no wheel and no system supplies", "Bundle it, or require its wheel.")
+        )
+
+    def _out_of_reach(self, unmet: _Unmet) -> _Cause | None:
+        """The library is in one of the wheels, and the loader does not get to it."""
+        node, need, root = unmet
+        relied_on = self._requirements.relied_on[node.wheel]
+        may_be_elsewhere = is_host_library(need.name) or bool(self._possible_suppliers(unmet))
+        present = [other for other in self._site.named(need.name) if other is not node]
+        present.sort(key=lambda other: (not self._has_name(other, need), other.binary.is_forwarder))
+        for library in present:
+            # A file that merely has this SONAME, or that lies in a stranger's wheel, need not be the one meant.
+            is_meant = library.wheel in relied_on and self._has_name(library, need)
+            if is_meant or not may_be_elsewhere:
+                return self._perhaps_arranged(library, root) or self._unreachable(unmet, library)
+        return None
+
+    def _has_name(self, library: Node, need: Need) -> bool:
+        return self._site.key(library.name) == self._site.key(base_name(need.name))
+
+    def _perhaps_arranged(self, library: Node, root: Node) -> _Cause | None:
+        arrangements = self._graph.arrangements
+        place = f"{library.file} in {title(library.wheel)}"
+        is_windows = self._site.platform.system == "windows"
+        if is_windows and root.binary.extension and arrangements.is_on_path(library, root):
+            detail = f"and only PATH leads to {place}, which Python 3.8 and later do not search for a module's DLLs"
+            return _Cause(MISSING_LIBRARY, detail, "Call os.add_dll_directory as well.", "warning")
+        arranger = arrangements.possible_arranger(library, root)
+        # A DLL has no search path of its own. What opens a plug-in decides where its needs are looked for.
+        is_plugin = not root.binary.executable and not root.binary.extension and not arrangements.is_opened(root)
+        if arranger is None and is_windows and is_plugin and not root.wheel.manifest:
+            arranger = "the program that opens it"
+        if arranger is None:
+            return None
+        detail = f"and no search path leads to {place}, but {arranger} may arrange the load"
+        return _Cause(NOT_CHECKED, detail, "Run it to be sure; `split-build verify` imports the modules.")
+
+    def _unreachable(self, unmet: _Unmet, library: Node) -> _Cause:
+        node, need, _ = unmet
+        place = f"{library.file} in {title(library.wheel)}"
+        if not self._has_name(library, need):
+            hint = f"A search goes by file name, not by SONAME. Link {library.name} by its name, or load it first."
+            return _Cause(MISSING_LIBRARY, f"but the file is named {place}", hint)
+        folder = folder_of(library.path) or "."
+        if library.wheel not in self._requirements.relied_on[node.wheel]:
+            hint = f"Require {library.wheel.name}, and import it first; `split-build repair --against` does."
+        elif node.binary.format == "pe":
+            hint = f"Call os.add_dll_directory on {folder}."
+        else:
+            hint = f"Add a relative search path to {folder}."
+        # We placed the libraries of this native wheel, so even a plug-in among them has to find its neighbours.
+        manifest = node.wheel.manifest
+        was_placed = manifest is not None and manifest.layout == "libraries" and library.wheel.role == "native"
+        is_certain = was_placed and node.wheel is library.wheel and not node.binary.executable and not need.optional
+        severity: Severity | None = "error" if is_certain else None
+        return _Cause(MISSING_LIBRARY, f"but no search path leads to {place}", hint, severity)
+
+    def _unusable(self, unmet: _Unmet) -> _Cause | None:
+        """The wheel has a file of that name, which is damaged or is for another platform."""
+        file = self._unusable_files(unmet.node.wheel).get(self._site.key(base_name(unmet.need.name)))
+        if file is None:
+            return None
+        fault = f"for {SYSTEMS[file.binary.format]} {file.binary.arch}" if file.binary else "damaged"
+        return _Cause(MISSING_LIBRARY, f"but {file.path} is {fault}", f"Pack a sound build for {self._site.platform}.")
+
+    def _index_unusable_files(self, wheel: Wheel) -> dict[str, WheelFile]:
+        usable = {node.file for node in self._site.nodes_of[wheel]}
+        files = [file for file in wheel.files.values() if (file.binary or file.damage) and file.path not in usable]
+        return {self._site.key(base_name(file.path)): file for file in files}
+
+    def _other_build(self, unmet: _Unmet) -> _Cause | None:
+        """A required wheel has another version of the library, or others of its family, as c10 is to c10_cuda."""
+        node, need, _ = unmet
+        stem = library_stem(need.name)
+        theirs = self._foreign_libraries(node.wheel)
+        linked = {link.target for link in self._graph.links[node]} if theirs else set()
+        relatives = [other for other in theirs.get(stem, ()) if other not in linked and not is_vendored(other.file)]
+        for family in family_stems(stem):
+            relatives += [other for other in theirs.get(family, ()) if other in linked]
+        if not relatives:
+            return None
+        supplier = relatives[0].wheel
+        reason = ": one for CUDA, and this is a CPU build" if "cuda" in stem else ""
+        hint = f"{node.wheel.name} was built for another build of {supplier.name}{reason}."
+        return _Cause(MISSING_LIBRARY, f"which {title(supplier)} does not have", hint)
+
+    def _index_foreign_libraries(self, wheel: Wheel) -> dict[str, list[Node]]:
+        """Return the libraries of the other projects that the wheel requires, by stem."""
+        libraries = defaultdict(list)
+        for other in self._requirements.required[wheel]:
+            if other not in self._requirements.halves[wheel]:
+                for node in self._site.nodes_of[other]:
+                    if not node.binary.extension and not node.binary.executable:
+                        libraries[library_stem(node.name)].append(node)
+        return libraries
+
+    def _not_given(self, unmet: _Unmet) -> _Cause | None:
+        suppliers = self._possible_suppliers(unmet)
+        if not suppliers:
+            return None
+        detail = f"which may come from a requirement that was not given ({', '.join(suppliers[:_SUPPLIERS_NAMED])})"
+        return _Cause(NOT_CHECKED, detail, "Give that wheel too.")
+
+    def _possible_suppliers(self, unmet: _Unmet) -> list[str]:
+        """Return the requirements that were not given, and that could hold the library."""
+        wheel = unmet.node.wheel
+        absent = [name for name in self._requirements.absent[wheel] if may_ship_libraries(name)]
+        manifest = wheel.manifest
+        if manifest and canonicalize_name(manifest.native_name) in absent:
+            return [manifest.native_name]
+        # Only the wheel that bundled a library has it under its hashed name.
+        if is_hashed(unmet.need.name):
+            return []
+        is_lone_native = wheel.role == "native" and len(self._site.wheels) == 1
+        if manifest and manifest.layout == "libraries" and is_lone_native:
+            return [*absent, manifest.project]  # its requirements are the thin wheel's
+        return absent
 
 
-def _cause(site: Site, node: Node, name: str) -> tuple[str, Severity, str, str]:
-    related = (node.wheel, *site.required[node.wheel])
-    suppliers = _possible_suppliers(site, node.wheel, name)
-    explained = bool(suppliers) or is_host_library(name)
-    present = sorted(site.named(name), key=lambda found: found.name != base_name(name))
-    if other := next((found for found in present if found.wheel in related or not explained), None):
-        place = f"{other.file} in {title(other.wheel)}"
-        if site.key(other.name) != site.key(base_name(name)):
-            return ("missing-library", "error", f"but the file is named {place}", "Name the file after its SONAME.")
-        way = "Call os.add_dll_directory on" if node.binary.format == "pe" else "Add a relative search path to"
-        hint = f"{way} {folder_of(other.path) or '.'}."
-        if other.wheel not in related:
-            hint = f"Require {other.wheel.name}, and import it first; `split-build repair --against` does."
-        return "missing-library", "error", f"but no search path leads to {place}", hint
-    for path, member in node.wheel.files.items():
-        if (member.binary or member.damage) and site.key(base_name(path)) == site.key(base_name(name)):
-            fault = f"for {SYSTEMS[member.binary.format]} {member.binary.arch}" if member.binary else "damaged"
-            return "missing-library", "error", f"but {path} is {fault}", f"Pack a sound build for {site.platform}."
+def family_stems(stem: str) -> list[str]:
+    """`torch_cuda_linalg` gives `torch` and `torch_cuda`."""
+    return [stem[:end] for end, character in enumerate(stem) if character in "_-"]
+
+
+def _expected_of_the_machine(name: str) -> _Cause | None:
     if PYTHON_LIBRARY.search(name):
         hint = "Do not link an extension against libpython: many interpreters have none."
-        return "missing-library", "error", "which only some builds of Python have", hint
-    if is_host_library(name):
-        return "host-library", "note", "which the user's machine must supply", "Say so in the project's docs."
-    stem = library_stem(name)
-    theirs = (other for other in site.nodes if other.wheel in related[1:])
-    if sibling := next((other for other in theirs if _is_sibling(stem, other, node)), None):
-        hint = f"{node.wheel.name} was built for another build of {sibling.wheel.name}"
-        hint += ": one for CUDA, and this is a CPU build." if "cuda" in stem else "."
-        return "missing-library", "error", f"which {title(sibling.wheel)} does not have", hint
-    if suppliers:
-        detail = f"which may come from a requirement that was not given ({', '.join(suppliers[:4])})"
-        return "not-checked", "note", detail, "Give that wheel too."
-    return ("missing-library", "error", "which no wheel and no system supplies", "Bundle it, or require its wheel.")
+        return _Cause(MISSING_LIBRARY, "which only some builds of Python have", hint)
+    known = outside_library(name)
+    if known and known.presence is Presence.HOST:
+        return _Cause(HOST_LIBRARY, "which the user's machine must supply", "Say so in the project's docs.")
+    return None
 
 
-def _is_sibling(stem: str, other: Node, user: Node) -> bool:
-    """Whether the missing library is another version of `other`, or of its family, as c10_cuda is of c10."""
-    own = library_stem(other.name)
-    linked = any(need.name.lower().endswith(other.name.lower()) for need in user.binary.needs)
-    if linked:
-        return stem.startswith((f"{own}_", f"{own}-"))
-    return stem == own and not other.binary.extension and not is_vendored(other.file)
-
-
-def _possible_suppliers(site: Site, wheel: Wheel, name: str) -> list[str]:
-    absent = [item for item in site.absent_requirements(wheel) if may_ship_libraries(item)]
-    manifest = wheel.manifest
-    if manifest and canonicalize_name(manifest.native_name) in absent:
-        return [manifest.native_name]
-    if is_hashed(name):
-        return []
-    if manifest and manifest.role == "native" and len(site.wheels) == 1:
-        return [*absent, manifest.project]  # its requirements are the thin wheel's
-    return absent
+def _usually_installed(name: str) -> _Cause | None:
+    known = outside_library(name)
+    if known is None or known.presence is not Presence.COMMON:
+        return None
+    detail = "which most systems have, but which the tag does not promise and a bare container lacks"
+    return _Cause(MISSING_LIBRARY, detail, "Bundle it.", "warning")

@@ -1,17 +1,27 @@
 """Which of several library wheels an extension can load against."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from orchestrator.check.static import LINKAGE_CODES, check_wheels
-from orchestrator.findings import Finding
-from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.binaries.model import Import
+from orchestrator.binaries.names import base_name, demangle, is_library_name, library_stem
+from orchestrator.check.libraries import family_stems, title
+from orchestrator.check.static import Checked, check_together
+from orchestrator.findings import Finding, in_order
+from orchestrator.findings.contents import DAMAGED_BINARY
+from orchestrator.findings.linkage import ABI_MISMATCH, MISSING_LIBRARY, MISSING_SYMBOL, MISSING_VERSION, NOT_CHECKED
+from orchestrator.findings.sets import LOOSE_PIN
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import is_vendored
 from orchestrator.wheels.sets import WheelSet
 
 CAVEAT = "Resolving is necessary, not sufficient: it does not prove that the two are compatible."
+_SYMBOL_CODES = (MISSING_SYMBOL.code, MISSING_VERSION.code, ABI_MISMATCH.code)
+_WHAT_IS_MISSING = {MISSING_LIBRARY.code: "libraries", DAMAGED_BINARY.code: "sound binaries"}
 
 
 @dataclass(frozen=True)
@@ -35,65 +45,179 @@ class Match:
     caveat: str = CAVEAT
 
 
-def try_candidate(extension: StoredWheel, wheels: Sequence[StoredWheel]) -> Candidate:
-    """`wheels` is the candidate, followed by its native wheel if it is a thin one."""
+@dataclass(frozen=True)
+class Trial:
+    """What loading the extension beside one candidate showed. It holds no wheel, so that many fit in memory."""
+
+    wheel: str
+    name: str
+    version: str
+    declared: bool | None
+    is_installable: bool = False
+    is_used: bool = False
+    faults: list[Finding] = field(default_factory=list)
+    outside: list[Finding] = field(default_factory=list)
+    """The needed libraries that are no candidate's business, such as FFmpeg."""
+    supplied: frozenset[str] = frozenset()
+    """The extension's symbols that the candidate defines."""
+
+
+def library_stems(candidates: Iterable[Wheel]) -> set[str]:
+    """Return the libraries that are the candidates' own. One that a candidate lacks then counts against it."""
+    paths = [path for wheel in candidates for path in wheel.files if is_library_name(path)]
+    return {library_stem(path) for path in paths if not is_vendored(path)}
+
+
+def try_candidate(extension: Wheel, wheels: Sequence[Wheel], own_stems: Collection[str]) -> Trial:
+    """Load the extension on paper. `wheels` is the candidate, and then the other half of its pair if it has one."""
     library = wheels[0]
-    pins = [item for item in extension.metadata.requirements() if canonicalize_name(item.name) == library.key]
+    pins = extension.requirements_on(library.name)
     declared = any(pin.specifier.contains(library.version, prereleases=True) for pin in pins) if pins else None
-
-    def verdict(resolves: bool, reason: str, findings: Iterable[Finding] = ()) -> Candidate:
-        return Candidate(library.label, library.name, library.version, resolves, reason, declared, list(findings))
-
     if not extension.installs_beside(library):
-        return verdict(False, "for another platform or Python")
+        return Trial(library.label, library.name, library.version, declared)
     # The question assumes that the candidate is imported first, whatever the extension declares.
-    lines = [*extension.metadata.get_all("Requires-Dist"), library.name]
-    assumed = replace(extension, metadata=extension.metadata.with_field("Requires-Dist", lines))
-    checked = check_wheels(WheelSet([assumed, *wheels]))
-    errors = [
-        finding
-        for finding in checked.findings
-        if finding.severity == "error"
-        and (finding.code == "damaged-binary" or (finding.code in LINKAGE_CODES and finding.wheel == extension.label))
-    ]
-    if errors:
-        kinds = [
-            {"missing-library": "libraries", "damaged-binary": "sound binaries"}.get(f.code, "symbols") for f in errors
-        ]
-        return verdict(
-            False, "missing " + ", ".join(f"{kind}: {kinds.count(kind)}" for kind in sorted({*kinds})), errors
-        )
+    requirements = [*extension.metadata.get_all("Requires-Dist"), library.name]
+    assumed = replace(extension, metadata=extension.metadata.with_field("Requires-Dist", requirements))
+    checked = check_together(WheelSet([assumed, *wheels]))
+    used = _libraries_used(checked, assumed, wheels)
+    blame = _Blame(extension, library, used, own_stems)
+    findings = in_order(finding for finding in checked.findings if finding.wheel == assumed.label)
+    return Trial(
+        library.label,
+        library.name,
+        library.version,
+        declared,
+        is_installable=True,
+        is_used=bool(used),
+        faults=[*_damage([extension, *wheels]), *blame.faults(findings)],
+        outside=blame.outside(findings),
+        supplied=_supplied(extension, wheels, used),
+    )
+
+
+def _libraries_used(checked: Checked, extension: Wheel, wheels: Sequence[Wheel]) -> set[str]:
+    """Return the file names of the candidate's libraries that the extension links."""
     theirs = {path for wheel in wheels for path in wheel.binaries}
-    used = any(need.path in theirs for item in checked.binaries if item.wheel == extension.label for need in item.needs)
-    return verdict(True, "every symbol resolves") if used else verdict(False, "supplies none of its libraries")
+    needs = [need for linked in checked.binaries if linked.wheel == extension.label for need in linked.needs]
+    return {base_name(need.path) for need in needs if need.path in theirs}
 
 
-def summarise(extension: Wheel, candidates: list[Candidate]) -> Match:
-    ordered = sorted(candidates, key=lambda item: (canonicalize_name(item.name), Version(item.version)))
-    pin = _suggest_pin(ordered)
-    warnings = [
-        Finding(
-            code="loose-pin",
-            severity="warning",
-            wheel=extension.label,
-            message=f"{extension.name}'s declared range admits {item.name} {item.version}, which does not resolve.",
-            hint=f"Require {pin}." if pin else "Narrow the range.",
-        )
-        for item in ordered
-        if item.declared and item.findings
+def _damage(wheels: Sequence[Wheel]) -> list[Finding]:
+    return [
+        DAMAGED_BINARY.finding(f"{file.path} is damaged: {file.damage}.", wheel=wheel.label, file=file.path)
+        for wheel in wheels
+        for file in wheel.files.values()
+        if file.damage
     ]
-    return Match(extension.label, ordered, pin, warnings)
 
 
-def _suggest_pin(ordered: list[Candidate]) -> str | None:
+def _supplied(extension: Wheel, wheels: Sequence[Wheel], used: Collection[str]) -> frozenset[str]:
+    imports = [symbol for binary in extension.binaries.values() for symbol in binary.imports]
+    # An import that names its library is judged exactly, so only the others can hide behind an outside library.
+    flat = [symbol.name for symbol in imports if not symbol.library and not symbol.weak]
+    names = {spelling: name for name in flat for spelling in Import(name).spellings}
+    wanted = set(names)
+    defined: set[str] = set()
+    for wheel in wheels:
+        linked = [path for path in wheel.binaries if base_name(path) in used]
+        for path in wheel.links.reachable(linked):
+            defined |= wanted & wheel.binaries[path].exports
+    for binary in extension.binaries.values():
+        defined -= binary.exports
+    return frozenset(names[spelling] for spelling in defined)
+
+
+class _Blame:
+    """Tells what the candidate lacks from what the extension needs of others."""
+
+    def __init__(self, extension: Wheel, library: Wheel, used: Collection[str], own_stems: Collection[str]) -> None:
+        self._extension = extension
+        self._library = library
+        self._used = used
+        self._used_stems = set(map(library_stem, used))
+        self._own_stems = own_stems
+
+    def faults(self, findings: Iterable[Finding]) -> list[Finding]:
+        faults = []
+        for finding in findings:
+            if _is_about_a_library(finding) and self._is_candidates(finding):
+                faults.append(self._lacking_library(finding))
+            # Even a plug-in's symbols count: some extensions choose among their plug-ins at run time.
+            elif finding.code in _SYMBOL_CODES and (finding.severity == "error" or finding.library in self._used):
+                faults.append(finding)
+        return faults
+
+    def outside(self, findings: Iterable[Finding]) -> list[Finding]:
+        return [finding for finding in findings if _is_about_a_library(finding) and not self._is_candidates(finding)]
+
+    def _is_candidates(self, finding: Finding) -> bool:
+        stem = library_stem(finding.library or "")
+        return stem in self._own_stems or not self._used_stems.isdisjoint(family_stems(stem))
+
+    def _lacking_library(self, finding: Finding) -> Finding:
+        if finding.code == MISSING_LIBRARY.code:
+            return finding
+        message = f"{finding.file} needs {finding.library}, which {title(self._library)} does not supply."
+        return MISSING_LIBRARY.finding(message, wheel=self._extension.label, file=finding.file, library=finding.library)
+
+
+def _is_about_a_library(finding: Finding) -> bool:
+    return finding.code in (MISSING_LIBRARY.code, NOT_CHECKED.code) and finding.library is not None
+
+
+def summarise(extension: Wheel, trials: list[Trial]) -> Match:
+    """Give each trial its verdict, and suggest a pin."""
+    ordered = sorted(trials, key=lambda trial: (canonicalize_name(trial.name), Version(trial.version)))
+    supplied_by_any = frozenset[str]().union(*(trial.supplied for trial in trials))
+    candidates = [_verdict(extension, trial, supplied_by_any) for trial in ordered]
+    pin = suggest_pin(candidates)
+    findings = [_admitted_in_vain(extension, item, pin) for item in candidates if item.declared and item.findings]
+    outside = sorted({finding.library or "" for trial in trials if trial.is_used for finding in trial.outside})
+    if outside:
+        message = f"{extension.name} also needs {', '.join(outside)} from elsewhere. The verdicts leave that out."
+        findings.append(NOT_CHECKED.finding(message, "`split-build check` judges the whole.", wheel=extension.label))
+    return Match(extension.label, candidates, pin, findings)
+
+
+def _verdict(extension: Wheel, trial: Trial, supplied_by_any: frozenset[str]) -> Candidate:
+    faults = list(trial.faults)
+    if trial.outside and trial.is_used:
+        # A symbol that could be the outside library's is not, if another candidate has it.
+        reported = {finding.symbol for finding in faults}
+        for symbol in sorted(supplied_by_any - trial.supplied):
+            if symbol not in reported:
+                message = f"{extension.name} needs {demangle(symbol)}, which {trial.name} {trial.version} lacks."
+                faults.append(MISSING_SYMBOL.finding(message, wheel=extension.label, symbol=symbol))
+    resolves = trial.is_used and not faults
+    return Candidate(trial.wheel, trial.name, trial.version, resolves, _reason(trial, faults), trial.declared, faults)
+
+
+def _reason(trial: Trial, faults: list[Finding]) -> str:
+    if not trial.is_installable:
+        return "for another platform or Python"
+    if faults:
+        counts = Counter(_WHAT_IS_MISSING.get(finding.code, "symbols") for finding in faults)
+        return "missing " + ", ".join(f"{what}: {count}" for what, count in sorted(counts.items()))
+    return "every symbol resolves" if trial.is_used else "supplies none of its libraries"
+
+
+def _admitted_in_vain(extension: Wheel, candidate: Candidate, pin: str | None) -> Finding:
+    message = f"{extension.name}'s declared range admits {candidate.name} {candidate.version}, which does not resolve."
+    return LOOSE_PIN.finding(message, f"Require {pin}." if pin else "Narrow the range.", wheel=extension.label)
+
+
+def suggest_pin(ordered: list[Candidate]) -> str | None:
+    """Return a requirement that admits the candidates that resolve. They come in order of name and version."""
     fitting = [item for item in ordered if item.resolves]
     if not fitting:
         return None
     # A declared candidate is the author's own word that more than the symbols agree.
     fitting = [item for item in fitting if item.declared] or fitting
-    low, high = next(item for item in fitting if item.name == fitting[-1].name), fitting[-1]
-    if low.version == high.version or Version(low.version).local or Version(high.version).local:
-        return f"{high.name}=={high.version}"
-    between = ordered[ordered.index(low) : ordered.index(high)]
-    holes = "".join(dict.fromkeys(f",!={item.version}" for item in between if item.findings))
-    return f"{high.name}>={low.version},<={high.version}{holes}"
+    newest = fitting[-1]
+    oldest = next(item for item in fitting if item.name == newest.name)
+    # A range cannot hold a local version.
+    if oldest.version == newest.version or Version(oldest.version).local or Version(newest.version).local:
+        return f"{newest.name}=={newest.version}"
+    between = ordered[ordered.index(oldest) : ordered.index(newest)]
+    holes = dict.fromkeys(f"!={item.version}" for item in between if item.findings)
+    return newest.name + ",".join([f">={oldest.version}", f"<={newest.version}", *holes])

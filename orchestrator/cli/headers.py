@@ -1,9 +1,9 @@
 """`headers`: find macros that sources define again."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from orchestrator.check.inspecting import macro_clashes
+from orchestrator.cli import flags
 from orchestrator.findings import has_errors
 from orchestrator.report.findings import findings_text, tally
 from orchestrator.report.output import show, to_json
@@ -15,9 +15,9 @@ SHARED_FLAGS = ()
 def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     parser.epilog = "Anything after -- goes to the preprocessor as it is."
-    add("files", nargs="+", type=Path, metavar="FILE")
-    add("--against", action="extend", nargs="+", required=True, type=Path, metavar="WHEEL", help="who has the headers")
-    add("--compile-commands", "-p", type=Path, metavar="PATH", help="a compile_commands.json, or its folder")
+    add("files", nargs="+", type=flags.user_path, metavar="FILE")
+    add("--against", action=flags.Wheels, nargs="+", required=True, metavar="WHEEL", help="who has the headers")
+    add("--compile-commands", "-p", type=flags.user_path, metavar="PATH", help="a compile_commands.json, or its folder")
     for flag, value in (("-I", "DIR"), ("-D", "NAME[=VALUE]"), ("-U", "NAME"), ("-std=", "STANDARD")):
         # One list, with each flag put back before its value, because the preprocessor minds their order.
         add(flag.rstrip("="), dest="flags", action="append", default=[], type=flag.__add__, metavar=value)

@@ -1,9 +1,9 @@
 """`match`: find the library wheels that an extension can load against."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from orchestrator.check.inspecting import match
+from orchestrator.cli import flags
 from orchestrator.report.output import fields_of, show, to_json
 from orchestrator.report.tables import match_text
 from orchestrator.system.files import scratch_folder
@@ -12,8 +12,10 @@ SHARED_FLAGS = ()
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("extension", type=Path, metavar="EXTENSION")
-    parser.add_argument("candidates", nargs="+", type=Path, metavar="CANDIDATE")
+    parser.add_argument("extension", type=flags.user_path, metavar="EXTENSION", help="the wheel that links a library")
+    parser.add_argument(
+        "candidates", nargs="+", action=flags.Wheels, metavar="CANDIDATE", help="wheels of that library"
+    )
 
 
 def run(args: Namespace) -> int:

@@ -9,15 +9,18 @@ from orchestrator.findings import Kind
 MISSING_LIBRARY = Kind(
     "missing-library",
     "error",
-    meaning="A binary needs a library, and no search path leads to it or nothing supplies it.",
+    meaning="A binary needs a library, and no search path leads to it or nothing supplies it. It is a warning for a "
+    "library that nearly every Linux has though no tag promises it, such as `libgomp.so.1`, and for a module's DLL "
+    "that only `PATH` leads to.",
     remedy="Run `repair`, bundle the library, or require the wheel that has it.",
 )
 MISSING_SYMBOL = Kind(
     "missing-symbol",
     "error",
-    meaning="The library is found, and lacks a symbol. The usual causes are another version, or a CPU build in place "
-    "of a CUDA build.",
-    remedy="`match` finds a release that fits.",
+    meaning="The libraries are found, and none defines a symbol that a binary uses. The usual causes are another "
+    "version of a library, a CPU build in place of a CUDA build, a library that was left out when linking, and a "
+    "function that is newer than the system or the Python that the tag names.",
+    remedy="The hint names the likely cause. For another version, `match` finds a release that fits.",
 )
 MISSING_VERSION = Kind(
     "missing-version",
@@ -31,6 +34,29 @@ ABI_MISMATCH = Kind(
     meaning="The symbol exists, but in the other C++11 string ABI.",
     remedy="Rebuild with the `_GLIBCXX_USE_CXX11_ABI` that the hint gives.",
 )
+STATIC_TLS = Kind(
+    "static-tls",
+    "error",
+    meaning="A library has thread-local variables of the initial-exec model, which must fit in an area that was set "
+    "aside when the process started. glibc keeps 1,664 bytes spare for all libraries, and musl none. The import fails "
+    'with "cannot allocate memory in static TLS block". It is a warning if each module fits alone and all do not.',
+    remedy="Compile the library with `-ftls-model=global-dynamic`, and without the `initial-exec` attribute.",
+)
+EXECUTABLE_STACK = Kind(
+    "executable-stack",
+    "warning",
+    meaning="A library asks for an executable stack, often because one assembly file does not say otherwise. It loads "
+    "on older systems, but glibc 2.41 and later refuse to open it.",
+    remedy="Link it with `-Wl,-z,noexecstack`, or run `patchelf --clear-execstack` on it.",
+)
+NOT_LOADABLE = Kind(
+    "not-loadable",
+    "error",
+    meaning="The loader refuses the file itself. On macOS that is a fault in its load commands, such as a duplicate "
+    "`LC_RPATH` or a missing `LC_UUID`; it is a warning if only a newer SDK would make it one. On Linux the file was "
+    "linked with `-z nodlopen`.",
+    remedy="Link the file again as the hint says.",
+)
 HOST_LIBRARY = Kind(
     "host-library",
     "note",
@@ -40,6 +66,7 @@ HOST_LIBRARY = Kind(
 NOT_CHECKED = Kind(
     "not-checked",
     "note",
-    meaning="Something could not be run or read, or a library may come from a requirement that was not given.",
-    remedy="Give the other wheel too, or test on that platform.",
+    meaning="Something could not be run or read: a library may come from a requirement that was not given, or code "
+    "that cannot be followed, such as a launcher, may arrange the load.",
+    remedy="Give the other wheel too, or run it.",
 )

@@ -1,22 +1,31 @@
 """Loading every binary of a site on paper, and recording what each needed library resolves to."""
 
-from collections import deque
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections import ChainMap, deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
 
 from orchestrator.binaries.model import Need
-from orchestrator.linkage.search import CANDIDATES
+from orchestrator.linkage.arrangements import Arrangements
+from orchestrator.linkage.loaders import Request, loader_for
 from orchestrator.linkage.site import Node, Site
-from orchestrator.linkage.system import is_system_library
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.paths import folder_of
 
-How = Literal["search path", "already loaded", "system", "missing"]
+Loaded = dict[str, Node]
+"""The binaries that are in a process, by the names that a later need would match."""
 
 
-@dataclass(frozen=True)
-class Link:
+class How(StrEnum):
+    """How a needed library is found. The values appear in `check --tree --json`."""
+
+    SEARCH_PATH = "search path"
+    ALREADY_LOADED = "already loaded"
+    SYSTEM = "system"
+    MISSING = "missing"
+
+
+class Link(NamedTuple):
     need: Need
     how: How
     target: Node | None = None
@@ -24,37 +33,38 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Load:
-    """What opening one binary brings into a process."""
+    """What opening or starting one binary brings into a process."""
 
     root: Node
-    links: dict[Node, list[Link]]
+    links: dict[Node, list[Link]] = field(default_factory=dict)
     """The binaries that it loads, in the loader's order."""
-    ambient: Mapping[str, Node]
-    """What was in the process before, by the names that it answers to."""
+    names: Loaded = field(default_factory=dict)
 
 
 class Graph:
+    """Each extension module is imported in a process of its own, after the packages that its wheel requires."""
+
     def __init__(self, site: Site) -> None:
         self.site = site
+        self.loader = loader_for(site)
+        self.arrangements = Arrangements(site)
         self.loads: list[Load] = []
         self.links: dict[Node, list[Link]] = {}
         """Each binary's links in the first load that reached it."""
-        self._imported: dict[Wheel, dict[str, Node]] = {}
+        self._imported: dict[Wheel, Loaded] = {}
+        self._opened: dict[Wheel, Loaded] = {}
+        self._plain_loads: dict[Node, Loaded] = {}
         for wheel in site.wheels:
             self._import(wheel)
         for node in site.nodes:
             if node.binary.executable:
-                self._load(node, {})
-        # What is left is opened by path or by name, once its package has been imported.
-        needed = {target for node in site.nodes for need in node.binary.needs for target in site.named(need.name)}
-        for node in sorted(site.nodes, key=lambda node: node in needed):
-            if node not in self.links:
-                self._load(node, self._ambient_for_plugin(node.wheel))
+                self._record(self._load(node, {}))
+        self._open_the_rest()
 
-    def closure(self, start: Node) -> list[Node]:
-        """`start` and all that it needs, breadth first."""
-        found = {start: None}
-        queue = deque([start])
+    def closure(self, start: Iterable[Node]) -> list[Node]:
+        """Return these binaries and all that they need, breadth first."""
+        found = dict.fromkeys(start)
+        queue = deque(found)
         while queue:
             for link in self.links.get(queue.popleft(), ()):
                 if link.target and link.target not in found:
@@ -62,84 +72,143 @@ class Graph:
                     queue.append(link.target)
         return list(found)
 
-    def _import(self, wheel: Wheel) -> dict[str, Node]:
-        """The libraries that are in a process once it has imported the wheel's extension modules."""
-        if wheel not in self._imported:
-            self._imported[wheel] = {}  # requirements may form a cycle
-            ambient = {name: node for other in self.site.required[wheel] for name, node in self._import(other).items()}
-            loaded = dict(ambient)
-            for node in self.site.nodes:
-                if node.wheel is wheel and node.binary.extension:
-                    loaded = self._load(node, ambient) | loaded
-            self._imported[wheel] = loaded
+    def behind(self, node: Node) -> Node:
+        """Return the library that a forwarder leads to, through its alias. Any other binary stands for itself."""
+        for _ in ("forwarder", "alias"):
+            if node.binary.is_forwarder:
+                node = next((link.target for link in self.links.get(node, ()) if link.target), node)
+        return node
+
+    def _import(self, wheel: Wheel) -> Loaded:
+        """Load each of the wheel's extension modules. Return what a process holds once it has imported them all."""
+        if wheel in self._imported:
+            return self._imported[wheel]
+        self._imported[wheel] = {}  # requirements may form a cycle
+        earlier: Loaded = {}
+        for required in self.site.requirements.required[wheel]:
+            earlier |= self._import(required)
+        loaded: Loaded = {}
+        for node in self.site.nodes_of[wheel]:
+            if node.binary.extension:
+                loaded |= self._record(self._load(node, earlier)).names
+        self._imported[wheel] = loaded | earlier
         return self._imported[wheel]
 
-    def _ambient_for_plugin(self, wheel: Wheel) -> dict[str, Node]:
-        users = [other for other in self.site.wheels if wheel.role == "native" and wheel in self.site.required[other]]
-        return {name: node for owner in (*users, wheel) for name, node in self._imported[owner].items()}
+    def _open_the_rest(self) -> None:
+        """What is left is opened by path or by name, once its package has been imported."""
+        real = [node for node in self.site.nodes if not node.binary.is_forwarder]
+        needed_names = {need.name for node in real for need in node.binary.needs}
+        needed = {library for name in needed_names for library in self.site.named(name)}
+        # A library that another needs may rely on that one's search path, so it is first reached through it.
+        unneeded_first = sorted(real, key=lambda node: node in needed)
+        forwarders = [node for node in self.site.nodes if node.binary.is_forwarder]
+        earlier = {wheel: self._imported_with(wheel) for wheel in self.site.wheels}
+        for node in unneeded_first:
+            if node not in self.links:
+                self._record(self._load(node, earlier[node.wheel]))
+        # Another package may reach a forwarder before anything is imported. Only its own links are new by now.
+        for node in forwarders:
+            if node not in self.links:
+                request = Request(node, node)
+                links = [self._resolve(need, request, {}) for need in node.binary.needs]
+                self._record(Load(node, {node: links}))
 
-    def _load(self, root: Node, ambient: Mapping[str, Node]) -> dict[str, Node]:
-        site = self.site
-        load = Load(root, {}, ambient)
-        loaded = self._names(root)
-        chains = {root: [root]}
-        queue = deque([root])
-        while queue:
-            node = queue.popleft()
-            links = load.links[node] = []
-            for need in node.binary.needs:
-                key = site.key(need.name)
-                paths = CANDIDATES[node.binary.format](need.name, chains[node])
-                found = next(filter(None, map(site.at, paths)), None)
-                target = ambient.get(key) or loaded.get(key) or found
-                if target is None and is_system_library(need.name, site.platform):
-                    links.append(Link(need, "system"))
-                    continue
-                target = target or self._opened_by_python(need, root)
-                how: How = "missing" if not target else "search path" if target is found else "already loaded"
-                links.append(Link(need, how, target))
-                if target and target not in chains and key not in ambient:
-                    chains[target] = [target, *chains[node]]
-                    loaded = {key: target} | self._names(target) | loaded
-                    queue.append(target)
-            self.links.setdefault(node, links)
-        self.loads.append(load)
+    def _imported_with(self, wheel: Wheel) -> Loaded:
+        users = self.site.requirements.users_of(wheel) if wheel.role == "native" else []
+        loaded: Loaded = {}
+        for owner in (*users, *self.site.requirements.halves[wheel]):
+            loaded |= self._imported[owner]
         return loaded
 
-    def _names(self, node: Node) -> dict[str, Node]:
-        """The names under which a loaded binary satisfies later needs."""
-        name = node.name if node.binary.format == "pe" else node.binary.soname
-        return {self.site.key(name): node} if name else {}
+    def _record(self, load: Load) -> Load:
+        self.loads.append(load)
+        for node, links in load.links.items():
+            self.links.setdefault(node, links)
+        return load
 
-    def _opened_by_python(self, need: Need, root: Node) -> Node | None:
-        """A library that no search path finds, and that Python code has loaded or made findable."""
-        site = self.site
-        if root.binary.executable:
-            return None
-        owners = [root.wheel, *site.required[root.wheel]]
-        for candidate in site.named(need.name):
-            if candidate.wheel not in owners or site.key(need.name) not in self._names(candidate):
-                continue
-            if any(self._loads(owner, candidate, root) for owner in owners):
-                return candidate
-        return None
+    def _load(self, root: Node, earlier: Mapping[str, Node]) -> Load:
+        """Load `root` into a process that holds `earlier`, with the help that its package's code gives."""
+        load = self._follow(root, earlier)
+        unfound = self._unfound_but_present(load)
+        if not unfound or root.binary.executable:
+            return load
+        # The package's code is read only now, because that is slow and seldom needed.
+        return self._follow(root, earlier, self._arranged_for(root))
 
-    def _loads(self, wheel: Wheel, library: Node, root: Node) -> bool:
-        sources, folder = self.site.sources[wheel], folder_of(library.path)
-        if library.binary.format == "pe":
-            ours = wheel.manifest.library_folders if wheel.manifest else []
-            if folder in ours or sources.adds_dll_folder(folder):
-                return True
-        # Or the code first loads another binary, whose own search path finds the library.
-        users = [
-            node
-            for node in self.site.nodes
-            if node is not root and node.wheel is wheel and folder in node.folders
-            if any(library in self.site.named(need.name) for need in node.binary.needs)
-        ]
-        return sources.opening(library.file) is not None or any(
-            sources.imports_early(node.file) and not sources.imports_early(root.file)
-            if node.binary.extension
-            else sources.opening(node.file)
-            for node in users
-        )
+    def _follow(self, root: Node, earlier: Mapping[str, Node], arranged: "_Arranged | None" = None) -> Load:
+        """Do what the loader does: go through the needs breadth first."""
+        load = Load(root, {root: []})
+        self._name(load, root, asked_for=None)
+        queue = deque([Request(root, root)])
+        while queue:
+            request = queue.popleft()
+            inherited = self.loader.passed_on(request)
+            for need in request.node.binary.needs:
+                key = self.site.key(need.name)
+                link = self._resolve(need, request, earlier if key in earlier else load.names)
+                if link.how is How.MISSING and arranged:
+                    link = arranged.mend(link)
+                load.links[request.node].append(link)
+                if link.target is None or key in earlier or not self.loader.loads_now(need):
+                    continue
+                self._name(load, link.target, asked_for=need.name)
+                if link.target not in load.links:
+                    load.links[link.target] = []
+                    queue.append(Request(link.target, root, inherited))
+        return load
+
+    def _resolve(self, need: Need, request: Request, loaded: Mapping[str, Node]) -> Link:
+        found = self.loader.find(need.name, request)
+        # A loader first looks among what is loaded, and searches only then.
+        known = loaded.get(self.site.key(need.name))
+        if known and known is not found:
+            return Link(need, How.ALREADY_LOADED, known)
+        if found:
+            return Link(need, How.SEARCH_PATH, found)
+        if self.loader.is_from_system(need.name, request.node):
+            return Link(need, How.SYSTEM)
+        return Link(need, How.MISSING)
+
+    def _name(self, load: Load, node: Node, asked_for: str | None) -> None:
+        for name in self.loader.names_of(node, asked_for):
+            load.names.setdefault(self.site.key(name), node)
+
+    def _unfound_but_present(self, load: Load) -> bool:
+        links = (link for links in load.links.values() for link in links)
+        return any(link.how is How.MISSING and self.site.named(link.need.name) for link in links)
+
+    def _arranged_for(self, root: Node) -> "_Arranged":
+        modules = self.arrangements.imported_before(root) if root.binary.extension else []
+        imported: Loaded = {}
+        for module in modules:
+            imported |= self._loaded_by(module)
+        return _Arranged(self, root, ChainMap(self._opened_by_python(root.wheel), imported))
+
+    def _loaded_by(self, module: Node) -> Loaded:
+        if module not in self._plain_loads:
+            self._plain_loads[module] = self._follow(module, {}).names
+        return self._plain_loads[module]
+
+    def _opened_by_python(self, wheel: Wheel) -> Loaded:
+        if wheel not in self._opened:
+            loaded = self._opened[wheel] = {}
+            for library in self.arrangements.opened_for(wheel):
+                for name, node in self._follow(library, loaded).names.items():
+                    loaded.setdefault(name, node)
+        return self._opened[wheel]
+
+
+class _Arranged(NamedTuple):
+    """What Python code has done for one binary by the time that it is opened."""
+
+    graph: Graph
+    root: Node
+    preloaded: Mapping[str, Node]
+
+    def mend(self, link: Link) -> Link:
+        site = self.graph.site
+        target = self.preloaded.get(site.key(link.need.name))
+        if target is None and site.platform.system == "windows":
+            is_findable = self.graph.arrangements.in_added_dll_folder
+            target = next((dll for dll in site.named(link.need.name) if is_findable(dll, self.root)), None)
+        return Link(link.need, How.ALREADY_LOADED, target) if target else link

@@ -1,20 +1,16 @@
 """A wheel set laid out as if it were installed, for one architecture."""
 
-import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
+from orchestrator.linkage.requirements import Requirements
 from orchestrator.linkage.sources import PythonSources
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import top_of
-from orchestrator.wheels.paths import expand_origin, installed_path, search_folders
+from orchestrator.wheels.paths import folder_of, installed_path, relative
 from orchestrator.wheels.platforms import Platform
 
 
@@ -24,10 +20,12 @@ class Node:
 
     wheel: Wheel
     file: str
+    """Its path in the wheel."""
     binary: Binary
 
     @cached_property
     def path(self) -> str:
+        """Where it is installed, seen from site-packages."""
         return installed_path(self.file)
 
     @cached_property
@@ -35,96 +33,83 @@ class Node:
         return base_name(self.file)
 
     @cached_property
-    def folders(self) -> list[str]:
-        walkable = tuple(filter(self._can_be_walked, self.binary.search))
-        return search_folders(replace(self.binary, search=walkable), self.path)
-
-    def _can_be_walked(self, entry: str) -> bool:
-        """`a/../b` leads nowhere unless `a` exists."""
-        detour = re.match(r"(.*?/[^/.][^/]*)/\.\./", f"{entry}/")
-        folder = detour and expand_origin(detour[1], self.path, self.binary.executable)
-        if not folder or top_of(folder) != top_of(self.path):
-            return True
-        return any(path.startswith(f"{folder}/") for path in self.wheel.files)
+    def home(self) -> str:
+        """The path by which Python code knows it. Relocated bindings keep their old import names."""
+        manifest = self.wheel.manifest
+        if manifest and manifest.layout == "bindings":
+            return self.file.removeprefix(f"{manifest.package}/")
+        return self.file
 
 
 class Site:
     def __init__(self, wheels: Sequence[Wheel], platform: Platform) -> None:
         self.wheels = wheels
-        self.platform = platform
+        self.nodes = [node for wheel in wheels for node in _nodes_of(wheel, platform)]
+        self.platform = platform._replace(musl=True) if self._is_untagged_musl() else platform
+        self.requirements = Requirements(wheels, platform)
         self.sources = {wheel: PythonSources(wheel) for wheel in wheels}
-        self.nodes = [
-            Node(wheel, file, part)
-            for wheel in wheels
-            if wheel.platform and wheel.platform.overlaps(platform)
-            for file, binary in wheel.binaries.items()
-            for part in binary.slices
-            if part.arch == platform.archs[0]
-        ]
-        self._by_path = {self.key(node.path): node for node in self.nodes}
-        self._by_name: dict[str, list[Node]] = defaultdict(list)
+        self.nodes_of: dict[Wheel, list[Node]] = {wheel: [] for wheel in wheels}
+        self._by_file_name: dict[str, dict[str, Node]] = defaultdict(dict)
+        self._by_any_name: dict[str, list[Node]] = defaultdict(list)
         for node in self.nodes:
+            self.nodes_of[node.wheel].append(node)
+            self._by_file_name[self.key(node.name)][self.folder_key(folder_of(node.path))] = node
             for name in {node.name, base_name(node.binary.soname or node.name)}:
-                self._by_name[self.key(name)].append(node)
-        self.requirements = {wheel: active_requirements(wheel, platform) for wheel in wheels}
-        self.required = {wheel: self._required(wheel) for wheel in wheels}
+                self._by_any_name[self.key(name)].append(node)
 
     def key(self, name: str) -> str:
         """Names compare as the platform's loader compares them."""
         return name.lower() if self.platform.system == "windows" else name
 
+    def folder_key(self, folder: str) -> str:
+        """Outside site-packages one folder has several spellings, such as `../..` and `../../../lib`."""
+        return self.key(relative(folder, "") if folder.startswith("..") else folder)
+
+    def places_of(self, file_name: str) -> dict[str, Node]:
+        """Return the binaries that have this file name, by the key of their folder."""
+        return self._by_file_name.get(self.key(file_name), {})
+
     def at(self, path: str) -> Node | None:
-        return self._by_path.get(self.key(path))
+        return self.places_of(base_name(path)).get(self.folder_key(folder_of(path)))
 
     def named(self, name: str) -> list[Node]:
-        """The binaries that have this file name or SONAME, wherever they are."""
-        return self._by_name.get(self.key(base_name(name)), [])
+        """Return the binaries that have this file name or SONAME, wherever they are."""
+        return self._by_any_name.get(self.key(base_name(name)), [])
 
-    def absent_requirements(self, wheel: Wheel) -> list[str]:
-        """What `wheel` requires, directly or through given wheels, that was not given."""
-        names = {
-            canonicalize_name(requirement.name)
-            for owner in (wheel, *self.required[wheel], *self._partners(wheel))
-            for requirement in self.requirements[owner]
-        }
-        return sorted(names - {given.key for given in self.wheels})
+    @cached_property
+    def folders(self) -> set[str]:
+        """Every folder that holds a file of these wheels, however deep."""
+        folders: set[str] = set()
+        for wheel in self.wheels:
+            for path in wheel.files:
+                folder = folder_of(path)
+                while folder and folder not in folders:
+                    folders.add(folder)
+                    folder = folder_of(folder)
+        return folders
 
-    def _partners(self, wheel: Wheel) -> list[Wheel]:
-        """A native wheel relies on the requirements of the thin wheel that it was cut from."""
-        return [other for other in self.wheels if wheel.role == "native" and wheel in self.required[other]]
-
-    def _required(self, wheel: Wheel) -> list[Wheel]:
-        found = [wheel]
-        for owner in found:
-            names = {canonicalize_name(requirement.name) for requirement in self.requirements[owner]}
-            found += [other for other in self.wheels if other.key in names and other not in found]
-        return found[1:]
+    def _is_untagged_musl(self) -> bool:
+        """A `linux_*` tag does not say which C library a wheel is for, so its binaries do."""
+        tags = [tag for wheel in self.wheels for tag in wheel.platform_tags]
+        if any(tag.startswith("manylinux") for tag in tags):
+            return False
+        return {node.binary.c_library for node in self.nodes} - {None} == {"musl"}
 
 
-def active_requirements(wheel: Wheel, platform: Platform) -> list[Requirement]:
-    """The requirements that apply on the wheel's platform, without extras."""
-    system, sys_platform, os_name, machines = {
-        "linux": ("Linux", "linux", "posix", {}),
-        "macos": ("Darwin", "darwin", "posix", {"aarch64": "arm64"}),
-        "windows": ("Windows", "win32", "nt", {"x86_64": "AMD64", "aarch64": "ARM64", "i686": "x86"}),
-    }[platform.system]
-    arch = platform.archs[0]
-    environment = {"platform_system": system, "sys_platform": sys_platform, "os_name": os_name, "extra": ""}
-    environment["platform_machine"] = machines.get(arch, arch)
-    for interpreter, _ in wheel.interpreters:
-        if interpreter[3:].isdigit():
-            environment["python_version"] = environment["python_full_version"] = f"3.{interpreter[3:]}"
-    requirements = wheel.metadata.requirements()
-    return [item for item in requirements if item.marker is None or item.marker.evaluate(environment)]
+def _nodes_of(wheel: Wheel, platform: Platform) -> Iterator[Node]:
+    if not wheel.platform or not wheel.platform.overlaps(platform):
+        return
+    for file, binary in wheel.binaries.items():
+        yield from (Node(wheel, file, part) for part in binary.slices if part.arch == platform.archs[0])
 
 
 def sites_of(wheels: Sequence[Wheel]) -> list[Site]:
-    """One site for each architecture that the wheels can be installed on together."""
-    sites: dict[Platform, None] = {}
-    for wheel in wheels:
-        if platform := wheel.platform:
-            peers = [other.platform for other in wheels if other.platform and other.platform.overlaps(platform)]
-            for arch in platform.archs:
-                if all(arch in peer.archs for peer in peers):
-                    sites[platform._replace(archs=(arch,))] = None
-    return [Site(wheels, platform) for platform in sites]
+    """Return one site for each architecture that the wheels can be installed on together."""
+    platforms = list(dict.fromkeys(wheel.platform for wheel in wheels if wheel.platform))
+    shared: dict[Platform, None] = {}
+    for platform in platforms:
+        peers = [other for other in platforms if other.overlaps(platform)]
+        for arch in platform.archs:
+            if all(arch in peer.archs for peer in peers):
+                shared[platform._replace(archs=(arch,))] = None
+    return [Site(wheels, platform) for platform in shared]

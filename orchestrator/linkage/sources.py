@@ -3,16 +3,23 @@
 import ast
 import re
 import warnings
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from orchestrator.binaries.names import base_name, library_stem
 from orchestrator.wheels.manifest import LOADER_SUFFIX
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.paths import folder_of, is_test_path
+from orchestrator.wheels.paths import is_test_path
 
 _OPENERS = (b"CDLL", b"cdll", b"DLL(", b"dlopen", b"load_library", b"LoadLibrary", b"load_op_library")
+_GENERATED = (f"{LOADER_SUFFIX}.py", "_split_preload.py")
 _LARGEST_SOURCE = 16 << 20
+_LIBRARY_SUFFIXES = ("so", "dll", "dylib")
+_SEARCHES_BEFORE_INDEXING = 60
+"""Indexing all the code takes about as long as this many searches through it."""
+_WORD = re.compile(r"[0-9A-Za-z_]+")
+_WORDS_APART = bytes(byte if _WORD.match(chr(byte)) else ord(" ") for byte in range(256))
 
 
 def opens_libraries(code: bytes) -> bool:
@@ -20,78 +27,128 @@ def opens_libraries(code: bytes) -> bool:
 
 
 class PythonSources:
+    """The modules of a wheel, less its tests and the loader code that we generate."""
+
     def __init__(self, wheel: Wheel, skip: Collection[str] = ()) -> None:
         self._wheel = wheel
         self._skip = skip
-        self._literals: dict[str, str] = {}
+        self._strings: dict[str, list[str]] = {}
+        self._strings_by_word: dict[str, dict[str, list[str]]] = {}
+        self._searches = 0
 
     @cached_property
     def _code(self) -> dict[str, bytes]:
-        return {
-            path: member.read()
-            for path, member in self._wheel.files.items()
-            if path.endswith((".py", ".pth")) and member.size < _LARGEST_SOURCE and not is_test_path(path)
-            if path not in self._skip
-        }
+        code = {}
+        for path, file in self._wheel.files.items():
+            # Our loader names every library, and in one prefix opens none.
+            if not path.endswith((".py", ".pth")) or path.endswith(_GENERATED):
+                continue
+            if file.size < _LARGEST_SOURCE and not is_test_path(path) and path not in self._skip:
+                code[path] = file.read()
+        return code
 
-    def _containing(self, *needles: bytes) -> list[str]:
-        # Our loader names every library, and in one prefix opens none.
-        theirs = (item for item in self._code.items() if not item[0].endswith(f"{LOADER_SUFFIX}.py"))
-        return [path for path, code in theirs if any(needle in code for needle in needles)]
+    def code_of(self, path: str) -> bytes:
+        return self._code[path]
+
+    def containing(self, *needles: bytes) -> list[str]:
+        """Return the modules whose text holds one of `needles`."""
+        return [path for path, code in self._code.items() if any(needle in code for needle in needles)]
 
     @cached_property
-    def _openers(self) -> list[str]:
-        return self._containing(*_OPENERS)
-
-    @cached_property
-    def _folder_adders(self) -> list[str]:
-        loaders = [path for path in self._code if path.endswith(f"{LOADER_SUFFIX}.py")]
-        return loaders + self._containing(b"add_dll_directory", b"AddDllDirectory", b"SetDllDirectory")
+    def openers(self) -> list[str]:
+        """The modules that open libraries, through ctypes or the like."""
+        return self.containing(*_OPENERS)
 
     @cached_property
     def loads_globally(self) -> bool:
-        return bool(self._containing(b"RTLD_GLOBAL"))
+        """Whether it may make a library's symbols visible to binaries that do not link that library."""
+        return bool(self.containing(b"RTLD_GLOBAL"))
 
-    def _strings(self, path: str) -> str:
-        """The file's string literals that could be parts of a path, one a line."""
-        if path not in self._literals:
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    nodes = ast.walk(ast.parse(self._code[path]))
-                values = (node.value for node in nodes if isinstance(node, ast.Constant))
-                found = [value for value in values if isinstance(value, str) and not re.search(r"\s", value)]
-            except (SyntaxError, ValueError, RecursionError):  # written for another Python than ours
-                found = re.findall(r"""["']([^"'\s]+)(?=["'])""", self._code[path].decode(errors="replace"))
-            self._literals[path] = "\n".join(found)
-        return self._literals[path]
+    def strings_of(self, path: str) -> list[str]:
+        """Return a module's string literals that could be parts of a path: those without white space."""
+        if path not in self._strings:
+            self._strings[path] = _path_like_strings(self._code[path])
+        return self._strings[path]
 
-    def _spelling(self, pattern: str, paths: list[str]) -> str | None:
-        word = re.compile(rf"(?<!\w){pattern}(?!\w)", re.I)
-        return next((path for path in paths if word.search(self._strings(path))), None)
+    def spells(self, path: str, word: str) -> bool:
+        """Whether one of the module's strings holds `word`, as a whole word, in any letter case."""
+        return self._has_string(path, word, re.escape(word))
 
     def naming(self, word: str) -> str | None:
-        """A module that has `word` in a string."""
-        return self._spelling(re.escape(word), self._containing(word.encode()))
+        """Return a module that has `word` in a string."""
+        return next((path for path in self._mentioning(word) if self.spells(path, word)), None)
 
     def opening(self, library: str) -> str | None:
-        """A module that seems to open the library by its path, through ctypes or the like."""
-        if not self._openers:
+        """Return a module that seems to open the library by its path."""
+        if not self.openers:
             return None
         stem = library_stem(library)
         # Code for another platform names another file.
-        others = "|".join(suffix for suffix in ("so", "dll", "dylib") if f".{suffix}" not in library.lower())
-        by_stem = self._spelling(rf"(lib)?{re.escape(stem)}(?![.\d]*\.({others})\b)", self._openers)
+        others = "|".join(suffix for suffix in _LIBRARY_SUFFIXES if f".{suffix}" not in library.lower())
+        pattern = rf"(lib)?{re.escape(stem)}(?![.\d]*\.({others})\b)"
+        for spelling in (stem, f"lib{stem}"):
+            for path in self._openers_by_word.get(_key_word(spelling), ()):
+                if self._has_string(path, spelling, pattern):
+                    return path
         # The name may be a constant in one module, and be opened in another.
-        return by_stem or self.naming(base_name(library))
+        return self.naming(base_name(library))
 
-    def adds_dll_folder(self, folder: str) -> bool:
-        adders = self._folder_adders
-        # A module that names no subfolder adds its own.
-        own = any(folder_of(path) == folder for path in adders)
-        return own or self._spelling(re.escape(base_name(folder)), [*adders, *self._openers]) is not None
+    def _has_string(self, path: str, word: str, pattern: str) -> bool:
+        """Whether `pattern` matches as a whole word in one of the strings that may hold `word`."""
+        key = _key_word(word)
+        strings = self._words_of(path).get(key, ()) if key else self.strings_of(path)
+        return any(re.search(rf"(?<!\w){pattern}(?!\w)", string, re.I) for string in strings)
 
-    def imports_early(self, extension: str) -> bool:
-        """Whether a package's `__init__.py` imports this extension module."""
-        module = re.escape(base_name(extension).partition(".")[0]).encode()
-        statement = re.compile(rb"^\s*(from|import)\b[^\n#]*\b" + module + rb"\b", re.M)
-        return any(path.endswith("__init__.py") and statement.search(code) for path, code in self._code.items())
+    def _words_of(self, path: str) -> dict[str, list[str]]:
+        if path not in self._strings_by_word:
+            index = self._strings_by_word[path] = defaultdict(list)
+            for string in self.strings_of(path):
+                for word in set(_WORD.findall(string.lower())):
+                    index[word].append(string)
+        return self._strings_by_word[path]
+
+    def _mentioning(self, word: str) -> Iterable[str]:
+        """Return the modules whose text holds `word`. Many questions are answered from an index, a few without."""
+        self._searches += 1
+        key = _key_word(word)
+        is_worth_indexing = key and self._searches > _SEARCHES_BEFORE_INDEXING
+        paths = self._modules_by_word.get(key, ()) if is_worth_indexing else self._code
+        needle = word.encode()
+        return (path for path in paths if needle in self._code[path])
+
+    @cached_property
+    def _modules_by_word(self) -> dict[str, list[str]]:
+        return self._index(self._code)
+
+    @cached_property
+    def _openers_by_word(self) -> dict[str, list[str]]:
+        return self._index(self.openers)
+
+    def _index(self, paths: Iterable[str]) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for path in paths:
+            for word in set(self._code[path].translate(_WORDS_APART).lower().decode().split()):
+                index[word].append(path)
+        return index
+
+
+def parse_module(code: bytes) -> ast.Module | None:
+    """Return None for code that was written for another Python than ours."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def _path_like_strings(code: bytes) -> list[str]:
+    tree = parse_module(code)
+    if tree is None:
+        return re.findall(r"""["']([^"'\s]+)(?=["'])""", code.decode(errors="replace"))
+    constants = [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+    return [value for value in constants if isinstance(value, str) and not re.search(r"\s", value)]
+
+
+def _key_word(text: str) -> str:
+    """Return the longest run of letters and digits, by which an index is searched for `text`."""
+    return str(max(_WORD.findall(text.lower()), key=len, default=""))

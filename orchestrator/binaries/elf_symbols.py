@@ -1,0 +1,158 @@
+"""The dynamic symbols of an ELF file, and their versions.
+
+Tables are unpacked a column at a time. An object for each symbol takes seconds on a library of torch's size.
+"""
+
+import struct
+import sys
+from array import array
+from collections.abc import Iterator
+from itertools import compress, count
+from operator import not_
+from typing import NamedTuple
+
+from orchestrator.binaries.elf_file import ElfFile, Tag
+from orchestrator.binaries.model import Import, VersionNeed
+from orchestrator.binaries.window import string_at
+
+_DYNSYM_SECTION = 11
+_LOCAL, _WEAK = 0, 2
+_FIRST_VERSION = 2
+"""The indexes 0 and 1 mean that a symbol has no version."""
+_HIDDEN_VERSION = 0x8000
+_WEAK_VERSION = 2
+_HOST_ORDER = "<" if sys.byteorder == "little" else ">"
+
+
+class _Row(NamedTuple):
+    """Where the fields that we read lie in a symbol's entry, in bytes. Its name comes first."""
+
+    size: int
+    info: int
+    section: int
+
+
+_WIDE_ROW = _Row(size=24, info=4, section=6)
+_NARROW_ROW = _Row(size=16, info=12, section=14)
+
+
+class SymbolTable:
+    """Holds no open file, so that exports can be listed later, and only if they are needed."""
+
+    def __init__(self, file: ElfFile) -> None:
+        self._order = file.encoding.order
+        self._row = _WIDE_ROW if file.encoding.is_wide else _NARROW_ROW
+        total = _symbol_count(file)
+        self.strings = file.read(file.tags[Tag.STRTAB], file.tags[Tag.STRSZ]).decode("latin-1")
+        self.entries = file.read(file.tags[Tag.SYMTAB], total * self._row.size)
+        self.versions = file.unpack(f"{total}H", file.tags[Tag.VERSYM]) if Tag.VERSYM in file.tags else (0,) * total
+        self.defined_versions: dict[int, str] = {}
+        self.required_versions: list[VersionNeed] = []
+        self._needed_versions: dict[int, VersionNeed] = {}
+        self._read_version_definitions(file)
+        self._read_version_needs(file)
+
+    def imports(self) -> Iterator[Import]:
+        names, infos, sections = self._columns()
+        # A symbol that lies in no section is defined elsewhere.
+        for index in compress(count(), map(not_, sections)):
+            if not names[index]:
+                continue
+            name = string_at(self.strings, names[index])
+            is_weak = infos[index] >> 4 == _WEAK
+            needed = self._needed_versions.get(self.versions[index] & ~_HIDDEN_VERSION)
+            if needed:
+                yield Import(name, needed.library, needed.version, is_weak)
+            else:
+                yield Import(name, None, None, is_weak)
+
+    def exports(self) -> Iterator[str]:
+        """Yield the names as `Binary.exports` spells them."""
+        names, infos, sections = self._columns()
+        strings = self.strings
+        for offset, info, index in compress(zip(names, infos, self.versions, strict=True), sections):
+            end = strings.find("\0", offset)
+            # This runs after the file has been accepted, so a name outside the table is skipped, not raised.
+            if end <= offset or info >> 4 == _LOCAL:
+                continue
+            name = strings[offset:end]
+            if not name.isascii():
+                name = string_at(strings, offset)
+            version = self.defined_versions.get(index & ~_HIDDEN_VERSION)
+            if version is None:
+                yield name
+                continue
+            yield f"{name}@{version}"
+            # A user that asks for no version gets the default one, or the library's very first.
+            if not index & _HIDDEN_VERSION or index == _HIDDEN_VERSION | _FIRST_VERSION:
+                yield f"{name}@"
+
+    def imported_name(self, index: int) -> str | None:
+        """Return the name of the symbol at `index`, or None if this file defines it."""
+        start = index * self._row.size
+        (offset,) = struct.unpack_from(f"{self._order}I", self.entries, start)
+        (section,) = struct.unpack_from(f"{self._order}H", self.entries, start + self._row.section)
+        return string_at(self.strings, offset) if offset and not section else None
+
+    def _columns(self) -> tuple["array[int]", bytes, "array[int]"]:
+        """Return each symbol's name offset, its info byte and its section."""
+        row = self._row
+        names = array("I", self.entries)[:: row.size // 4]
+        sections = array("H", self.entries)[row.section // 2 :: row.size // 2]
+        if self._order != _HOST_ORDER:
+            names.byteswap()
+            sections.byteswap()
+        return names, self.entries[row.info :: row.size], sections
+
+    def _read_version_definitions(self, file: ElfFile) -> None:
+        for address, (index, name_at, _) in _linked_records(file, "4xH6x2I", file.tags.get(Tag.VERDEF)):
+            if index >= _FIRST_VERSION:
+                (name,) = file.unpack("I", address + name_at)
+                self.defined_versions[index] = string_at(self.strings, name)
+
+    def _read_version_needs(self, file: ElfFile) -> None:
+        for address, (library, first, _) in _linked_records(file, "4x3I", file.tags.get(Tag.VERNEED)):
+            for _, (flags, index, name, _) in _linked_records(file, "4x2H2I", address + first):
+                needed = VersionNeed(string_at(self.strings, library), string_at(self.strings, name))
+                self._needed_versions[index] = needed
+                if not flags & _WEAK_VERSION:
+                    self.required_versions.append(needed)
+
+
+def _linked_records(file: ElfFile, fields: str, address: int | None) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Yield the address and fields of records whose last field is the distance to the next."""
+    while address is not None:
+        record = file.unpack(fields, address)
+        yield address, record
+        address = address + record[-1] if record[-1] else None
+
+
+def _symbol_count(file: ElfFile) -> int:
+    """No entry of the dynamic section says how long the symbol table is."""
+    if Tag.HASH in file.tags and Tag.GNU_HASH not in file.tags:
+        # A loader finds symbols through a hash table. A forwarder's is empty: its symbols are for linkers alone.
+        _, hashed = file.unpack("2I", file.tags[Tag.HASH])
+        if hashed == 1:
+            return 1
+    for kind, size, entry_size in file.encoding.layout("4xI24xQ16xQ", "4xI12xI12xI").iter_unpack(file.section_headers):
+        if kind == _DYNSYM_SECTION and entry_size:
+            return int(size // entry_size)
+    # Section headers are optional. Without them only the hash tables tell.
+    if Tag.HASH in file.tags:
+        _, hashed = file.unpack("2I", file.tags[Tag.HASH])
+        return hashed
+    return _count_by_gnu_hash(file)
+
+
+def _count_by_gnu_hash(file: ElfFile) -> int:
+    """Follow the chain of the last bucket to its end, which an odd number marks."""
+    table = file.tags[Tag.GNU_HASH]
+    buckets, first_hashed, filter_words, _ = file.unpack("4I", table)
+    buckets_at = table + 16 + filter_words * (8 if file.encoding.is_wide else 4)
+    chains_at = buckets_at + 4 * buckets
+    last = max(file.unpack(f"{buckets}I", buckets_at), default=0)
+    if last < first_hashed:
+        return first_hashed
+    while not file.unpack("I", chains_at + 4 * (last - first_hashed))[0] & 1:
+        last += 1
+    return last + 1

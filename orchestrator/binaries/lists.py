@@ -1,0 +1,20 @@
+"""Lists of names that ship as data. `scripts/update-system-lists` writes them.
+
+A line in square brackets gives labels, such as a version or processors, to the names on the lines below it.
+"""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Section(NamedTuple):
+    labels: list[str]
+    names: list[str]
+
+
+@cache
+def read_list(path: Path) -> list[Section]:
+    _comment, *sections = path.read_text(encoding="utf-8").split("\n[")
+    parts = [section.partition("]") for section in sections]
+    return [Section(heading.split(), body.split()) for heading, _, body in parts]

@@ -1,0 +1,49 @@
+"""How grave it is that a binary will not load."""
+
+import sys
+
+from orchestrator.findings import Severity
+from orchestrator.linkage.graph import Graph
+from orchestrator.linkage.site import Node
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folder_of, is_test_path
+
+
+class Gravity:
+    """A fault is an error unless it lies in something that the project may never load."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        site = graph.site
+        self._with_modules = {node.wheel for node in site.nodes if node.binary.extension}
+        needs = [need for node in site.nodes for need in node.binary.needs]
+        self._delay_loaded = {site.key(need.name) for need in needs if not graph.loader.loads_now(need)}
+
+    def of(self, root: Node) -> Severity:
+        """Return the severity of a fault that stops `root` from being opened or started."""
+        return "warning" if self._is_optional(root) else "error"
+
+    def _is_optional(self, root: Node) -> bool:
+        if root.binary.executable:
+            return is_test_path(root.file)
+        if root.binary.extension:
+            return self._is_copy_of_standard_module(root)
+        if self._graph.site.key(root.name) in self._delay_loaded:
+            return True
+        if root.binary.uses_python or root.binary.is_forwarder or self._graph.arrangements.is_opened(root):
+            return False
+        # Nothing links or is seen to open it. Beside modules that is a plug-in; without them it is the product.
+        return "plugin" in folder_of(root.file).lower() or self._serves_modules(root.wheel)
+
+    def _serves_modules(self, wheel: Wheel) -> bool:
+        if wheel.manifest and wheel.manifest.layout == "bindings":
+            return True
+        return not self._with_modules.isdisjoint(self._graph.site.requirements.halves[wheel])
+
+    def _is_copy_of_standard_module(self, module: Node) -> bool:
+        """A tool that freezes applications ships such copies as data, in a folder that is no package."""
+        folder = folder_of(module.home)
+        if not folder or module.name.partition(".")[0] not in sys.stdlib_module_names:
+            return False
+        halves = self._graph.site.requirements.halves[module.wheel]
+        return not any(f"{folder}/__init__.py" in half.files for half in halves)

@@ -1,0 +1,122 @@
+"""Findings about what a Linux loader refuses to open in a running process, though every need resolves."""
+
+from collections.abc import Iterable, Iterator
+
+from orchestrator.binaries.model import Import
+from orchestrator.check.gravity import Gravity
+from orchestrator.findings import Finding, Severity
+from orchestrator.findings.linkage import EXECUTABLE_STACK, NOT_LOADABLE, STATIC_TLS
+from orchestrator.linkage.graph import Graph, Load
+from orchestrator.linkage.site import Node
+
+SPARE_STATIC_TLS = 1664
+"""The bytes that glibc keeps spare for all the libraries that a process opens: TLS_STATIC_SURPLUS."""
+_STATIC_TLS_ALIGNMENT = 64
+"""The spare area is aligned to this, and so may be larger by less than this."""
+
+
+def opening_findings(graph: Graph) -> Iterator[Finding]:
+    if graph.site.platform.system != "linux":
+        return
+    # None of this limits a program, or the libraries that it starts with.
+    loads = [load for load in graph.loads if not load.root.binary.executable]
+    gravity = Gravity(graph)
+    if graph.site.platform.musl:
+        yield from _static_tls_under_musl(loads, gravity)
+    else:
+        yield from _executable_stacks(loads)
+        yield from _unopenable(loads, gravity)
+        yield from _static_tls_under_glibc(loads, gravity)
+
+
+def _first_loads(loads: Iterable[Load]) -> dict[Node, Load]:
+    first: dict[Node, Load] = {}
+    for load in loads:
+        for node in load.links:
+            first.setdefault(node, load)
+    return first
+
+
+def _executable_stacks(loads: list[Load]) -> Iterator[Finding]:
+    for node in _first_loads(loads):
+        if node.binary.executable_stack:
+            message = f"{node.file} asks for an executable stack, so glibc 2.41 and later refuse to open it."
+            hint = "Link it with -Wl,-z,noexecstack, or run `patchelf --clear-execstack` on it."
+            yield EXECUTABLE_STACK.finding(message, hint, wheel=node.wheel.label, file=node.file)
+
+
+def _unopenable(loads: list[Load], gravity: Gravity) -> Iterator[Finding]:
+    for node, load in _first_loads(loads).items():
+        if node.binary.forbids_dlopen:
+            message = f"{node.file} was linked with `-z nodlopen`, so a running process cannot open it."
+            yield NOT_LOADABLE.finding(
+                message, "Link it without that.", wheel=node.wheel.label, file=node.file, severity=gravity.of(load.root)
+            )
+
+
+def _static_blocks(load: Load) -> list[Node]:
+    """Return the binaries of a load whose thread-local variables must lie in the static area."""
+    imports = [symbol for node in load.links for symbol in _static_imports(node)]
+    with_storage = [node for node in load.links if node.binary.thread_storage.size]
+    return [
+        node for node in with_storage if node.binary.thread_storage.is_static or any(map(node.binary.provides, imports))
+    ]
+
+
+def _static_imports(node: Node) -> list[Import]:
+    names = node.binary.thread_storage.static_imports
+    return [symbol for symbol in node.binary.imports if symbol.name in names] if names else []
+
+
+def _static_tls_under_musl(loads: list[Load], gravity: Gravity) -> Iterator[Finding]:
+    for load in loads:
+        for node in _static_blocks(load):
+            message = f"{node.file} has initial-exec thread storage, for which musl keeps no room after start-up."
+            yield _static_tls(node, message, gravity.of(load.root))
+
+
+def _static_tls_under_glibc(loads: list[Load], gravity: Gravity) -> Iterator[Finding]:
+    fitting: dict[Node, None] = {}
+    for load in loads:
+        blocks = _static_blocks(load)
+        overaligned = [node for node in blocks if node.binary.thread_storage.alignment > _STATIC_TLS_ALIGNMENT]
+        if overaligned:
+            node = overaligned[0]
+            alignment = node.binary.thread_storage.alignment
+            message = f"{node.file} aligns its initial-exec thread storage to {alignment} bytes, which glibc cannot."
+            yield _static_tls(node, message, gravity.of(load.root))
+        elif _total(blocks) >= SPARE_STATIC_TLS + _STATIC_TLS_ALIGNMENT:
+            yield _static_tls(_largest(blocks), _excess(blocks, ""), gravity.of(load.root))
+        else:
+            fitting.update(dict.fromkeys(blocks))
+    # Each of these loads alone, but they all draw on the one spare area.
+    blocks = list(fitting)
+    if _total(blocks) > SPARE_STATIC_TLS:
+        yield _static_tls(_largest(blocks), _excess(blocks, " if all are loaded into one process"), "warning")
+
+
+def _size(node: Node) -> int:
+    storage = node.binary.thread_storage
+    return storage.size + -storage.size % storage.alignment
+
+
+def _total(blocks: list[Node]) -> int:
+    return sum(map(_size, blocks))
+
+
+def _largest(blocks: list[Node]) -> Node:
+    return max(blocks, key=_size)
+
+
+def _excess(blocks: list[Node], condition: str) -> str:
+    largest = _largest(blocks)
+    who = f"{largest.file} needs" if len(blocks) == 1 else f"{largest.file} and {len(blocks) - 1} more need"
+    return (
+        f"{who} {_total(blocks)} bytes of initial-exec thread storage{condition}, "
+        f"and glibc keeps {SPARE_STATIC_TLS} spare."
+    )
+
+
+def _static_tls(node: Node, message: str, severity: Severity) -> Finding:
+    hint = "Compile it with -ftls-model=global-dynamic, and without the initial-exec attribute."
+    return STATIC_TLS.finding(message, hint, wheel=node.wheel.label, file=node.file, severity=severity)

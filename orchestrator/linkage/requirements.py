@@ -1,0 +1,93 @@
+"""Which wheels of a set can count on which others being installed."""
+
+from collections.abc import Sequence
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.native import NativeRef
+from orchestrator.wheels.pins import is_stand_in
+from orchestrator.wheels.platforms import Platform, System
+
+_MARKERS: dict[System, dict[str, str]] = {
+    "linux": {"platform_system": "Linux", "sys_platform": "linux", "os_name": "posix"},
+    "macos": {"platform_system": "Darwin", "sys_platform": "darwin", "os_name": "posix"},
+    "windows": {"platform_system": "Windows", "sys_platform": "win32", "os_name": "nt"},
+}
+_MACHINE_NAMES: dict[System, dict[str, str]] = {
+    "linux": {},
+    "macos": {"aarch64": "arm64"},
+    "windows": {"x86_64": "AMD64", "aarch64": "ARM64", "i686": "x86"},
+}
+
+
+class Requirements:
+    """The requirements among the wheels of one environment."""
+
+    def __init__(self, wheels: Sequence[Wheel], platform: Platform) -> None:
+        self.given = {wheel.key: wheel for wheel in wheels if not is_stand_in(wheel)}
+        self.declared = {wheel: active_requirements(wheel, platform) for wheel in wheels}
+        self.halves = {wheel: [wheel, *_other_halves(wheel, wheels)] for wheel in wheels}
+        """Each wheel, and then the other half of its pair: together they hold one project's files."""
+        self.required = {wheel: self._required_by(wheel) for wheel in wheels}
+        """The given wheels that each wheel requires, however indirectly."""
+        self.relied_on = {wheel: self._relied_on_by(wheel) for wheel in wheels}
+        """Each wheel and all that is installed with it. One half of a pair is never without the other."""
+        self.absent = {wheel: self._absent_for(wheel) for wheel in wheels}
+        """The names of what would be installed with each wheel, and was not given."""
+
+    def users_of(self, wheel: Wheel) -> list[Wheel]:
+        """Return the given wheels that require this one."""
+        return [other for other, required in self.required.items() if wheel in required]
+
+    def _names_required_by(self, wheel: Wheel) -> list[str]:
+        names = [requirement.name for requirement in self.declared[wheel]]
+        # Relocated bindings declare no requirement, because it is the native wheel that pins them.
+        needed = NativeRef.needed_by(wheel)
+        if needed:
+            names.append(needed.name)
+        return [canonicalize_name(name) for name in names]
+
+    def _required_by(self, wheel: Wheel) -> list[Wheel]:
+        found = [wheel]
+        for owner in found:
+            names = self._names_required_by(owner)
+            found += [other for other in self.given.values() if other.key in names and other not in found]
+        return found[1:]
+
+    def _relied_on_by(self, wheel: Wheel) -> list[Wheel]:
+        relied_on = list(self.halves[wheel])
+        for half in self.halves[wheel]:
+            relied_on += self.required[half]
+        return list(dict.fromkeys(relied_on))
+
+    def _absent_for(self, wheel: Wheel) -> list[str]:
+        names = {name for owner in self.relied_on[wheel] for name in self._names_required_by(owner)}
+        return sorted(names - self.given.keys())
+
+
+def _other_halves(wheel: Wheel, wheels: Sequence[Wheel]) -> list[Wheel]:
+    return [other for other in wheels if _was_cut_from_one_wheel(wheel, other) or _was_cut_from_one_wheel(other, wheel)]
+
+
+def _was_cut_from_one_wheel(thin: Wheel, native: Wheel) -> bool:
+    """An extension that was repaired against a native wheel needs it too, but is another project."""
+    needed = NativeRef.needed_by(thin)
+    if needed is None or not needed.names(native) or native.manifest is None:
+        return False
+    thin_name = native.manifest.thin_name or native.manifest.project
+    return thin.key == canonicalize_name(thin_name)
+
+
+def active_requirements(wheel: Wheel, platform: Platform) -> list[Requirement]:
+    """Return the requirements that apply on the wheel's platform, without extras."""
+    arch = platform.archs[0]
+    machine = _MACHINE_NAMES[platform.system].get(arch, arch)
+    environment = {**_MARKERS[platform.system], "platform_machine": machine, "extra": ""}
+    for tag in wheel.interpreters:
+        minor = tag.python[len("cp3") :]
+        if minor.isdigit():
+            environment["python_version"] = environment["python_full_version"] = f"3.{minor}"
+    requirements = wheel.metadata.requirements()
+    return [item for item in requirements if item.marker is None or item.marker.evaluate(environment)]

@@ -1,0 +1,123 @@
+"""Which symbols the oldest system that a wheel's tag admits can supply, with its Python."""
+
+import re
+from collections.abc import Collection
+from functools import cache
+from typing import NamedTuple
+
+from orchestrator.binaries.lists import read_list
+from orchestrator.binaries.python_api import API_PREFIXES, is_python_symbol, listed_pythons, pythons_with
+from orchestrator.linkage.outside import outside_library
+from orchestrator.linkage.system import DATA_FOLDER, looks_like_cxx_runtime, promised_policy
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.platforms import Platform, oldest_system
+
+_ALWAYS = "always"
+_LISTS_BY_LIBRARY = {
+    # libstdc++ needs libgcc_s, and so brings it along.
+    "libstdc++.so.6": ("libstdc++", "libgcc_s"),
+    "libgcc_s.so.1": ("libgcc_s",),
+    "libz.so.1": ("libz",),
+}
+# Those lists were read on x86-64. Where size_t or long double is another type, C++ names are spelled otherwise.
+_MANGLED_AS_ON_X86_64 = ("x86_64", "aarch64", "riscv64", "loongarch64")
+# The compiler's helper routines differ by processor.
+_COMPILER_HELPER = re.compile(r"__(aeabi_|gnu_|[a-z_]+[a-z]{2}[234]$|(fix|float)[a-z]+$)")
+# On macOS, Python itself loads CoreFoundation, and with it the Objective-C runtime.
+_LOADED_BY_MACOS_PYTHON = re.compile(r"k?CF[A-Z]|_*(objc_|OBJC_|CF)|(sel|class|object|method)_[a-z]+[A-Z]|dyld_stub")
+_ANY_PYTHON_NAME = re.compile(r"_?Py[A-Z_]")
+
+
+class Listed(NamedTuple):
+    """A symbol that some version of a system library has."""
+
+    library: str
+    since: str
+    """The first symbol version that has it, such as GLIBC_2.25."""
+
+
+class SystemSupply:
+    def __init__(self, wheel: Wheel, platform: Platform) -> None:
+        self._platform = platform
+        self._wheel = wheel
+        self._oldest = oldest_system(wheel.platform_tags)
+        self._policy = promised_policy(wheel.platform_tags, platform)
+
+    def in_every_process(self, symbol: str) -> bool:
+        """Whether Python or the C library has the symbol, so that a binary need link nothing to get it."""
+        if symbol.startswith(API_PREFIXES):
+            return self._python_has(symbol)
+        if self._platform.system == "macos":
+            is_runtime = looks_like_cxx_runtime(symbol) or _LOADED_BY_MACOS_PYTHON.match(symbol)
+            return bool(is_runtime) or symbol in _first_versions("libSystem")
+        listed = self._in_c_library(symbol)
+        return listed is not None and self._is_old_enough(listed.since)
+
+    def through(self, libraries: Collection[str], symbol: str) -> bool:
+        """Whether one of these libraries, none of which a wheel supplies, has the symbol or could have it."""
+        for library in libraries:
+            listed = _listed_in(library, symbol)
+            if listed and self._is_old_enough(listed.since):
+                return True
+            known = outside_library(library)
+            if known and known.could_define(symbol):
+                return True
+        return self._is_unlisted_runtime_symbol(libraries, symbol)
+
+    def lookup(self, symbol: str) -> Listed | None:
+        """Return where any version of the system has the symbol, linked or not."""
+        if self._platform.system != "linux":
+            return None
+        others = (_listed_in(library, symbol) for library in reversed(_LISTS_BY_LIBRARY))
+        return self._in_c_library(symbol) or next(filter(None, others), None)
+
+    def is_too_new(self, listed: Listed) -> bool:
+        return not self._is_old_enough(listed.since)
+
+    def _python_has(self, symbol: str) -> bool:
+        """Whether some Python has it. `check.interpreters` asks whether the wheel's own Python does."""
+        abis = {tag.abi for tag in self._wheel.interpreters} - {"none", "abi3"}
+        if not abis <= listed_pythons():
+            # A Python that we have no list for may have any name of this form.
+            return _ANY_PYTHON_NAME.match(symbol) is not None
+        if self._platform.system != "linux" or any(tag.abi == "abi3" for tag in self._wheel.interpreters):
+            return is_python_symbol(symbol)
+        return bool(pythons_with(symbol))
+
+    def _in_c_library(self, symbol: str) -> Listed | None:
+        if self._platform.musl:
+            library, since = "musl", _first_versions("musl").get(symbol)
+        else:
+            library, since = "glibc", _first_versions("glibc", self._platform.archs[0]).get(symbol)
+        return Listed(library, since) if since else None
+
+    def _is_old_enough(self, since: str) -> bool:
+        family, _, number = since.partition("_")
+        if family in ("GLIBC", "MUSL"):
+            return tuple(map(int, number.split("."))) <= self._oldest
+        return since == _ALWAYS or self._policy is None or self._policy.allows(since)
+
+    def _is_unlisted_runtime_symbol(self, libraries: Collection[str], symbol: str) -> bool:
+        arch = self._platform.archs[0]
+        has_cxx = "libstdc++.so.6" in libraries
+        if has_cxx and arch not in _MANGLED_AS_ON_X86_64 and looks_like_cxx_runtime(symbol):
+            return True
+        has_helpers = has_cxx or "libgcc_s.so.1" in libraries
+        return has_helpers and arch != "x86_64" and _COMPILER_HELPER.match(symbol) is not None
+
+
+def _listed_in(library: str, symbol: str) -> Listed | None:
+    for name in _LISTS_BY_LIBRARY.get(library, ()):
+        since = _first_versions(name).get(symbol)
+        if since:
+            return Listed(library, since)
+    return None
+
+
+@cache
+def _first_versions(list_name: str, arch: str | None = None) -> dict[str, str]:
+    first_versions: dict[str, str] = {}
+    for (since, *archs), names in read_list(DATA_FOLDER / f"{list_name}.txt"):
+        if not archs or arch in archs:
+            first_versions.update(dict.fromkeys(names, since))
+    return first_versions
