@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 
 from orchestrator.check.inspecting import match
 from orchestrator.cli import flags
+from orchestrator.report.match import match_text
 from orchestrator.report.output import fields_of, show, to_json
-from orchestrator.report.tables import match_text
 from orchestrator.system.files import scratch_folder
 
 SHARED_FLAGS = ()

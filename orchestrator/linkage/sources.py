@@ -10,7 +10,7 @@ from functools import cached_property
 from orchestrator.binaries.names import base_name, library_stem
 from orchestrator.wheels.manifest import LOADER_SUFFIX
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.paths import is_test_path
+from orchestrator.wheels.paths import folder_of, is_test_path
 
 _OPENERS = (b"CDLL", b"cdll", b"DLL(", b"dlopen", b"load_library", b"LoadLibrary", b"load_op_library")
 _GENERATED = (f"{LOADER_SUFFIX}.py", "_split_preload.py")
@@ -40,12 +40,18 @@ class PythonSources:
     def _code(self) -> dict[str, bytes]:
         code = {}
         for path, file in self._wheel.files.items():
-            # Our loader names every library, and in one prefix opens none.
-            if not path.endswith((".py", ".pth")) or path.endswith(_GENERATED):
+            if not path.endswith((".py", ".pth")) or self._is_generated(path):
                 continue
             if file.size < _LARGEST_SOURCE and not is_test_path(path) and path not in self._skip:
                 code[path] = file.read()
         return code
+
+    def _is_generated(self, path: str) -> bool:
+        """Our loader code names every library, and in one prefix opens none."""
+        manifest = self._wheel.manifest
+        if manifest and manifest.layout == "bindings" and folder_of(path) == manifest.package:
+            return True
+        return path.endswith(_GENERATED)
 
     def code_of(self, path: str) -> bytes:
         return self._code[path]
