@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from email.utils import parseaddr
 from urllib.parse import urlsplit
 
+import trove_classifiers
+from packaging.metadata import Metadata as CoreMetadata
 from packaging.metadata import RawMetadata, parse_email
 from packaging.version import Version
 
@@ -150,8 +152,6 @@ def metadata_problems(metadata: Metadata) -> Iterator[str]:
 
 
 def _breaches_of_standard(fields: RawMetadata) -> list[str]:
-    from packaging.metadata import Metadata as CoreMetadata
-
     if fields.get("metadata_version", "") < "2.4":
         # setuptools wrote this field long before the standard had it, and twine leaves it out of such an upload.
         fields = fields.copy()
@@ -192,6 +192,10 @@ def _classifier_problems(classifiers: list[str]) -> Iterator[str]:
     for classifier in classifiers:
         if classifier.startswith("Private ::"):
             yield f"the classifier {classifier!r} forbids uploads"
+        elif classifier in trove_classifiers.deprecated_classifiers:
+            yield f"the classifier {classifier!r} is deprecated"
+        elif classifier not in trove_classifiers.classifiers:
+            yield f"the classifier {classifier!r} is unknown, or newer than the installed trove-classifiers"
 
 
 def _entry_point_problems(wheel: StoredWheel) -> Iterator[str]:

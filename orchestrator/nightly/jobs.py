@@ -35,7 +35,7 @@ class JobRunner:
         share = max(1, cores() // at_once)
         pool = ThreadPoolExecutor(at_once)
         try:
-            futures = {task.name: pool.submit(self.run, replace(task, cores=share), work, phase) for task in tasks}
+            futures = {task.job.name: pool.submit(self.run, replace(task, cores=share), work, phase) for task in tasks}
             results = {name: future.result() for name, future in futures.items()}
         except BaseException:
             # Ctrl-C reaches only this thread, and the others are waiting for compilers.
@@ -51,7 +51,7 @@ class JobRunner:
             return work(task)
         except SplitBuildError as error:
             text = masker(task.job.env)(_describe(error))
-            name = task.name if phase == task.job.phase else f"{task.job.variant}/{phase}"
+            name = task.job.name if phase == task.job.phase else f"{task.job.variant}/{phase}"
             task.project.progress.warn(f"{name} failed: {text}")
             self.results.append(JobResult(task.job.variant, phase, _python_of(task, phase), "failed", error=text))
             return None

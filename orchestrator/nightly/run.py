@@ -83,7 +83,7 @@ class _Made:
 
     @property
     def thin_tasks(self) -> list[Task]:
-        return [task for task in self.plan.pythons if task.name in self.thins]
+        return [task for task in self.plan.pythons if task.job.name in self.thins]
 
 
 class _Matrix:
@@ -97,7 +97,7 @@ class _Matrix:
         """Build all native wheels side by side, and then all the others."""
         native_tasks = [plan.native for plan in plans if plan.native]
         built = self.jobs.run_all(native_tasks, NativeChoice(earlier=self._request.earlier).wheel_for, "native")
-        natives = {task.job.variant: built[task.name] for task in native_tasks if task.name in built}
+        natives = {task.job.variant: built[task.job.name] for task in native_tasks if task.job.name in built}
         ready = []
         for plan in plans:
             if plan.native is None or plan.variant in natives:
@@ -130,22 +130,22 @@ class _Matrix:
             rest += tasks[goes_ahead:]
         wheels = self.jobs.run_all(first, build, "python")
         for task in first:
-            if task.name in wheels:
-                first_wheels[task.job.variant].append(wheels[task.name])
+            if task.job.name in wheels:
+                first_wheels[task.job.variant].append(wheels[task.job.name])
         return wheels | self.jobs.run_all(rest, build, "python")
 
     def _cut(self, plan: VariantTasks, wholes: Mapping[str, Built]) -> _Made | None:
-        tasks = [task for task in plan.pythons if task.name in wholes]
+        tasks = [task for task in plan.pythons if task.job.name in wholes]
         if not tasks:
             return None
-        wheels = [wholes[task.name] for task in tasks]
+        wheels = [wholes[task.job.name] for task in tasks]
         pair = self.jobs.run(tasks[0], lambda _: build_whole(tasks, wheels, self._request.earlier), "native")
         if pair is None:
             self._skip(tasks)
             return None
         native, thins = pair
         # There is no thin wheel for a variant with only a native phase, or where nothing depends on Python.
-        return _Made(plan, native, {task.name: thin for task, thin in zip(tasks, thins, strict=False)})
+        return _Made(plan, native, {task.job.name: thin for task, thin in zip(tasks, thins, strict=False)})
 
     def _skip(self, tasks: Sequence[Task]) -> None:
         for task in tasks:
@@ -170,7 +170,7 @@ class _Matrix:
             return verified(task, [made.native], folder, "full")
 
         def verify_pair(task: Task) -> Passed:
-            return verified(task, [made.native, made.thins[task.name]], folder, "full")
+            return verified(task, [made.native, made.thins[task.job.name]], folder, "full")
 
         if made.thin_tasks:
             passed = self.jobs.run_all(made.thin_tasks, verify_pair, "python")
@@ -180,8 +180,8 @@ class _Matrix:
         if passed or made.thin_tasks:
             self.jobs.record_ok(made.native_task, "native", made.native)
         for task in made.thin_tasks:
-            if task.name in passed:
-                self.jobs.record_ok(task, "python", made.thins[task.name])
+            if task.job.name in passed:
+                self.jobs.record_ok(task, "python", made.thins[task.job.name])
         return list(passed.values())
 
     def _publish(self, index: Storage, task: Task, made: _Made, delivered: Sequence[Delivered]) -> None:

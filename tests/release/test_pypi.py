@@ -40,6 +40,8 @@ def test_a_platform_that_is_refused(platform, tmp_path):
         "Summary: One\nSummary: Two",
         "Description-Content-Type: text/html",
         "Classifier: Private :: Do Not Upload",
+        "Classifier: Topic :: Widgets",
+        "Classifier: Natural Language :: Ukranian",
         "Author-email: Demo <demo at example.com>",
         "Maintainer-email: demo@build.local",
         "Home-page: example.com",
