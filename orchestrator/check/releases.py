@@ -1,6 +1,6 @@
 """Noticing a version of which some wheels are split and others are not."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,36 +16,60 @@ from orchestrator.wheels.pins import Pin, other_half
 from orchestrator.wheels.read import peek_wheel
 
 
-def partly_split_findings(made: Sequence[Path], folders: Iterable[Path]) -> list[Finding]:
-    """Warn if `folders` hold wheels of the versions just `made` that do not pin what those pin."""
-    ours = [peek_wheel(path) for path in made]
-    versions = {Pin.on(wheel) for wheel in ours if other_half(wheel)}
-    nearby = list(_wheels_of(versions, folders, known=made))
+def partly_split_findings(
+    made: Sequence[Path], folders: Iterable[Path], replaced: Sequence[Path] = ()
+) -> list[Finding]:
+    """Warn if `folders` hold wheels of the versions just `made` that do not pin what those pin.
+
+    `replaced` are the whole wheels that they were cut from.
+    """
+    # Opening a large wheel takes a while, and usually the names alone show that there is nothing to say.
+    neighbours = _neighbours(made, folders, replaced)
+    if not neighbours:
+        return []
+    wheels = [peek_wheel(path) for path in made]
+    versions = {Pin.on(wheel) for wheel in wheels if other_half(wheel)}
+    for path in neighbours:
+        # Nobody asked about these files, so a damaged one is not our business.
+        with suppress(InputError, OSError):
+            wheels.append(peek_wheel(path))
     findings = []
     for version in sorted(versions):
-        wheels = [wheel for wheel in (*ours, *nearby) if Pin.on(wheel) == version]
-        pinning = [wheel for wheel in wheels if other_half(wheel)]
-        pin = other_half(pinning[0])
-        unlike = [wheel.label for wheel in pinning if other_half(wheel) != pin]
-        # The wheel that a pair was cut from lies there still, and is not going to be published.
-        whole = [wheel for wheel in wheels if wheel.manifest is None]
-        unlike += [wheel.label for wheel in whole if not any(_replaces(half, wheel) for half in pinning)]
-        if unlike:
+        if unlike := _unlike([wheel for wheel in wheels if Pin.on(wheel) == version]):
             findings.append(partly_split(str(version), unlike))
     return findings
+
+
+def _neighbours(made: Sequence[Path], folders: Iterable[Path], replaced: Sequence[Path]) -> list[Path]:
+    """Return the other wheels of the same names and versions."""
+    versions = {_version_of(path) for path in made} - {None}
+    known = {proper_name(path) for path in (*made, *replaced)}
+    found = []
+    for folder in dict.fromkeys(folder.resolve() for folder in folders):
+        others = [path for path in sorted(folder.glob("*.whl")) if proper_name(path) not in known]
+        found += [path for path in others if _version_of(path) in versions]
+    return found
+
+
+def _version_of(path: Path) -> Pin | None:
+    try:
+        name, version, _, _ = parse_wheel_filename(proper_name(path))
+    except (InvalidWheelFilename, InvalidVersion):
+        return None
+    return Pin(name, version)
+
+
+def _unlike(wheels: Sequence[Wheel]) -> list[str]:
+    """Return the wheels of one version that do not pin what its first split wheel pins."""
+    pinning = [wheel for wheel in wheels if other_half(wheel)]
+    unlike = [wheel.label for wheel in pinning if other_half(wheel) != other_half(pinning[0])]
+    for whole in wheels:
+        # The wheel that a pair was cut from may lie there still, and is not going to be published.
+        if whole.manifest is None and not any(_replaces(half, whole) for half in pinning):
+            unlike.append(whole.label)
+    return unlike
 
 
 def _replaces(half: Wheel, whole: Wheel) -> bool:
     same_python = half.role == "native" or half.interpreters == whole.interpreters
     return same_python and whole.platform is not None and half.installs_beside(whole)
-
-
-def _wheels_of(versions: set[Pin], folders: Iterable[Path], known: Iterable[Path]) -> Iterator[Wheel]:
-    skipped = {path.resolve() for path in known}
-    for folder in dict.fromkeys(folder.resolve() for folder in folders):
-        for path in sorted(set(folder.glob("*.whl")) - skipped):
-            # Nobody asked about these files, so a damaged one is not our business.
-            with suppress(InvalidWheelFilename, InvalidVersion, InputError, OSError):
-                name, version, _, _ = parse_wheel_filename(proper_name(path))
-                if Pin(name, version) in versions:
-                    yield peek_wheel(path)

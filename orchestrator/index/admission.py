@@ -76,7 +76,7 @@ class Catalogue:
             requires_python=wheel.metadata.get("Requires-Python"),
             role="stand-in" if is_stand_in(wheel) else wheel.role,
             build_id=manifest.build_id if manifest else None,
-            needs=self._check_pins(wheel),
+            needs=self._require_pinned(wheel),
             source=source,
             pins=self._pins_on_halves(wheel),
             size=wheel.size,
@@ -93,7 +93,7 @@ class Catalogue:
         ours = {pin for pin in pins if pin.name in self._half_names or pin.name in usual_names}
         return tuple(PinnedVersion(pin.name, str(pin.version)) for pin in sorted(ours))
 
-    def _check_pins(self, wheel: StoredWheel) -> str | None:
+    def _require_pinned(self, wheel: StoredWheel) -> str | None:
         """Raise BuildError if `wheel` could not be installed from the index. Return its native wheel's file name."""
         pin = other_half(wheel)
         if pin is None or wheel.manifest is None:
@@ -114,8 +114,7 @@ class Catalogue:
         """`release` makes a whole wheel pin the native name too, which its stand-in then satisfies."""
         for requirement in wheel.metadata.requirements():
             pin = pin_in(requirement)
-            is_ours = pin is not None and pin.name in self._half_names and applies_to(requirement, wheel)
-            if pin is None or not is_ours:
+            if pin is None or pin.name not in self._half_names or not applies_to(requirement, wheel):
                 continue
             if not any(share_a_machine(file.platform_tags, wheel.platform_tags) for file in self.listed[pin]):
                 hint = "Publish all the files that `split-build release` wrote."

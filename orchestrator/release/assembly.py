@@ -4,46 +4,28 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from packaging.utils import canonicalize_name
 
-from orchestrator.check.pypi import FILE_LIMIT, name_problems, sdist_findings
+from orchestrator.check.pypi import name_problems, sdist_findings
 from orchestrator.check.static import judge
-from orchestrator.errors import InputError
 from orchestrator.findings import Finding, in_order, stop_on_errors
 from orchestrator.findings.pypi import PYPI_ARCHIVE
 from orchestrator.findings.releases import LATE_STAND_IN, UNUSED_NATIVE_WHEEL
 from orchestrator.finish.proof import Standard
-from orchestrator.finish.transfer import Transfer, transfer_all
 from orchestrator.recipe.model import Recipe
+from orchestrator.release.delivery import ReleasedFile, deliver_in_order
 from orchestrator.release.files import HOW_TO_ACCEPT, check_in_groups, files_in, read_distributions
 from orchestrator.release.pinning import SharedPin, shared_pins
 from orchestrator.release.requirements import all_extras, declaring, shared_requirements
 from orchestrator.release.sorting import Release, sort_release
 from orchestrator.release.stand_in import stand_in_for
-from orchestrator.system.files import scratch_folder, sha256_of
+from orchestrator.system.files import scratch_folder
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import StoredWheel, Wheel
-from orchestrator.wheels.pins import Pin, is_pinned_half, is_stand_in
+from orchestrator.wheels.pins import Pin, is_stand_in
 from orchestrator.wheels.write import stage
-
-
-@dataclass(frozen=True)
-class ReleasedFile:
-    path: Path
-    role: Literal["native", "thin", "stand-in", "whole", "source"]
-    name: str
-    version: str
-    size: int
-    sha256: str
-    step: int
-    """Its place in the order of upload, from 1."""
-
-    @property
-    def is_over_limit(self) -> bool:
-        return self.size > FILE_LIMIT
 
 
 @dataclass(frozen=True)
@@ -72,9 +54,7 @@ def assemble(
         with progress.step("check"):
             findings = _findings(release, wheels, recipe_for(release.named[0].name), standard)
             stop_on_errors(findings, f"Nothing was written. {HOW_TO_ACCEPT}")
-        sources = _in_upload_order(release, wheels, out)
-        _deliver(sources, inputs=paths)
-    files = list(sources)
+        files = deliver_in_order(wheels, release.sdist, out, inputs=paths)
     strangers = sorted(set(files_in(out)) - {file.path for file in files})
     if strangers:
         progress.warn(f"{out} also holds files that are not to be uploaded with these, such as {strangers[0].name}.")
@@ -127,7 +107,7 @@ def _stored(wheel: Wheel, scratch: Path) -> StoredWheel:
         has_odd_archive = any(fault.kind is PYPI_ARCHIVE for fault in wheel.faults)
         if not has_odd_archive and not any(name_problems(wheel)):
             return wheel
-    return stage(wheel.with_field("Version", [str(Pin.on(wheel).version)]), scratch)
+    return stage(wheel, scratch)
 
 
 def _findings(release: Release, wheels: Sequence[StoredWheel], recipe: Recipe, standard: Standard) -> list[Finding]:
@@ -142,50 +122,13 @@ def _release_findings(release: Release, wheels: Sequence[StoredWheel]) -> Iterat
     for wheel in wheels:
         if is_stand_in(wheel) and Pin.on(wheel).version != release.version.version:
             message = f"it adds a file to the earlier version {wheel.version}, which PyPI allows for only 14 days."
-            yield LATE_STAND_IN.finding(message, LATE_STAND_IN.remedy.replace("`", ""), wheel=wheel.label)
+            hint = "Give that version's stand-in too. If it had none, split again without --reuse-native."
+            yield LATE_STAND_IN.finding(message, hint, wheel=wheel.label)
     given = release.wheels
     for native in release.pinned:
         if native.role == "native" and not given.thins_of(native):
             hint = "Give its thin wheels too, or leave it out."
             yield UNUSED_NATIVE_WHEEL.finding("no thin wheel needs it.", hint, wheel=native.label)
-
-
-def _in_upload_order(release: Release, wheels: Sequence[StoredWheel], out: Path) -> dict[ReleasedFile, Path]:
-    """Describe each file as it will lie in `out`, and say where its bytes are now."""
-    steps = [
-        # A wheel that is visible before the one that it pins cannot be installed.
-        [wheel for wheel in wheels if is_pinned_half(wheel)],
-        [wheel for wheel in wheels if not is_pinned_half(wheel)],
-    ]
-    files: dict[ReleasedFile, Path] = {}
-    number = 0
-    for number, step in enumerate(filter(None, steps), start=1):
-        for wheel in step:
-            role = "stand-in" if is_stand_in(wheel) else wheel.role
-            digest = sha256_of(wheel.path)
-            file = ReleasedFile(
-                out / wheel.label, role or "whole", wheel.name, wheel.version, wheel.size, digest, number
-            )
-            files[file] = wheel.path
-    if release.sdist:
-        # Last, or installers would build it while the wheels are on their way. Also, PyPI's JSON API, which
-        # Poetry reads, gives the requirements of a version's first upload, and a source package has no pins.
-        path, name, version = release.sdist.path, release.named[0].name, str(release.sdist.version)
-        size = path.stat().st_size
-        files[ReleasedFile(out / path.name, "source", name, version, size, sha256_of(path), number + 1)] = path
-    return files
-
-
-def _deliver(sources: dict[ReleasedFile, Path], inputs: Sequence[Path]) -> None:
-    transfers = []
-    for file, source in sources.items():
-        is_there = file.path.is_file() and sha256_of(file.path) == file.sha256
-        if not is_there:
-            transfers.append(Transfer(source, file.path))
-    for path in inputs:
-        if any(transfer.replaces(path) for transfer in transfers):
-            raise InputError(f"The output would replace the input {path}.", "Give another folder with --out.")
-    transfer_all(transfers)
 
 
 def _bytes_saved(release: Release) -> int:

@@ -5,7 +5,8 @@ from collections import Counter, defaultdict
 
 from orchestrator.check.pypi import FILE_LIMIT, PROJECT_LIMIT
 from orchestrator.index.index import Published
-from orchestrator.release.assembly import Assembled, ReleasedFile
+from orchestrator.release.assembly import Assembled
+from orchestrator.release.delivery import ReleasedFile
 from orchestrator.report.findings import findings_text
 from orchestrator.report.output import fields_of, size_text, table
 
@@ -44,7 +45,7 @@ def release_text(release: Assembled, whole: bool) -> str:
 
 def _row(file: ReleasedFile) -> list[str]:
     share = "over the limit" if file.is_over_limit else f"{file.size / FILE_LIMIT:.0%} of the limit"
-    return [str(file.step), file.role, size_text(file.size).rjust(9), share, file.path.name]
+    return [file.role, size_text(file.size).rjust(9), share, file.path.name]
 
 
 def _project_rows(release: Assembled) -> list[list[str]]:

@@ -1,0 +1,80 @@
+"""Putting a release's files into their folder, and saying in which order they are to be uploaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from orchestrator.check.pypi import FILE_LIMIT
+from orchestrator.errors import InputError
+from orchestrator.finish.transfer import Transfer, transfer_all
+from orchestrator.system.files import sha256_of
+from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.pins import is_pinned_half, is_stand_in
+from orchestrator.wheels.sdist import SourcePackage
+
+# A wheel that is visible before the one that it pins cannot be installed.
+_PINNED_STEP = 1
+_NAMED_STEP = 2
+# Earlier, installers would build it while the wheels are on their way. Also, PyPI's JSON API, which Poetry reads,
+# gives the requirements of a version's first upload, and a source package has no pins.
+_SOURCE_STEP = 3
+
+
+@dataclass(frozen=True)
+class ReleasedFile:
+    path: Path
+    role: Literal["native", "thin", "stand-in", "whole", "source"]
+    name: str
+    version: str
+    size: int
+    sha256: str
+    step: int
+    """Its place in the order of upload."""
+
+    @property
+    def is_over_limit(self) -> bool:
+        return self.size > FILE_LIMIT
+
+
+def deliver_in_order(
+    wheels: Sequence[StoredWheel], sdist: SourcePackage | None, out: Path, inputs: Sequence[Path]
+) -> list[ReleasedFile]:
+    """Write all the files, or none. Raise InputError if one would replace an input."""
+    sources = {_released_wheel(wheel, out): wheel.path for wheel in wheels}
+    if sdist:
+        sources[_released_sdist(sdist, out)] = sdist.path
+    transfers = [Transfer(source, file.path) for file, source in sources.items() if not _is_there(file)]
+    for path in inputs:
+        if any(transfer.replaces(path) for transfer in transfers):
+            raise InputError(f"The output would replace the input {path}.", "Give another folder with --out.")
+    transfer_all(transfers)
+    return sorted(sources, key=lambda file: file.step)
+
+
+def _released_wheel(wheel: StoredWheel, out: Path) -> ReleasedFile:
+    return ReleasedFile(
+        path=out / wheel.label,
+        role="stand-in" if is_stand_in(wheel) else (wheel.role or "whole"),
+        name=wheel.key,
+        version=wheel.version,
+        size=wheel.size,
+        sha256=sha256_of(wheel.path),
+        step=_PINNED_STEP if is_pinned_half(wheel) else _NAMED_STEP,
+    )
+
+
+def _released_sdist(sdist: SourcePackage, out: Path) -> ReleasedFile:
+    return ReleasedFile(
+        path=out / sdist.path.name,
+        role="source",
+        name=sdist.key,
+        version=str(sdist.version),
+        size=sdist.path.stat().st_size,
+        sha256=sha256_of(sdist.path),
+        step=_SOURCE_STEP,
+    )
+
+
+def _is_there(file: ReleasedFile) -> bool:
+    return file.path.is_file() and sha256_of(file.path) == file.sha256
