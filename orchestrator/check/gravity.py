@@ -33,7 +33,7 @@ class Gravity:
         if root.binary.uses_python or root.binary.is_forwarder or self._graph.arrangements.is_opened(root):
             return False
         # Nothing links or is seen to open it. Beside modules that is a plug-in; without them it is the product.
-        return "plugin" in folder_of(root.file).lower() or self._serves_modules(root.wheel)
+        return "plugin" in root.file.lower() or self._serves_modules(root.wheel)
 
     def _serves_modules(self, wheel: Wheel) -> bool:
         if wheel.manifest and wheel.manifest.layout == "bindings":

@@ -210,10 +210,12 @@ class _Resolver:
             if supply.through(process.outside, symbol.name):
                 continue
             listed = supply.lookup(symbol.name)
+            # It may be of a library that is reported itself. Red Hat's compilers even copy the newer functions of
+            # the C++ runtime into the libraries that they link.
+            if process.unknown and (listed or not suspects.seem_to_own(symbol.name, process.unknown)):
+                continue
             if listed and supply.is_too_new(listed):
                 yield _too_new(node, symbol, listed, self._gravity.of(load.root))
-            elif process.unknown and not suspects.seem_to_own(symbol.name, process.unknown):
-                continue  # it may be of a library that is reported itself
             elif listed:
                 yield _not_linked(node, symbol, listed, self._gravity.of(load.root))
             else:

@@ -35,6 +35,7 @@ class OutsideLibrary(NamedTuple):
 
 _X11 = r"_?X[A-Za-z0-9]|_?xcb_"
 _GL = rf"_?(gl|egl)[A-Z]|_glapi_|__gl|{_X11}"
+_GTK = r"_?(gtk|gdk|atk|pango|cairo|hb|g)_"
 _KERBEROS = r"gss_|GSS_|gssspnego_|krb5|k5_|profile_"
 _COM_ERR = r"com_(err|right)|error_(message|table)|(add|remove|init)_error_table|(re)?set_com_err|_et_list"
 
@@ -59,6 +60,10 @@ _LIBRARIES = (
     OutsideLibrary(_HOST, r"lib(gbm|drm\w*)\.so", r"gbm_|drm[A-Z_]|amdgpu_"),
     OutsideLibrary(_HOST, r"libva(-\w+)?\.so|libvdpau\.so", r"va[A-Z]|vdp_"),
     OutsideLibrary(_HOST, r"libxcb|(?-i:libX)[\w-]+\.so", _X11),
+    OutsideLibrary(_HOST, r"lib(gtk|gdk|gdk_pixbuf|atk|gio|gmodule|pango\w*)-|lib(cairo|harfbuzz)[.-]", _GTK),
+    OutsideLibrary(_HOST, r"libgst\w+-1\.0\.so", r"_?(gst|g)_"),
+    OutsideLibrary(_HOST, r"libcups\.so", r"_?(cups|ipp|ppd|http)[A-Z]"),
+    OutsideLibrary(_HOST, r"libpcsclite\.so", r"SCard|g_rgSCard|pcsc_"),
     OutsideLibrary(_HOST, r"libxkbcommon", r"xkb_|xcb_"),
     OutsideLibrary(_HOST, r"libwayland", r"wl_"),
     OutsideLibrary(_HOST, r"libdbus", r"_?dbus_"),

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from orchestrator.binaries.lists import read_list
 from orchestrator.binaries.python_api import API_PREFIXES, is_python_symbol, listed_pythons, pythons_with
 from orchestrator.linkage.outside import outside_library
 from orchestrator.linkage.system import DATA_FOLDER, looks_like_cxx_runtime, promised_policy
-from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.model import PythonTag, Wheel
 from orchestrator.wheels.platforms import Platform, oldest_system
 
 _ALWAYS = "always"
@@ -76,13 +76,15 @@ class SystemSupply:
 
     def _python_has(self, symbol: str) -> bool:
         """Whether some Python has it. `check.interpreters` asks whether the wheel's own Python does."""
-        abis = {tag.abi for tag in self._wheel.interpreters} - {"none", "abi3"}
-        if not abis <= listed_pythons():
-            # A Python that we have no list for may have any name of this form.
+        if not self._is_python_listed:
             return _ANY_PYTHON_NAME.match(symbol) is not None
-        if self._platform.system != "linux" or any(tag.abi == "abi3" for tag in self._wheel.interpreters):
-            return is_python_symbol(symbol)
-        return bool(pythons_with(symbol))
+        # The lists are those of Linux, and other systems add a few functions.
+        return bool(pythons_with(symbol)) if self._platform.system == "linux" else is_python_symbol(symbol)
+
+    @cached_property
+    def _is_python_listed(self) -> bool:
+        """A Python that we have no list for, such as PyPy or a later CPython, may have any name of the usual form."""
+        return all(map(_is_listed, self._wheel.interpreters))
 
     def _in_c_library(self, symbol: str) -> Listed | None:
         if self._platform.musl:
@@ -104,6 +106,13 @@ class SystemSupply:
             return True
         has_helpers = has_cxx or "libgcc_s.so.1" in libraries
         return has_helpers and arch != "x86_64" and _COMPILER_HELPER.match(symbol) is not None
+
+
+def _is_listed(tag: PythonTag) -> bool:
+    if tag.abi not in ("none", "abi3"):
+        return tag.abi in listed_pythons()
+    # The stable ABI only grows, so the lists cover the Pythons before them too.
+    return tag.python in listed_pythons() or re.fullmatch(r"cp3\d|py3", tag.python) is not None
 
 
 def _listed_in(library: str, symbol: str) -> Listed | None:
