@@ -6,10 +6,10 @@ import stat
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from orchestrator.archive.format import CHUNK, Entry
 from orchestrator.archive.reader import inflated_chunks
@@ -25,31 +25,43 @@ from orchestrator.wheels.record import encode_digest
 _BATCH_BYTES = 2 * CHUNK
 _BATCH_MEMBERS = 256
 _MOST_THREADS = 8
+# Neither inflating nor hashing one member can be shared out. For a large one, they at least run side by side.
+_HASHED_ASIDE_FROM = 64 << 20
+_CHUNKS_AHEAD = 4
+
+
+class _Reading(NamedTuple):
+    binary: Binary | None = None
+    damage: str | None = None
+    copy: Path | None = None
 
 
 def mode_of(entry: Entry) -> int:
     # Archives made on Windows have no modes, and installers write a link as a plain file.
-    return 0o644 if stat.S_ISLNK(entry.mode) else entry.mode & 0o777 or 0o644
+    mode = entry.mode & 0o777
+    return mode if mode and not stat.S_ISLNK(entry.mode) else 0o644
 
 
 def scan(entries: Sequence[Entry], scratch: Path) -> dict[str, WheelFile]:
+    """Read every member. Raise BadWheelError if one is damaged."""
     stop = threading.Event()
 
-    def scan_batch(batch: list[Entry]) -> list[tuple[str, WheelFile]]:
+    def scan_batch(batch: list[Entry]) -> list[WheelFile]:
         with batch[0].archive.open("rb") as file:
-            return [(entry.name, _scan_member(file, entry, scratch, stop)) for entry in batch]
+            return [_scan_member(file, entry, scratch, stop) for entry in batch]
 
     pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
     try:
         # The largest member is the longest job, so it starts first.
         batches = sorted(_batches(entries), key=lambda batch: -batch[0].size)
-        return dict(chain.from_iterable(pool.map(scan_batch, batches)))
+        return {file.path: file for files in pool.map(scan_batch, batches) for file in files}
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
 
 
 def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+    """Small members go together, because handing a job to a thread costs more than reading one."""
     batch: list[Entry] = []
     size = 0
     for entry in entries:
@@ -66,37 +78,71 @@ def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
 
 
 def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Event) -> WheelFile:
-    chunks = inflated_chunks(file, entry)
+    hashing = _Hashing(stop)
+    inflated = inflated_chunks(file, entry)
+    chunks = hashing.aside(inflated) if entry.size >= _HASHED_ASIDE_FROM else hashing.in_turn(inflated)
     head = next(chunks, b"")
-    digest = hashlib.sha256(head)
+    kind = sniff(head)
+    if kind:
+        reading = _read_member(file, entry, kind, head, chunks, scratch / os.urandom(8).hex())
+    else:
+        for _ in chunks:
+            pass
+        reading = _Reading(damage=_damage_of_non_binary(entry.name, head))
+    digest = encode_digest("sha256", hashing.digest.digest())
+    return WheelFile(entry.name, entry, entry.size, digest, mode_of(entry), *reading)
 
-    def hashed() -> Iterator[bytes]:
+
+class _Hashing:
+    """Hashes chunks as they pass."""
+
+    def __init__(self, stop: threading.Event) -> None:
+        self.digest = hashlib.sha256()
+        self._stop = stop
+
+    def in_turn(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
-            if stop.is_set():
-                raise InterruptedError
-            digest.update(chunk)
+            self.digest.update(chunk)
             yield chunk
 
-    binary = damage = copy = None
-    if kind := sniff(head):
-        copy, holes = scratch / os.urandom(8).hex(), holes_in(head, entry.size)
-        _unpack(chain([head], hashed()), copy, holes)
-        try:
-            binary, damage = _read(copy, kind, entry, holes)
-        except HoleError:
-            _unpack(inflated_chunks(file, entry), copy, holes := [])
-            binary, damage = _read(copy, kind, entry, holes)
-        # Bindings are the files that a repair edits.
-        if holes or not (binary and binary.uses_python):
-            copy.unlink()
-            copy = None
-    else:
-        deque(hashed(), maxlen=0)
-        # A text file under a library's name is a linker script, or a link that a zip tool flattened.
-        if is_library_name(entry.name) and (not head or b"\0" in head[:4096]):
-            damage = "it does not start like a library" if head else "it is empty"
-    recorded = encode_digest("sha256", digest.digest())
-    return WheelFile(entry.name, entry, entry.size, recorded, mode_of(entry), binary, damage, copy)
+    def aside(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Hash on another thread. Raise InterruptedError once the scan has been given up."""
+        pending: deque[Future[None]] = deque()
+        with ThreadPoolExecutor(1) as hasher:
+            for chunk in chunks:
+                if self._stop.is_set():
+                    raise InterruptedError
+                pending.append(hasher.submit(self.digest.update, chunk))
+                if len(pending) > _CHUNKS_AHEAD:
+                    pending.popleft().result()
+                yield chunk
+
+
+def _damage_of_non_binary(name: str, head: bytes) -> str | None:
+    if not is_library_name(name):
+        return None
+    if not head:
+        return "it is empty"
+    # A text file under a library's name is a linker script, or a link that a zip tool flattened.
+    return "it does not start like a library" if b"\0" in head[:4096] else None
+
+
+def _read_member(
+    file: BinaryIO, entry: Entry, kind: Format, head: bytes, rest: Iterable[bytes], copy: Path
+) -> _Reading:
+    holes = holes_in(head, entry.size)
+    _unpack(chain([head], rest), copy, holes)
+    try:
+        reading = _read_copy(copy, kind, entry, holes)
+    except HoleError:
+        holes = []
+        _unpack(inflated_chunks(file, entry), copy, holes)
+        reading = _read_copy(copy, kind, entry, holes)
+    # Bindings are the files that a repair edits, so a whole copy of one is kept.
+    if reading.binary and reading.binary.uses_python and not holes:
+        return reading._replace(copy=copy)
+    copy.unlink()
+    return reading
 
 
 def _unpack(chunks: Iterable[bytes], target: Path, holes: list[range]) -> None:
@@ -109,10 +155,10 @@ def _unpack(chunks: Iterable[bytes], target: Path, holes: list[range]) -> None:
                 out.write(chunk)
 
 
-def _read(copy: Path, kind: Format, entry: Entry, holes: list[range]) -> tuple[Binary | None, str | None]:
+def _read_copy(copy: Path, kind: Format, entry: Entry, holes: list[range]) -> _Reading:
     try:
-        return read_binary(copy, kind, holes), None
+        return _Reading(binary=read_binary(copy, kind, holes))
     except DamagedBinaryError as error:
         # Any data file may start with "MZ", and test suites ship broken binaries on purpose.
         is_program = entry.name.lower().endswith(".exe") if kind == "pe" else entry.mode & stat.S_IXUSR
-        return None, str(error) if is_program or is_library_name(entry.name) else None
+        return _Reading(damage=str(error)) if is_program or is_library_name(entry.name) else _Reading()
