@@ -207,6 +207,10 @@ class Recipe(Table, frozen=True, kw_only=True):
     split: Split = Split()
     repair: Repair = Repair()
     patches: tuple[Patch, ...] = ()
+    gpu_patches: Annotated[
+        tuple[Patch, ...],
+        doc("Patches for `--gpu-arch` alone. `{gpu_module}` names the module that tells which GPUs are served."),
+    ] = ()
     verify: Verify = Verify()
     check: Check = Check()
     options: dict[str, Option] = {}

@@ -18,6 +18,7 @@ from orchestrator.wheels.packages import identifier
 
 _BUILD_SCRIPTS = ("setup.py", "CMakeLists.txt", "pyproject.toml", "meson.build")
 _C_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
+_ALWAYS_THERE = {"m", "dl", "rt", "pthread", "threads", "stdc++", "python", "python3", "pybind11", "nanobind", "numpy"}
 _INCLUDES_PYTHON = re.compile(rb'#\s*include\s*[<"](Python\.h|pybind11/|nanobind/)')
 
 
@@ -77,12 +78,16 @@ class _Writer:
             self.draft.ask("build", question)
             self._build_whole(libraries_are_shared=all(map(self._is_shared, used)))
             return None
-        note = (
-            "No library's source was found here. Shared libraries that the bindings link are bundled into the native "
-            "wheel. To build one from source instead, put that source in a folder here and run `init` again."
-        )
+        linked = [name for name in self.bindings.linked_names if name.lower() not in _ALWAYS_THERE]
+        if linked:
+            note = (
+                f"The bindings look for {', '.join(linked)}, whose source is not here. The system's copy is bundled "
+                "into the native wheel. To build it from source, put that in a folder here and run `init` again."
+            )
+        else:
+            note = "No library was found that builds by itself, so all is compiled once for each Python, then cut."
         self.draft.note("build", note)
-        self._build_whole(libraries_are_shared=True)
+        self._build_whole(libraries_are_shared=bool(linked))
         return None
 
     def _use_library(self, library: Library) -> None:

@@ -1,6 +1,8 @@
 """The commands of a phase, with their placeholders still in them."""
 
+import os
 import shutil
+import sys
 
 from orchestrator.recipe.model import CMake, Meson, Phase, Recipe, Value, Words, text_of
 
@@ -10,7 +12,7 @@ def phase_commands(recipe: Recipe, phase: Phase) -> list[Words]:
     native = recipe.native
     if phase == "native":
         if native.cmake:
-            return _cmake_commands(native.cmake)
+            return _cmake_commands(native.cmake, _may_choose_ninja(recipe, native.cmake))
         if native.meson:
             return _meson_commands(native.meson)
         if native.install:
@@ -42,7 +44,7 @@ def _not_on_path(program: str) -> list[str]:
     return [] if shutil.which(program) else [program]
 
 
-def _cmake_commands(cmake: CMake) -> list[Words]:
+def _cmake_commands(cmake: CMake, with_ninja: bool) -> list[Words]:
     defines = {
         "CMAKE_BUILD_TYPE": "Release",
         "BUILD_SHARED_LIBS": "ON",
@@ -51,6 +53,8 @@ def _cmake_commands(cmake: CMake) -> list[Words]:
         **cmake.defines,
     }
     arguments = [f"-D{name}={text_of(value)}" for name, value in defines.items()]
+    if with_ninja:
+        arguments.append("-GNinja")
     # Visual Studio and Xcode choose the build type when they build, not when they configure.
     config = text_of(defines["CMAKE_BUILD_TYPE"])
     return [
@@ -58,6 +62,17 @@ def _cmake_commands(cmake: CMake) -> list[Words]:
         ("cmake", "--build", "{build}", "--config", config, "--parallel", "{jobs}"),
         ("cmake", "--install", "{build}", "--config", config),
     ]
+
+
+def _may_choose_ninja(recipe: Recipe, cmake: CMake) -> bool:
+    """Only Ninja records all that a build read, which lets its tree keep the most between builds."""
+    envs = [os.environ, recipe.build.env, recipe.native.env]
+    envs += [variant.env for variant in recipe.variants.values()]
+    envs += [override.env for override in recipe.overrides]
+    is_chosen = any("CMAKE_GENERATOR" in env for env in envs)
+    is_chosen = is_chosen or any(word.startswith(("-G", "--preset")) for word in cmake.args)
+    # On Windows, Ninja finds MSVC only in a developer prompt.
+    return not is_chosen and sys.platform != "win32" and shutil.which("ninja") is not None
 
 
 def _meson_commands(meson: Meson) -> list[Words]:
