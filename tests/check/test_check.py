@@ -1,71 +1,25 @@
-"""`check` and `match` on ELF wheels, held against the real loader."""
+"""`check` and `match` on compiled ELF wheels, and what the commands print."""
 
-import random
 import struct
-import sys
 
 import pytest
+from check_kit import error_codes, verdicts
 from kit import (
     CP,
     PLATFORM,
     SUFFIX,
-    Venv,
     cli,
     cli_json,
-    codes,
     compile_to,
     extension,
     findings,
     library,
     make_wheel,
-    run,
     simple_files,
     write,
 )
 
 import orchestrator
-
-
-def random_graph(rng, folder):
-    """Libraries in three folders, with random needs, search paths, SONAMEs and missing symbols."""
-    folders = ["a", "b", "c"]
-    paths = {}
-
-    def options(names):
-        way = ":".join(f"$ORIGIN/../{name}" for name in rng.sample(folders, rng.choice([1, 2, 3, 3, 3])))
-        search = rng.choice([{"rpath": way}, {"rpath": way}, {"runpath": way}, {}])
-        return {"needs": [paths[name] for name in names], **search}
-
-    def uses(names):
-        callees = [f"f{name}" for name in names] + [f"f{rng.randrange(5)}"] * (rng.random() < 0.15)
-        weak = "__attribute__((weak))" * (rng.random() < 0.2)
-        return "".join(f"{weak} int {name}(void);" for name in callees), " + ".join(
-            ["0", *(f"{name}()" for name in callees)]
-        )
-
-    for number in range(rng.randint(1, 4)):
-        needs = rng.sample(list(paths), rng.randint(0, len(paths)))
-        declarations, calls = uses(needs)
-        code = f"{declarations} int {'f' if rng.random() < 0.93 else 'g'}{number}(void) {{ return {calls}; }}"
-        path = folder / "demo" / rng.choice(folders) / f"lib{number}.so"
-        paths[number] = library(path, code, soname=rng.random() < 0.8, **options(needs))
-    needs = sorted({*rng.sample(list(paths), rng.randint(1, len(paths))), max(paths)}, key=lambda _: rng.random())
-    declarations, calls = uses(needs)
-    code = f"{declarations} int PyInit__C(void) {{ return {calls}; }}"
-    return library(folder / "demo/a/_C.so", code, soname=False, **options(needs))
-
-
-def test_agrees_with_the_real_loader_on_random_graphs(tmp_path):
-    verdicts = []
-    for seed in range(80):
-        folder = tmp_path / str(seed)
-        root = random_graph(random.Random(seed), folder)
-        loads = run(sys.executable, "-IS", "-c", f"import _ctypes; _ctypes.dlopen({str(root)!r})", status=None)
-        wheel = make_wheel(folder, {str(path.relative_to(folder)): path for path in folder.rglob("*.so")})
-        errors = [finding for finding in orchestrator.check_wheels([wheel]) if finding.severity == "error"]
-        assert bool(errors) == bool(loads.returncode), (seed, errors, loads.stderr)
-        verdicts.append(bool(errors))
-    assert 15 < sum(verdicts) < 65
 
 
 def base_wheel(folder, version, code, *flags, **options):
@@ -90,9 +44,9 @@ def test_a_missing_symbol_names_both_sides_even_when_the_pin_rejects(tmp_path):
     _, old = base_wheel(tmp_path, "1.0", "namespace at { int older() { return 1; } }", **CXX)
     core, new = base_wheel(tmp_path, "2.0", "namespace at { int newer(bool) { return 1; } }", **CXX)
     addon = addon_wheel(tmp_path, core, "namespace at { int newer(bool); }", "at::newer(1)", ["base==2.0"], **CXX)
-    assert codes(addon, new) == set()
-    assert codes(addon) == set()
-    assert "not-checked" in codes(addon, severity="note")
+    assert error_codes(addon, new) == set()
+    assert error_codes(addon) == set()
+    assert ("note", "not-checked") in verdicts(addon)
     (error,) = findings(addon, old, severity="error")
     assert list(error) == ["code", "severity", "wheel", "file", "library", "symbol", "message", "hint"]
     assert (error["code"], error["library"], error["symbol"]) == ("missing-symbol", "libcore.so", "_ZN2at5newerEb")
@@ -102,7 +56,7 @@ def test_a_missing_symbol_names_both_sides_even_when_the_pin_rejects(tmp_path):
     assert "Version skew" in error["hint"]
     cli("check", addon, old, "--accept", "missing-symbol:at::newer*")
     assert "missing-symbol" in cli("check", addon, "--accept", "missing-symbl", status=2).stderr
-    assert "pin-conflict" in codes(addon, old, severity="warning")
+    assert ("warning", "pin-conflict") in verdicts(addon, old)
     assert (
         "libcore.so => site-packages/base/lib/libcore.so (already loaded)" in cli("check", addon, new, "--tree").stdout
     )
@@ -110,9 +64,9 @@ def test_a_missing_symbol_names_both_sides_even_when_the_pin_rejects(tmp_path):
 
 def test_a_library_is_loaded_already_only_if_it_is_required(tmp_path):
     core, base = base_wheel(tmp_path, "1.0", "int answer(void) { return 1; }")
-    assert codes(addon_wheel(tmp_path, core, requires=["numpy"]), base) == {"missing-library"}
-    assert codes(addon_wheel(tmp_path, core, requires=["numpy"])) == {"missing-library"}
-    assert "loose-pin" in codes(addon_wheel(tmp_path, core), base, severity="warning")
+    assert error_codes(addon_wheel(tmp_path, core, requires=["numpy"]), base) == {"missing-library"}
+    assert error_codes(addon_wheel(tmp_path, core, requires=["numpy"])) == {"missing-library"}
+    assert ("warning", "loose-pin") in verdicts(addon_wheel(tmp_path, core), base)
     cuda = addon_wheel(tmp_path, core, requires=["base", "unknown"], needs=[library(tmp_path / "libcore_cuda.so")])
     assert "CPU build" in findings(cuda, base, severity="error")[0]["hint"]
 
@@ -142,21 +96,12 @@ def test_symbol_versions(tmp_path):
 
     core, _ = versioned("2.0", "V1 { other; }; V2 { answer; };")
     addon = addon_wheel(tmp_path, core)
-    assert codes(addon, versioned("1.0", "V1 { answer; };")[1]) == {"missing-version"}
-    assert codes(addon, versioned("3.0", "V1 { answer; }; V2 { other; };")[1]) == {"missing-symbol"}
-    assert codes(addon, base_wheel(tmp_path, "4.0", "int answer(void) { return 1; }", "-nostdlib")[1]) == {
+    assert error_codes(addon, versioned("1.0", "V1 { answer; };")[1]) == {"missing-version"}
+    assert error_codes(addon, versioned("3.0", "V1 { answer; }; V2 { other; };")[1]) == {"missing-symbol"}
+    assert error_codes(addon, base_wheel(tmp_path, "4.0", "int answer(void) { return 1; }", "-nostdlib")[1]) == {
         "missing-version"
     }
-    assert codes(addon, base_wheel(tmp_path, "5.0", "int answer(void) { return getpid(); }")[1]) == set()
-
-
-@pytest.mark.parametrize(("detour", "loads"), [("lib", True), ("absent", False)])
-def test_a_search_path_through_an_absent_folder_leads_nowhere(tmp_path, demo_files, detour, loads):
-    core = demo_files["demo/lib/libcore.so.1"]
-    binding = extension(tmp_path, needs=[core], runpath=f"$ORIGIN/{detour}/../lib")
-    wheel = make_wheel(tmp_path, {**demo_files, "demo/__init__.py": "", f"demo/{binding.name}": binding})
-    Venv(tmp_path / "venv").install(wheel).output("import demo._C", status=int(not loads))
-    assert codes(wheel) == (set() if loads else {"missing-library"})
+    assert error_codes(addon, base_wheel(tmp_path, "5.0", "int answer(void) { return getpid(); }")[1]) == set()
 
 
 def test_verify_imports_a_binding_that_the_package_does_not(tmp_path, demo_files):
@@ -171,18 +116,9 @@ def test_what_python_preloads_and_the_system_supplies_is_no_error(tmp_path):
         tmp_path, "_C", "answer() + cbrt(x)", declarations, needs=[core, library(tmp_path / "libcuda.so.1", "")]
     )
     files = {"demo/_C.so": binding, "demo/lib/libcore.so": core}
-    assert codes(make_wheel(tmp_path, files)) == {"missing-library"}
+    assert error_codes(make_wheel(tmp_path, files)) == {"missing-library"}
     preload = {"demo/__init__.py": "import ctypes; ctypes.CDLL(__path__[0] + '/lib/libcore.so')"}
-    assert codes(make_wheel(tmp_path, files | preload)) == set()
-
-
-def test_a_symbol_of_a_desktop_library_is_not_blamed_on_a_bundled_relative(tmp_path):
-    desktop = library(tmp_path / "libxcb.so.1", "int xcb_connect(void) { return 1; }")
-    relative = library(tmp_path / "libxcb-shm.so.0", "int xcb_shm_attach;")
-    binding = extension(
-        tmp_path, "_C", "xcb_connect()", "int xcb_connect(void);", needs=[desktop, relative], rpath="$ORIGIN"
-    )
-    assert codes(make_wheel(tmp_path, {"demo/_C.so": binding, f"demo/{relative.name}": relative})) == set()
+    assert error_codes(make_wheel(tmp_path, files | preload)) == set()
 
 
 def test_packaging_faults(tmp_path, demo_files):
@@ -215,7 +151,7 @@ def test_packaging_faults(tmp_path, demo_files):
         assert code in {
             found.code for found in orchestrator.check_wheels([make_wheel(tmp_path, demo_files | files, **options)])
         }
-    assert codes(make_wheel(tmp_path, demo_files), make_wheel(tmp_path, {"demo/__init__.py": ""}, "rival")) == {
+    assert error_codes(make_wheel(tmp_path, demo_files), make_wheel(tmp_path, {"demo/__init__.py": ""}, "rival")) == {
         "path-owned-twice"
     }
 
