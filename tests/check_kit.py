@@ -105,12 +105,9 @@ def paper_wheel(files, tag="cp311-cp311-manylinux_2_28_x86_64", name="demo", ver
 
     metadata = Metadata.parse(f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n{headers}".encode())
     members = by_path(file(path, content) for path, content in files.items())
-    return _PaperWheel(metadata=metadata, tags=parse_tag(tag), files=members, manifest=manifest, path=Path())
+    path = Path(f"{name.replace('-', '_')}-{version}-{tag}.whl")
+    return _PaperWheel(metadata=metadata, tags=parse_tag(tag), files=members, manifest=manifest, path=path)
 
 
 class _PaperWheel(StoredWheel):
     size = 0
-
-    @property
-    def label(self):
-        return self.filename

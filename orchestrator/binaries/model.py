@@ -4,9 +4,12 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from orchestrator.binaries.python_api import is_python_symbol
+
+if TYPE_CHECKING:
+    from orchestrator.binaries.gpu_sections import GpuSection
 
 Format = Literal["elf", "pe", "macho"]
 CLibrary = Literal["glibc", "musl"]
@@ -128,6 +131,8 @@ class Binary:
     forbids_dlopen: bool = False
     thread_storage: ThreadStorage = field(default_factory=ThreadStorage)
     elf_tables: ElfTables | None = None
+    gpu_sections: tuple["GpuSection", ...] = ()
+    """Where it holds CUDA or ROCm code."""
 
     # PE
     forwards: Mapping[str, Import] = field(default_factory=dict)

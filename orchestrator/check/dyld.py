@@ -16,7 +16,7 @@ from orchestrator.findings.linkage import NOT_LOADABLE
 from orchestrator.linkage.graph import Graph
 from orchestrator.linkage.site import Node
 
-_ID_DYLIB, _UUID = 0x0D, 0x1B
+_ID_DYLIB, _UUID, _SPLIT_INFO = 0x0D, 0x1B, 0x1E
 _REQUIRED = 0x80000000
 """Marks a command without which dyld may not load the file, so that it refuses one that it does not know."""
 _KNOWN_REQUIRED = {_REQUIRED | number for number in (0x18, 0x1C, 0x1F, 0x22, 0x23, 0x28, 0x33, 0x34, 0x35)}
@@ -123,7 +123,9 @@ def _permissions(binary: Binary, commands: LoadCommands) -> Iterator[Refusal]:
             continue
         if segment.name in ("__DATA", "__DATA_CONST") and segment.protection != _READ | _WRITE:
             yield Refusal(f"has a {segment.name} segment whose permissions are not rw-")
-        if segment.name == "__DATA_CONST" and not segment.flags & _READ_ONLY_AFTER_FIXUPS:
+        # A dylib that was linked as if for the system's shared cache is let off.
+        is_for_cache = commands.is_dylib and _SPLIT_INFO in commands.kinds
+        if segment.name == "__DATA_CONST" and not segment.flags & _READ_ONLY_AFTER_FIXUPS and not is_for_cache:
             yield Refusal("has a __DATA_CONST segment without the SG_READ_ONLY flag")
 
 
