@@ -166,7 +166,7 @@ def pair_in(folder):
 
 
 def split(wheel, out, *flags):
-    cli("split", wheel, "--out", out, *flags)
+    cli("split", wheel, *flags, "--out", out)
     return pair_in(out)
 
 

@@ -120,6 +120,24 @@ def test_a_finished_windows_wheel_is_split(wine, tmp_path):
     assert codes(windows_wheel(tmp_path, {**files, **INIT})) == {"missing-library"}
 
 
+def test_relocated_windows_bindings_find_their_dlls(wine, tmp_path):
+    near = dll(tmp_path / "near.dll", "int near_by(void) { return 40; }")
+    uses_python = "void *PyLong_FromLong(long); int answer(void) { return PyLong_FromLong(1) ? near_by() + 2 : 0; }"
+    glue = dll(tmp_path / "glue.dll", uses_python, f"-L{WINDOWS}/libs", "-lpython311", needs=[near])
+    files = {
+        "demo/__init__.py": "import os; os.add_dll_directory(__path__[0] + '/lib')\nfrom demo._C import answer",
+        "demo/_C.pyd": pyd(tmp_path, glue),
+        "demo/lib/glue.dll": glue,
+        "demo/near.dll": near,
+    }
+    runner = shlex.join(["wine", str(WINDOWS / "python.exe")])
+    flags = ["--relocate", "bindings", "--runner", runner, "--out", tmp_path / "out"]
+    assert (
+        "in one prefix and in two, through wine"
+        in cli("split", windows_wheel(tmp_path, files), *flags, env=wine).stdout
+    )
+
+
 def test_pe_ordinals_forwarders_and_delay_loads(tmp_path):
     require(*MINGW, WINDOWS / "python.exe", "clang")
 
@@ -235,7 +253,17 @@ def test_a_delocated_universal_wheel_is_edited_and_signed(tmp_path):
 
     assert commands(thin, "demo/_C.so") == (["@rpath/libcore.dylib", "@loader_path/../demo_native/lib"] * 2, 2)
     assert commands(native, "demo_native/lib/libcore.dylib") == (["@rpath/libcore.dylib"] * 2, 2)
-    assert b"PRELOAD = ['demo_native/lib/libcore.dylib']" in contents(thin)["_demo_split_loader.py"]
+    assert b"OPENED = ['demo_native/lib/libcore.dylib']" in contents(thin)["_demo_split_preload.py"]
+    native, thin = split(tmp_path / thin.name, tmp_path / "bindings", "--relocate", "bindings")
+    assert findings(native, thin) == []
+    way_back = "@loader_path/../../demo/.dylibs"
+    assert commands(thin, "demo_bindings/demo/_C.so") == (["@rpath/libcore.dylib", way_back] * 2, 2)
+    assert commands(native, "demo/.dylibs/libcore.dylib") == (["@rpath/libcore.dylib"] * 2, 2)
+    # On an Arm Mac, a native wheel for Arm alone would be a rival of the universal one.
+    arm = {"demo/_C.so": bindings[1], "demo/.dylibs/libcore.dylib": cores[1]}
+    arm_wheel = make_wheel(tmp_path, INIT | arm, tag="cp312-cp312-macosx_11_0_arm64")
+    both = split(arm_wheel, tmp_path / "both", tmp_path / "demo-1.0-cp311-cp311-macosx_11_0_universal2.whl")
+    assert [path.name for path in both if "py3" in path.name] == ["demo_native-1.0-py3-none-macosx_11_0_universal2.whl"]
 
 
 def test_too_little_header_room_is_a_clear_error(tmp_path):

@@ -82,6 +82,23 @@ def test_dry_run_accounts_for_every_file_and_writes_nothing(demo, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_dry_run_says_what_stays_when_nothing_moves(demo_files, tmp_path):
+    large = library(tmp_path / "liblarge.so", "char pad[99999] = {1};")
+    files = {"demo/libsmall.so": demo_files["demo/lib/libcore.so.1"], "demo/liblarge.so": large}
+    lines = cli("split", make_wheel(tmp_path, files), "--dry-run").stdout.splitlines()
+    assert "demo/liblarge.so  nothing links it" in lines[1]
+    assert "demo/libsmall.so" in lines[2]
+    assert "warning: small-gain" in "\n".join(lines)
+
+
+def test_a_folder_with_a_browsers_copy_is_split_and_the_gain_is_told(demo, tmp_path):
+    demo.rename(demo.with_stem(f"{demo.stem} (1)"))
+    shown = cli("split", demo.parent, "--out", tmp_path / "out").stdout
+    assert pair_in(tmp_path / "out")[1].name == demo.name
+    assert "Each further Python adds" in shown
+    assert shown.splitlines()[-1].startswith("Next: split-build release")
+
+
 def test_nothing_to_move_already_split_and_overwriting_are_refused(demo, tmp_path):
     assert "nothing to move" in cli("split", make_wheel(tmp_path, {"pure.py": ""}), status=2).stderr
     for wheel in split(demo, tmp_path / "out"):
@@ -145,7 +162,7 @@ def test_hundreds_of_extensions(tmp_path, demo_files):
     assert in_both_layouts(tmp_path, *pair, "import demo.m199._C as m; print(m.answer())") == "42"
 
 
-def test_what_python_opens_or_runs_by_path_stays(tmp_path, demo_files):
+def test_what_python_opens_or_runs_by_path_is_still_there(tmp_path, demo_files):
     opened = library(tmp_path / "libopened.so", "int seven(void) { return 7; }")
     helper = library(tmp_path / "libhelper.so")
     code = """import ctypes, os, subprocess
@@ -170,7 +187,8 @@ def tool(): return subprocess.call([os.path.join(here, "tool")])"""
         ),
     }
     native, thin = split(make_wheel(tmp_path, files), tmp_path / "out")
-    assert [path for path in contents(native) if ".so" in path] == ["demo_native/lib/libcore.so.1"]
+    moved = [path for path in contents(native) if ".so" in path and not path.endswith(".alias")]
+    assert moved == ["demo_native/lib/libcore.so.1", "demo_native/lib/libopened.so"]
     assert in_both_layouts(tmp_path, native, thin, "import demo; print(demo.seven(), demo.tool())") == "7 42"
     assert modes(thin)["demo/tool"] == 0o755
 
@@ -188,7 +206,7 @@ def test_a_library_keeps_its_data_and_plugins(tmp_path, python_reads_it):
         f"demo.libs/{other.name}": other,
     }
     native, thin = split(make_wheel(tmp_path, files), tmp_path / "out")
-    assert ("demo/lib/libcore.so" in contents(thin)) == python_reads_it
+    assert {"demo_native/lib/libcore.so", "demo_native/lib/plugins/libplugin.so"} <= contents(native).keys()
     assert in_both_layouts(tmp_path, native, thin, ANSWER) == "142"
 
 
@@ -226,6 +244,7 @@ def test_the_loader_does_not_excuse_a_lost_search_path(demo, demo_files, tmp_pat
     native, thin = split(demo, tmp_path / "out")
     files = {path: data for path, data in contents(thin).items() if not path.endswith(("METADATA", "WHEEL", "RECORD"))}
     files[f"demo/_C{SUFFIX}"] = demo_files[f"demo/_C{SUFFIX}"]
+    del files["demo/lib/libcore.so.1"]
     assert codes(native, make_wheel(tmp_path / "lost", files, requires=["demo-native==1.0"])) == {"missing-library"}
 
 
@@ -351,7 +370,7 @@ def test_a_library_that_calls_into_its_user_stays_or_binds_lazily(tmp_path, forc
     wheel = make_wheel(tmp_path, {**files, "demo/__init__.py": "from demo._C import answer"})
     flags = ["--recipe", recipe(tmp_path, '[split]\nmove = ["libcore.so"]')] * forced
     native, thin = split(wheel, tmp_path / "out", *flags)
-    assert ("demo/libcore.so" in contents(thin)) != forced
+    assert ("demo_native/libcore.so" in contents(native)) == forced
     assert in_both_layouts(tmp_path, native, thin, ANSWER) == "42"
 
 

@@ -1,0 +1,174 @@
+"""Whatever worked with the whole wheel works with the pair, in either layout."""
+
+import sys
+
+import pytest
+from cutting_kit import LAYOUTS, behaves_as_whole, cut, output, unpack
+from kit import SUFFIX, compile_to, contents, extension, library, make_wheel, require, run, write
+
+pytestmark = pytest.mark.parametrize("layout", LAYOUTS)
+
+ANSWER = "import demo; print(demo.answer())"
+COUNTER = "int calls; __thread int local; int answer(void) { return ++calls + local; }"
+READS_DATA = """#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+static int from_file(void) {
+  Dl_info me; char path[4096]; int value = -1;
+  dladdr(from_file, &me);
+  strcpy(strrchr(strcpy(path, me.dli_fname), '/'), "WAY");
+  FILE *file = fopen(path, "r");
+  if (file) fscanf(file, "%d", &value);
+  return value;
+}
+int answer(void) { return from_file(); }"""
+
+
+def real_libraries(wheel):
+    return [path for path, data in contents(wheel).items() if b"calls" in data and b"GCC" in data]
+
+
+@pytest.fixture
+def counting(tmp_path):
+    """A library with state and versioned symbols, so that a second copy or a lost version shows."""
+    script = write(tmp_path, {"map": "CORE_1 { global: answer; calls; local; };"}) / "map"
+    core = library(tmp_path / "libcore.so", COUNTER, f"-Wl,--version-script={script}")
+    return {
+        "demo/__init__.py": "from demo._C import answer",
+        f"demo/_C{SUFFIX}": extension(tmp_path, needs=[core], runpath="$ORIGIN/lib"),
+        "demo/lib/libcore.so": core,
+    }
+
+
+def test_python_finds_a_library_by_pattern_or_name(tmp_path, counting, layout):
+    code = """import ctypes, glob, demo
+found = ctypes.CDLL(glob.glob(demo.__path__[0] + '/lib/*.so*')[0])
+print(demo.answer(), found.answer(), demo.open().answer(), ctypes.c_int.in_dll(found, 'calls').value)"""
+    counting["demo/__init__.py"] += "\nimport ctypes\ndef open(): return ctypes.CDLL(__path__[0] + '/lib/libcore.so')"
+    native, thin = behaves_as_whole(make_wheel(tmp_path, counting), code, layout)
+    assert (len(real_libraries(native)), real_libraries(thin)) == (1, [])
+
+
+def test_another_package_links_the_library_where_it_was(tmp_path, counting, layout):
+    solver = extension(tmp_path, "_solve", needs=[counting["demo/lib/libcore.so"]], runpath="$ORIGIN/../demo/lib")
+    addon = make_wheel(tmp_path, {"addon/__init__.py": "", f"addon/{solver.name}": solver}, "addon")
+    counting["demo/__init__.py"] = ""
+    code = "import demo, addon._solve as s, demo._C as c; print(s.answer(), c.answer())"
+    pair = behaves_as_whole(make_wheel(tmp_path, counting), code, layout, [addon])
+    first = "import addon._solve as s, demo._C as c; print(s.answer(), c.answer())"
+    assert output(first, unpack(tmp_path / "site", *pair, addon)) == "1 2"
+
+
+@pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
+def test_a_program_links_and_runs_from_the_old_folder(tmp_path, counting, layout, linker):
+    require(f"ld.{linker}")
+    folder = unpack(tmp_path / "site", *cut(make_wheel(tmp_path, counting), tmp_path / "pair", layout)) / "demo/lib"
+    code = "extern int calls; extern __thread int local; int answer(void);"
+    code += "int main() { calls = 30; local = 11; return answer(); }"
+    flags = [f"-fuse-ld={linker}", "-fno-PIC", "-no-pie", "-Wl,--as-needed", f"-L{folder}", "-lcore"]
+    assert run(compile_to(tmp_path / "app", code, *flags, runpath=folder), status=42).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("way", "data"), [("/../../share/table.dat", "demo/share/table.dat"), ("/../../../tables/a.dat", "tables/a.dat")]
+)
+def test_a_library_reads_data_far_from_itself(tmp_path, layout, way, data):
+    core = library(tmp_path / "libcore.so", READS_DATA.replace("WAY", way))
+    files = {
+        "demo/__init__.py": "from demo._C import answer",
+        f"demo/_C{SUFFIX}": extension(tmp_path, needs=[core], runpath="$ORIGIN/lib/x86_64"),
+        "demo/lib/x86_64/libcore.so": core,
+        data: "42",
+    }
+    reads_too = f"; print(open(demo.__path__[0] + '/../{data}').read())"
+    behaves_as_whole(make_wheel(tmp_path, files), ANSWER + reads_too, layout)
+
+
+def test_bindings_find_their_data_and_plugins(tmp_path, demo_files, layout):
+    declarations = READS_DATA.replace("WAY", "/share/table.dat").replace("int answer", "int unused")
+    plugin = '((int (*)(void))dlsym(dlopen("libplugin.so", RTLD_NOW), "answer"))()'
+    files = demo_files | {
+        f"demo/_more{SUFFIX}": extension(
+            tmp_path, "_more", f"from_file() + {plugin}", declarations, rpath="$ORIGIN/lib"
+        ),
+        "demo/lib/libplugin.so": library(tmp_path / "libplugin.so"),
+        "demo/share/table.dat": "100",
+    }
+    code = "import demo._more as m, os; print(m.answer(), os.listdir(os.path.dirname(m.__file__) + '/share'))"
+    behaves_as_whole(make_wheel(tmp_path, files), code, layout)
+
+
+def test_an_import_loads_no_further_library(tmp_path, demo_files, layout):
+    loud = library(
+        tmp_path / "libloud.so", '__attribute__((constructor)) void start(void) { puts("loud"); fflush(0); }'
+    )
+    files = demo_files | {
+        "demo/lib/libloud.so": loud,
+        f"demo/_loud{SUFFIX}": extension(tmp_path, "_loud", "0", needs=[loud], runpath="$ORIGIN/lib"),
+    }
+    behaves_as_whole(
+        make_wheel(tmp_path, files), "import demo; print(demo.answer(), flush=True); import demo._loud", layout
+    )
+
+
+def test_a_soname_need_not_be_the_files_name(tmp_path, layout):
+    """As in torchvision: one module needs the bundled copy by file name, and another needs that SONAME from elsewhere."""
+    by_file = library(tmp_path / "link/libcore.0a1b2c3d.so.1")
+    real = library(tmp_path / by_file.name, soname="libcore.so.1")
+    files = {
+        "demo/__init__.py": "from demo._C import answer",
+        f"demo/_C{SUFFIX}": extension(tmp_path, needs=[by_file], rpath="$ORIGIN/../demo.libs"),
+        f"demo/_later{SUFFIX}": extension(tmp_path, "_later", needs=[real]),
+        f"demo.libs/{real.name}": real,
+    }
+    native, _ = behaves_as_whole(make_wheel(tmp_path, files), "import demo._later as m; print(m.answer())", layout)
+    assert real.read_bytes() in contents(native).values()
+
+
+def test_each_package_is_a_link_into_a_store(tmp_path, demo, layout):
+    (site := tmp_path / "site").mkdir()
+    for number, wheel in enumerate(cut(demo, tmp_path / "pair", layout)):
+        for entry in unpack(tmp_path / f"store-{number}", wheel).iterdir():
+            (site / entry.name).symlink_to(entry)
+    assert output(ANSWER, site) == "42"
+
+
+def test_pyinstaller_freezes_the_pair_with_its_data(tmp_path, demo_files, layout):
+    core = library(tmp_path / "libcore.so.1", READS_DATA.replace("WAY", "/../share/table.dat"))
+    files = demo_files | {"demo/lib/libcore.so.1": core, "demo/share/table.dat": "42"}
+    site = unpack(tmp_path / "site", *cut(make_wheel(tmp_path, files), tmp_path / "pair", layout))
+    write(tmp_path, {"app.py": ANSWER})
+    # The whole wheel needs to be told about its data too.
+    command = [sys.executable, "-m", "PyInstaller", "--collect-data=demo", "app.py"]
+    run(*command, env={"PYTHONPATH": str(site), "PYINSTALLER_CONFIG_DIR": str(tmp_path / "cache")}, cwd=tmp_path)
+    site.rename(tmp_path / "gone")
+    assert run(tmp_path / "dist/app/app").stdout == "42\n"
+
+
+def test_under_a_real_musl_in_one_prefix_and_in_two(tmp_path, layout):
+    """A small program stands in for Python: it opens what the generated tables say, and then the module."""
+    require("musl-gcc")
+    musl = {"compiler": ["musl-gcc"]}
+    base = library(tmp_path / "libbase.so", "int base(void) { return 42; }", **musl)
+    core = library(tmp_path / "libcore.so.1", "int answer(void) { return base(); }", needs=[base], **musl)
+    code = "int PyInit__C(void) { return answer(); }"
+    binding = library(tmp_path / "_C.so", code, soname=False, needs=[core], runpath="$ORIGIN/lib", **musl)
+    files = {"demo/__init__.py": "", "demo/_C.so": binding, "demo/lib/libcore.so.1": core, "demo/lib/libbase.so": base}
+    pair = cut(make_wheel(tmp_path, files, tag="cp311-cp311-musllinux_1_2_x86_64"), tmp_path / "pair", layout)
+    opener = """#include <dlfcn.h>
+    int main(int count, char **files) {
+      void *last;
+      while (*++files) if (!(last = dlopen(*files, RTLD_NOW))) return puts(dlerror()), 1;
+      return ((int (*)(void))dlsym(last, "PyInit__C"))();
+    }"""
+    program = compile_to(tmp_path / "open", opener, **musl)
+    path = "demo/_C.so" if layout == "libraries" else "demo_bindings/demo/_C.so"
+    run(program, unpack(tmp_path / "one", *pair) / path, status=42)
+    native, thin = unpack(tmp_path / "native", pair[0]), unpack(tmp_path / "thin", pair[1])
+    asks = f"""import sys, _demo_split_loader as loader
+preloader = sys.modules[loader.PRELOADER]
+preloader._open = print
+sys.audit("import", "_C", {str(thin / path)!r}, None, None, None)"""
+    run(program, thin / path, status=1)
+    run(program, *output(asks, native, thin).splitlines(), thin / path, status=42)
