@@ -2,12 +2,11 @@
 
 import struct
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from orchestrator.archive import format as zip_format
-from orchestrator.archive.format import CENTRAL, END, END64, FULL32, LOCAL, LOCATOR64, Entry
+from orchestrator.archive.format import CENTRAL, END, END64, FULL32, LOCAL, LOCATOR64, CentralHeader, Entry
 from orchestrator.errors import BadWheelError
 
 _LIMIT_HINT = "split-build does not read wheels past this limit; make the wheel smaller."
@@ -21,18 +20,29 @@ class Directory:
     """Features that installers accept and PyPI refuses."""
 
 
+class _Location(NamedTuple):
+    """Where the directory lies, and how many records it has."""
+
+    members: int
+    start: int
+    size: int
+
+
 def read_directory(path: Path) -> Directory:
+    """List an archive's files. Raise BadWheelError if it is damaged, unsafe to unpack, or past our limits."""
     oddities: set[str] = set()
     with path.open("rb") as file:
         try:
-            count, start, size = _find_directory(path, file, oddities)
-            file.seek(start)
-            entries = _parse_entries(path, file.read(size), count, oddities)
+            location = _find_directory(path, file, oddities)
+            file.seek(location.start)
+            entries = _parse_entries(path, file.read(location.size), location.members, oddities)
         except (struct.error, UnicodeDecodeError) as error:
             raise BadWheelError(path, "its zip directory is damaged.") from error
     entries.sort(key=lambda entry: entry.offset)
-    for entry, limit in pairwise([*entries, Entry(path, "", 0, 0, 0, 0, 0, start)]):
-        if entry.offset + LOCAL.size + entry.packed_size > limit.offset:
+    # Members that share their data are how a small archive unpacks to a huge one.
+    limits = [*(entry.offset for entry in entries[1:]), location.start]
+    for entry, limit in zip(entries, limits, strict=False):
+        if entry.offset + LOCAL.size + entry.packed_size > limit:
             raise BadWheelError(path, f"the data of {entry.name} overlaps what follows it.")
     files = [entry for entry in entries if not entry.name.endswith("/")]
     if sum(entry.size for entry in files) > zip_format.MAX_UNPACKED:
@@ -41,7 +51,8 @@ def read_directory(path: Path) -> Directory:
     return Directory(files, oddities)
 
 
-def _find_directory(path: Path, file: BinaryIO, oddities: set[str]) -> tuple[int, int, int]:
+def _find_directory(path: Path, file: BinaryIO, oddities: set[str]) -> _Location:
+    # The end record is last but for a comment of up to 64 KiB.
     length = file.seek(0, 2)
     tail_start = file.seek(max(0, length - END.size - zip_format.FULL16))
     tail = file.read()
@@ -53,6 +64,7 @@ def _find_directory(path: Path, file: BinaryIO, oddities: set[str]) -> tuple[int
     if at + END.size + comment_size < len(tail):
         oddities.add("bytes after the end of the archive")
     end = tail_start + at
+    # A large archive has a ZIP64 end record too, and a locator for it just before the plain one.
     if end >= LOCATOR64.size:
         file.seek(end - LOCATOR64.size)
         magic, _, end64, _ = LOCATOR64.unpack(file.read(LOCATOR64.size))
@@ -66,7 +78,7 @@ def _find_directory(path: Path, file: BinaryIO, oddities: set[str]) -> tuple[int
         raise BadWheelError(path, f"its zip directory is larger than {limit} MiB.", _LIMIT_HINT)
     if start + size != end:
         raise BadWheelError(path, "its zip directory is not where the archive says; bytes were added or lost.")
-    return count, start, size
+    return _Location(count, start, size)
 
 
 def _what_it_is(head: bytes) -> str:
@@ -83,24 +95,26 @@ def _parse_entries(path: Path, table: bytes, count: int, oddities: set[str]) -> 
     entries = []
     at = 0
     for _ in range(count):
-        fields = CENTRAL.unpack_from(table, at)
-        magic, _, _, flags, method, _, _, crc, packed, size, name_size, extra_size, comment_size = fields[:13]
-        attributes, offset = fields[15:]
-        if magic != zip_format.CENTRAL_MAGIC:
+        header = CentralHeader._make(CENTRAL.unpack_from(table, at))
+        if header.magic != zip_format.CENTRAL_MAGIC:
             raise struct.error
-        extra_at = at + CENTRAL.size + name_size
-        name = table[at + CENTRAL.size : extra_at].decode("utf-8" if flags & zip_format.UTF8_FLAG else "cp437")
-        if FULL32 in (size, packed, offset):
-            size, packed, offset = _widen(table[extra_at : extra_at + extra_size], [size, packed, offset])
-        if flags & zip_format.ENCRYPTED_FLAG or method not in (zip_format.STORED, zip_format.DEFLATED):
+        name_at = at + CENTRAL.size
+        extra_at = name_at + header.name_size
+        at = extra_at + header.extra_size + header.comment_size
+        name = table[name_at:extra_at].decode("utf-8" if header.flags & zip_format.UTF8_FLAG else "cp437")
+        size, packed_size, offset = header.size, header.packed_size, header.offset
+        if FULL32 in (size, packed_size, offset):
+            extra = table[extra_at : extra_at + header.extra_size]
+            size, packed_size, offset = _widen(extra, [size, packed_size, offset])
+        if header.flags & zip_format.ENCRYPTED_FLAG or header.method not in (zip_format.STORED, zip_format.DEFLATED):
             problem = f"{name} is encrypted, or compressed by a method other than deflate."
             raise BadWheelError(path, problem, "Pack the wheel again with `wheel pack`.")
-        if flags & zip_format.DESCRIPTOR_FLAG:
+        if header.flags & zip_format.DESCRIPTOR_FLAG:
             oddities.add("data descriptors")
-        if comment_size:
+        if header.comment_size:
             oddities.add("member comments")
-        entries.append(Entry(path, name, attributes >> 16, method, crc, packed, size, offset))
-        at = extra_at + extra_size + comment_size
+        mode = header.external_attributes >> 16
+        entries.append(Entry(path, name, mode, header.method, header.crc, packed_size, size, offset))
     if at != len(table):
         raise struct.error
     return entries
@@ -123,7 +137,9 @@ def _check_names(path: Path, files: list[Entry]) -> None:
     for entry in files:
         name = entry.name
         parts = name.split("/")
-        if ".." in parts or not parts[0] or "\\" in name or name[1:2] == ":":
+        is_absolute = name.startswith("/") or name[1:2] == ":"
+        # On Windows a backslash separates folders too.
+        if is_absolute or ".." in parts or "\\" in name:
             raise BadWheelError(path, f"the member {name!r} leads outside the wheel.", "Do not install it.")
         if "" in parts or "." in parts or "\0" in name:
             raise BadWheelError(path, f"the member name {name!r} is not a plain path.")
@@ -133,7 +149,10 @@ def _check_names(path: Path, files: list[Entry]) -> None:
         if name in names:
             raise BadWheelError(path, f"it holds {name} twice (a duplicate name).")
         names.add(name)
-        while (name := name.rpartition("/")[0]) and name not in folders:
-            folders.add(name)
-    if clash := names & folders:
+        folder = name.rpartition("/")[0]
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
+    clash = names & folders
+    if clash:
         raise BadWheelError(path, f"it holds {min(clash)} as a file and as a folder.")

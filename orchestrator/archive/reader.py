@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from isal import igzip_lib, isal_zlib
 
-from orchestrator.archive.format import CHUNK, DESCRIPTOR_FLAG, FULL32, LOCAL, LOCAL_MAGIC, STORED, Entry
+from orchestrator.archive.format import CHUNK, DESCRIPTOR_FLAG, FULL32, LOCAL, LOCAL_MAGIC, STORED, Entry, LocalHeader
 from orchestrator.errors import BadWheelError
 
 # Well under CHUNK. Were they equal, data that hardly compresses would leave each output buffer a few bytes short,
@@ -16,16 +16,12 @@ _INFLATE_STEP = CHUNK // 4
 def packed_chunks(file: BinaryIO, entry: Entry, step: int = CHUNK) -> Iterator[bytes]:
     """The member's bytes as they lie in the archive."""
     file.seek(entry.offset)
-    header = file.read(LOCAL.size)
-    if len(header) < LOCAL.size:
+    record = file.read(LOCAL.size)
+    if len(record) < LOCAL.size:
         raise _damaged(entry, "it is cut short")
-    magic, _, flags, method, _, _, crc, packed, size, name_size, extra_size = LOCAL.unpack(header)
-    name = file.read(name_size + extra_size)[:name_size]
-    sizes_agree = flags & DESCRIPTOR_FLAG or (
-        crc == entry.crc and size in (entry.size, FULL32) and packed in (entry.packed_size, FULL32)
-    )
-    same_name = name == entry.name.encode() or name.decode("cp437") == entry.name
-    if magic != LOCAL_MAGIC or method != entry.method or not sizes_agree or not same_name:
+    header = LocalHeader._make(LOCAL.unpack(record))
+    name = file.read(header.name_size + header.extra_size)[: header.name_size]
+    if not _agrees(header, name, entry):
         raise _damaged(entry, "its header disagrees with the zip directory")
     left = entry.packed_size
     while left:
@@ -36,11 +32,23 @@ def packed_chunks(file: BinaryIO, entry: Entry, step: int = CHUNK) -> Iterator[b
         yield chunk
 
 
+def _agrees(header: LocalHeader, name: bytes, entry: Entry) -> bool:
+    """pip goes by the directory and uv by these headers, so a difference would give each other files."""
+    same_name = name == entry.name.encode() or name.decode("cp437") == entry.name
+    if header.magic != LOCAL_MAGIC or header.method != entry.method or not same_name:
+        return False
+    if header.flags & DESCRIPTOR_FLAG:
+        return True  # the sizes follow the data
+    sizes_agree = header.size in (entry.size, FULL32) and header.packed_size in (entry.packed_size, FULL32)
+    return sizes_agree and header.crc == entry.crc
+
+
 def inflated_chunks(file: BinaryIO, entry: Entry) -> Iterator[bytes]:
     """The member's contents, held against its size and checksum. Memory stays flat."""
     size = crc = 0
     packed = packed_chunks(file, entry, _INFLATE_STEP)
-    for chunk in packed if entry.method == STORED else _inflate(packed, entry):
+    chunks = packed if entry.method == STORED else _inflate(packed, entry)
+    for chunk in chunks:
         size += len(chunk)
         if size > entry.size:
             raise _damaged(entry, "it is larger than the zip directory says")
@@ -59,7 +67,9 @@ def _inflate(packed: Iterator[bytes], entry: Entry) -> Iterator[bytes]:
             if chunk:
                 yield chunk
             elif not data and not inflater.eof and inflater.needs_input:
-                if not (data := next(packed, b"")):
+                # It had asked for no input, and then found that what it held was not enough.
+                data = next(packed, b"")
+                if not data:
                     raise _damaged(entry, "its compressed data ends early")
                 yield inflater.decompress(data, CHUNK)
     except igzip_lib.IsalError as error:  # type: ignore[misc]  # its stub has the wrong type

@@ -20,9 +20,11 @@ from orchestrator.system.files import cores
 Content = Entry | bytes | Path
 
 _LEVEL = 5
+# How far back deflate may refer. Each chunk is given this much of the one before it.
 _WINDOW = 1 << 15
 _DATE = 0x21  # 1980-01-01, the earliest that a zip file can say
 _UNIX = 3 << 8
+_DEFLATE_VERSION, _ZIP64_VERSION = 20, 45
 # Deflate can grow its input a little, and the header is written before we know by how much.
 _WIDE_FROM = FULL32 - (FULL32 >> 8)
 
@@ -45,7 +47,7 @@ def write_archive(path: Path, items: Iterable[Item]) -> None:
             if isinstance(content, Entry):
                 if content.archive not in sources:
                     sources[content.archive] = stack.enter_context(content.archive.open("rb"))
-                entry = Entry(path, name, mode, *content[3:7], offset)
+                entry = Entry(path, name, mode, content.method, content.crc, content.packed_size, content.size, offset)
                 header = _local_header(entry)
                 out.write(header)
                 out.writelines(packed_chunks(sources[content.archive], content))
@@ -98,34 +100,63 @@ def _deflate(plain: bytes, history: bytes, last: bool) -> bytes:
 
 
 def _zip64_field(values: list[int]) -> bytes:
+    if not values:
+        return b""
     return struct.pack(f"<2H{len(values)}Q", zip_format.ZIP64_FIELD, 8 * len(values), *values)
 
 
-def _common_fields(entry: Entry) -> tuple[tuple[int, ...], list[int]]:
-    """The fields that both headers share, and the sizes that go in a ZIP64 field instead."""
-    wide = entry.size >= _WIDE_FROM or entry.packed_size >= FULL32
-    version = 45 if wide or entry.offset >= FULL32 else 20
-    flags = 0 if entry.name.isascii() else zip_format.UTF8_FLAG
-    sizes = (FULL32, FULL32) if wide else (entry.packed_size, entry.size)
-    fields = (version, flags, entry.method, 0, _DATE, entry.crc, *sizes)
-    return fields, [entry.size, entry.packed_size] if wide else []
+class _SharedFields(NamedTuple):
+    """What a member's two headers both say, in their order."""
+
+    version_needed: int
+    flags: int
+    method: int
+    time: int
+    date: int
+    crc: int
+    packed_size: int
+    size: int
+
+
+def _has_wide_sizes(entry: Entry) -> bool:
+    return entry.size >= _WIDE_FROM or entry.packed_size >= FULL32
+
+
+def _shared_fields(entry: Entry) -> _SharedFields:
+    is_wide = _has_wide_sizes(entry)
+    return _SharedFields(
+        version_needed=_ZIP64_VERSION if is_wide or entry.offset >= FULL32 else _DEFLATE_VERSION,
+        flags=0 if entry.name.isascii() else zip_format.UTF8_FLAG,
+        method=entry.method,
+        time=0,
+        date=_DATE,
+        crc=entry.crc,
+        packed_size=FULL32 if is_wide else entry.packed_size,
+        size=FULL32 if is_wide else entry.size,
+    )
+
+
+def _wide_sizes(entry: Entry) -> list[int]:
+    return [entry.size, entry.packed_size] if _has_wide_sizes(entry) else []
 
 
 def _local_header(entry: Entry) -> bytes:
-    fields, wide = _common_fields(entry)
-    name, extra = entry.name.encode(), _zip64_field(wide) if wide else b""
-    return LOCAL.pack(zip_format.LOCAL_MAGIC, *fields, len(name), len(extra)) + name + extra
+    name, extra = entry.name.encode(), _zip64_field(_wide_sizes(entry))
+    return LOCAL.pack(zip_format.LOCAL_MAGIC, *_shared_fields(entry), len(name), len(extra)) + name + extra
 
 
 def _central_header(entry: Entry) -> bytes:
-    fields, wide = _common_fields(entry)
+    # uv refuses a ZIP64 field that holds a value whose plain field is not full.
+    wide_values = _wide_sizes(entry)
     if entry.offset >= FULL32:
-        wide.append(entry.offset)
-    name, extra = entry.name.encode(), _zip64_field(wide) if wide else b""
+        wide_values.append(entry.offset)
+    name, extra = entry.name.encode(), _zip64_field(wide_values)
+    fields = _shared_fields(entry)
+    made_by = _UNIX | fields.version_needed
     attributes = (stat.S_IFREG | entry.mode) << 16
-    place = (0, 0, 0, attributes, min(entry.offset, FULL32))
-    header = CENTRAL.pack(zip_format.CENTRAL_MAGIC, _UNIX | fields[0], *fields, len(name), len(extra), *place)
-    return header + name + extra
+    # No comment, the first disk, and no internal attributes.
+    rest = (0, 0, 0, attributes, min(entry.offset, FULL32))
+    return CENTRAL.pack(zip_format.CENTRAL_MAGIC, made_by, *fields, len(name), len(extra), *rest) + name + extra
 
 
 def _end_records(count: int, start: int, size: int) -> bytes:
@@ -133,5 +164,7 @@ def _end_records(count: int, start: int, size: int) -> bytes:
     end = END.pack(zip_format.END_MAGIC, 0, 0, short, short, min(size, FULL32), min(start, FULL32), 0)
     if count < FULL16 and start < FULL32:
         return end
-    end64 = END64.pack(zip_format.END64_MAGIC, END64.size - 12, _UNIX | 45, 45, 0, 0, count, count, size, start)
+    # The record's own size does not count its magic number and that field.
+    versions = (_UNIX | _ZIP64_VERSION, _ZIP64_VERSION)
+    end64 = END64.pack(zip_format.END64_MAGIC, END64.size - 12, *versions, 0, 0, count, count, size, start)
     return end64 + zip_format.LOCATOR64.pack(zip_format.LOCATOR64_MAGIC, 0, start + size, 1) + end

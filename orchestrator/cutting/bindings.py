@@ -85,7 +85,7 @@ class BindingsLayout:
         thin = native_from(cut.source, cut.moved, manifest)
         thin = thin.with_tags(thin.interpreters, self._platform_tags(thin))
         renames = library_renames(native, cut.remainder)
-        return relocate_bindings(thin, manifest, native, renames, places.modules, places.libraries, self.job)
+        return relocate_bindings(thin, manifest, native, renames, places, self.job)
 
 
 def _native_manifest(cuts: Sequence[Cut], shared: Wheel) -> Manifest:

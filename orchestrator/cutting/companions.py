@@ -13,6 +13,7 @@ from orchestrator.wheels.plugins import finds_itself, opens_libraries, unlinked_
 
 # Data up to this size is copied, so that it is also still where Python code or a user expects it.
 _LARGEST_COPIED = 1 << 20
+_EVERYWHERE = ("",)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,14 +24,14 @@ class Companions:
     """Plug-ins, and data too large to copy. They move with the library, or all stay."""
     copied: tuple[str, ...] = ()
     is_far: bool = False
-    """Some lie beyond the library's parent folder, so the whole tree's shape must be kept."""
+    """Some may be reached by way of site-packages, so the whole tree's shape must be kept."""
 
 
 class Surroundings:
     def __init__(self, wheel: Wheel, bindings: set[str]) -> None:
         self._wheel = wheel
         self._bindings = bindings
-        self._near = cache(self._companions_in)
+        self._companions = cache(self._gather)
         self.mentions = cache(lambda path: BinaryMentions(wheel.files[path]))
 
     @cached_property
@@ -38,6 +39,10 @@ class Surroundings:
         """The files that a library might read while it runs, sorted."""
         others = [path for path, file in self._wheel.files.items() if not file.binary and not path.startswith(DATA)]
         return sorted(path for path in others if is_runtime_data(path) and not is_test_path(path))
+
+    @cached_property
+    def data_size(self) -> int:
+        return self._packed_size(self.data)
 
     @cached_property
     def plugins(self) -> list[str]:
@@ -51,8 +56,14 @@ class Surroundings:
         if is_vendored(library) or not (knows_its_place or opens):
             return _NONE
         folders = self._folders_near(library)
-        far = self._named_beyond(library, folders) if knows_its_place else ()
-        return self._near(folders, knows_its_place, opens, far)
+        data_folders: tuple[str, ...] = ()
+        far: tuple[str, ...] = ()
+        if knows_its_place:
+            # A compiler may turn a short path into instructions, where no search for strings finds it.
+            # So if all the wheel's data is small, all of it is taken along.
+            data_folders = _EVERYWHERE if self.data_size <= _LARGEST_COPIED else folders
+            far = self._named(library, [*_outside(self.data, data_folders), *_outside(self.plugins, folders)])
+        return self._companions(top_of(library), data_folders, folders if opens else (), far)
 
     def _folders_near(self, library: str) -> tuple[str, ...]:
         """Return its parent folder, since lib/ has siblings such as share/, and the folders that it searches."""
@@ -65,27 +76,29 @@ class Surroundings:
                 outermost.append(prefix)
         return tuple(outermost)
 
-    def _named_beyond(self, library: str, folders: tuple[str, ...]) -> tuple[str, ...]:
-        """Return the files further away that its own strings lead to."""
-        candidates = [*_outside(self.data, folders), *_outside(self.plugins, folders)]
+    def _named(self, library: str, candidates: list[str]) -> tuple[str, ...]:
+        """Return the candidates that the library's own strings lead to."""
         if not candidates:
             return ()
         mentions = self.mentions(library)
         return tuple(path for path in candidates if path != library and mentions.leads_to(path))
 
-    def _companions_in(
-        self, folders: tuple[str, ...], reads_data: bool, opens_plugins: bool, far: tuple[str, ...]
+    def _gather(
+        self, top: str, data_folders: tuple[str, ...], plugin_folders: tuple[str, ...], far: tuple[str, ...]
     ) -> Companions:
         data = [path for path in far if path not in self._wheel.binaries]
         plugins = [path for path in far if path in self._wheel.binaries]
-        for folder in folders:
-            if reads_data:
-                data += self.data[_span(self.data, folder)]
-            if opens_plugins:
-                plugins += self.plugins[_span(self.plugins, folder)]
-        if sum(self._wheel.files[path].packed_size for path in data) > _LARGEST_COPIED:
-            return Companions(tied=(*plugins, *data), is_far=bool(far))
-        return Companions(tied=tuple(plugins), copied=tuple(data), is_far=bool(far))
+        for folder in data_folders:
+            data += self.data[_span(self.data, folder)]
+        for folder in plugin_folders:
+            plugins += self.plugins[_span(self.plugins, folder)]
+        is_far = bool(far) or any(top_of(path) != top for path in data)
+        if self._packed_size(data) > _LARGEST_COPIED:
+            return Companions(tied=(*plugins, *data), is_far=is_far)
+        return Companions(tied=tuple(plugins), copied=tuple(data), is_far=is_far)
+
+    def _packed_size(self, paths: list[str]) -> int:
+        return sum(self._wheel.files[path].packed_size for path in paths)
 
 
 _NONE = Companions()
@@ -93,6 +106,8 @@ _NONE = Companions()
 
 def _span(paths: list[str], folder: str) -> slice:
     """Return where, in sorted paths, those under `folder` are. It ends with a slash, which sorts just before 0."""
+    if not folder:
+        return slice(0, len(paths))
     return slice(bisect_left(paths, folder), bisect_left(paths, folder[:-1] + "0"))
 
 

@@ -112,8 +112,10 @@ class _Decider:
                 staying[path] = reason
         for companions, seekers in self.seekers.items():
             used_in_place = next(filter(self._is_used_in_place, companions.tied), None)
-            for path in seekers if used_in_place else ():
-                staying.setdefault(path, Reason(Rule.LOOKS_FOR, used_in_place or ""))
+            if used_in_place:
+                for path in seekers:
+                    rule = Rule.UNLINKED if path == used_in_place else Rule.LOOKS_FOR
+                    staying.setdefault(path, Reason(rule, used_in_place))
         kept = [path for path, choice in self.settled.items() if choice.side == "thin" and path in self.wheel.binaries]
         waiting = [*kept, *staying]
         untouched = set(self.seekers)
@@ -219,9 +221,8 @@ class _Decider:
         for companions in related:
             if companions.tied and companions in untouched:
                 untouched.remove(companions)
-                seekers = self.seekers[companions]
-                yield from ((seeker, Reason(Rule.LOOKS_FOR, companions.tied[0])) for seeker in seekers)
-                yield from ((other, Reason(Rule.LOOKED_FOR, seekers[0])) for other in companions.tied)
+                for other in (*self.seekers[companions], *companions.tied):
+                    yield other, Reason(Rule.GOES_WITH, path)
 
     def _needed_in_place(self, path: str) -> Iterator[tuple[str, Reason]]:
         """Yield the libraries that our loader could not preload for `path`, because it does not see that start."""

@@ -15,6 +15,9 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import main_package, package_stem
 from orchestrator.wheels.plugins import finds_itself, opens_libraries
 
+# If a wheel has no more data than this, a binding that can find its own folder gets a copy of it all.
+_COPIED_UNASKED = 128 << 10
+
 
 def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = ()) -> Cut:
     """Say where each file of `wheel` goes. `differing` are the modules that another Python's wheel has otherwise."""
@@ -69,7 +72,10 @@ def _looked_for(path: str, wheel: Wheel, surroundings: Surroundings) -> dict[str
     if not data and not libraries:
         return {}
     mentions = surroundings.mentions(path)
-    found = {other: Reason(Rule.COPIED, base_name(path)) for other in data if mentions.leads_to(other)}
+    # A compiler may turn a short path into instructions, where no search for strings finds it.
+    if surroundings.data_size > _COPIED_UNASKED:
+        data = [other for other in data if mentions.leads_to(other)]
+    found = dict.fromkeys(data, Reason(Rule.COPIED, base_name(path)))
     plugins = set(surroundings.plugins)
     for other in libraries:
         # A copy of a library would have state of its own, so this one moves, and leaves a forwarder.

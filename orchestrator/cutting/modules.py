@@ -9,7 +9,7 @@ from orchestrator.cutting.mentions import PythonMentions
 from orchestrator.cutting.relocation import Cut
 from orchestrator.errors import InputError
 from orchestrator.linkage.sources import PythonSources
-from orchestrator.repair.relocated import MovedModule
+from orchestrator.repair.relocated import MovedModule, OldPlaces
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import folder_of, is_test_path, join
@@ -17,19 +17,11 @@ from orchestrator.wheels.paths import folder_of, is_test_path, join
 _LISTED = 8
 
 
-@dataclass(frozen=True)
-class OldPlaces:
-    modules: list[MovedModule]
-    """Each gets a stub that loads it."""
-    libraries: list[str]
-    """The binaries that something may link or open at their old path. Each gets a forwarder, where there are any."""
-
-
 def old_places(cut: Cut) -> OldPlaces:
     """Raise InputError if something moves for which nothing can stand in."""
     wheel = cut.source
     python, sources = PythonMentions(wheel), PythonSources(wheel)
-    modules, libraries = [], []
+    modules, libraries, opened = [], [], set()
     for item in cut.relocations.values():
         path = item.path
         if not item.moves or item.is_copy:
@@ -40,14 +32,31 @@ def old_places(cut: Cut) -> OldPlaces:
             libraries.append(path)
         else:
             # Some "modules" are libraries that Python code opens by path, or that others link.
-            is_opened = _stem(path) not in python.imported_names and sources.opening(path)
-            is_library_too = bool(wheel.links.users[path] or is_opened)
+            if _stem(path) not in python.imported_names and sources.opening(path):
+                opened.add(path)
+            is_library_too = bool(wheel.links.users[path]) or path in opened
             if is_library_too:
                 libraries.append(path)
             stub = _stub_path(wheel, path, is_library_too)
             modules.append(MovedModule(path, stub, is_opened_by_file=_stem(path) in python.opened_by_file))
     _refuse(wheel, _obstacles(cut, libraries, sources))
-    return OldPlaces(modules, [path for path in libraries if not wheel.binaries[path].executable])
+    libraries = [path for path in libraries if not wheel.binaries[path].executable]
+    imported = [module.path for module in modules if module.path in wheel.binaries and module.path not in opened]
+    loaded_by_imports = set(wheel.links.reachable(imported))
+    return OldPlaces(
+        modules=modules,
+        libraries=libraries,
+        serves_only_others=not loaded_by_imports.issuperset(libraries),
+        may_be_opened_first=any(_may_be_opened_first(path, python, sources) for path in libraries),
+    )
+
+
+def _may_be_opened_first(path: str, python: PythonMentions, sources: PythonSources) -> bool:
+    """Whether Python code may open a library before it imports any binding, and so before the loader has run."""
+    opener = sources.opening(path)
+    if opener and python.naming(base_name(path)):
+        return True
+    return any(module and base_name(module) == "__init__.py" for module in (opener, python.matching(path)))
 
 
 def _stem(path: str) -> str:
@@ -74,6 +83,8 @@ def _stub_path(wheel: Wheel, path: str, has_forwarder: bool) -> str:
 def _obstacles(cut: Cut, libraries: list[str], sources: PythonSources) -> dict[str, str]:
     wheel = cut.source
     obstacles = {}
+    # mypyc runs a module's code while the module is being made, before its __file__ can be set back.
+    is_mypyc = any(_stem(path).endswith("__mypyc") for path in wheel.binaries)
     for path, binary in wheel.binaries.items():
         if path not in cut.relocations or not cut.relocations[path].moves:
             continue
@@ -82,8 +93,8 @@ def _obstacles(cut: Cut, libraries: list[str], sources: PythonSources) -> dict[s
             obstacles[path] = "it is installed outside site-packages"
         elif binary.executable and not binary.extension and not is_test_path(path):
             obstacles[path] = f"it is a program, and {cut.relocations[path].reason}"
-        elif binary.extension and source and b"__file__" in source.read():
-            obstacles[path] = "it is compiled from Python code that finds files by its own path"
+        elif is_mypyc and binary.extension and source and b"__file__" in source.read():
+            obstacles[path] = "mypyc compiled it from Python code that finds files by its own path"
     for path in libraries:
         opener = wheel.binaries[path].format != "elf" and sources.opening(path)
         if opener:

@@ -33,6 +33,7 @@ class Rule(Enum):
     NEEDS_WHAT_STAYS = "needs {}, which stays"
     NEEDS_WHAT_MOVES = "needs {}, which moves"
     LOOKS_FOR = "may look for {} beside itself"
+    GOES_WITH = "must lie near {}, which stays"
     LOOKED_FOR = "{} may look for it"
     COPIED = "{} may look for it; a copy stays"
     DIFFERS = "differs between Pythons"

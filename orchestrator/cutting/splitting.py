@@ -64,7 +64,7 @@ class Splitter:
             passed += [prove(item, standard, self.scratch, self.progress) for item in shipments]
         outcome = deliver(passed)
         delivered = [wheel.path for wheel in outcome.wheels]
-        advice += partly_split_findings(delivered, [out, *(path.parent for path in paths)])
+        advice += partly_split_findings(delivered, [out, *(path.parent for path in paths)], replaced=paths)
         accepted = [rule for item in passed for rule in item.shipment.recipe.accepted]
         outcome.add(Outcome(findings=[judge(finding, accepted) for finding in advice]))
         return outcome

@@ -42,6 +42,11 @@ def add_hooks(wheel: Wheel, users: Iterable[str], main: str, loader: str, place:
     return with_rechecked_bytecode(wheel)
 
 
+def has_way_in(wheel: Wheel, users: Iterable[str], main: str) -> bool:
+    """Whether the wheel has any module that could import the loader."""
+    return bool(_ways_in(wheel, list(users), main, _package_inits(wheel)))
+
+
 def _ways_in(wheel: Wheel, users: list[str], main: str, inits: Mapping[str, str]) -> set[str]:
     """Return the modules of which one is imported before any of `users`."""
     modules = set()

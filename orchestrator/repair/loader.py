@@ -3,11 +3,11 @@
 from packaging.utils import canonicalize_name
 
 from orchestrator.repair.generated import generate
-from orchestrator.repair.hooks import add_hooks
+from orchestrator.repair.hooks import add_hooks, has_way_in
 from orchestrator.repair.job import RepairJob
 from orchestrator.repair.preloading import preloading_for
 from orchestrator.repair.programs import library_variable
-from orchestrator.wheels.file import DATA
+from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import LOADER_SUFFIX, Manifest
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
@@ -47,6 +47,13 @@ def binary_folders(wheel: Wheel) -> list[str]:
     return sorted({top_of(path) for path in wheel.binaries if "/" in path and not path.startswith(DATA)})
 
 
+def startup_files(wheel: Wheel, preloader: str, package: str) -> list[WheelFile]:
+    """Return the files that run the loader for a project which nothing imports, because others only link it."""
+    name = f"_{identifier(wheel.key)}_split_startup"
+    module = generate(f"{name}.py", "startup", LOADER=loader_name(wheel), PRELOADER=preloader, PACKAGE=package)
+    return [module, WheelFile.of(f"{name}.pth", f"import {name}\n")]
+
+
 def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launched: dict[str, str]) -> Wheel:
     """Add the loader, its calls and the manifest. `launched` maps each launcher to the program behind it."""
     name = loader_name(wheel)
@@ -70,11 +77,13 @@ def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launch
         MOVED=dict(sorted(native.manifest.moved.items())),
         PROGRAM_VARIABLE=library_variable(ref.package) if launched else "",
     )
+    users = WheelSet([native.wheel, wheel]).links.depending_on(native.wheel.binaries) & wheel.binaries.keys()
+    main = job.recipe.project.package or main_package(wheel, wheel.name)
     generated = [loader]
     if wheel.platform is None or wheel.platform.system != "windows":
         generated.append(preloading.module(f"{preloader}.py"))
-    users = WheelSet([native.wheel, wheel]).links.depending_on(native.wheel.binaries) & wheel.binaries.keys()
-    main = job.recipe.project.package or main_package(wheel, wheel.name)
+        if not has_way_in(wheel, users, main):
+            generated += startup_files(wheel, preloader, ref.package)
     manifest = Manifest(
         role="thin",
         project=wheel.name,

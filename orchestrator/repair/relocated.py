@@ -1,5 +1,6 @@
 """Making relocated bindings load from their new package, under their old names."""
 
+from orchestrator.wheels.packages import main_package
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -9,9 +10,9 @@ from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
 from orchestrator.repair.forwarders import aliases, elf_libraries, forwarders
 from orchestrator.repair.generated import generate
-from orchestrator.repair.hooks import with_rechecked_bytecode
+from orchestrator.repair.hooks import add_hooks, with_rechecked_bytecode
 from orchestrator.repair.job import RepairJob
-from orchestrator.repair.loader import binary_folders, loader_name, with_pin
+from orchestrator.repair.loader import binary_folders, loader_name, startup_files, with_pin
 from orchestrator.repair.package import identity_file, with_freezer_hook
 from orchestrator.repair.preloading import Preloading
 from orchestrator.repair.reaching_back import ReachingBack
@@ -20,7 +21,6 @@ from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
-from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.paths import folder_of, join
 from orchestrator.wheels.pins import exact_requirement
 
@@ -42,6 +42,20 @@ class MovedModule:
         return join(folder_of(self.path), base_name(self.path).partition(".")[0])
 
 
+@dataclass(frozen=True, kw_only=True)
+class OldPlaces:
+    """What must stand where the files were."""
+
+    modules: list[MovedModule]
+    """Each gets a stub that loads it."""
+    libraries: list[str]
+    """The binaries that something may link or open at their old path. Each ELF file gets a forwarder."""
+    serves_only_others: bool
+    """No import of the project's own loads one of these libraries."""
+    may_be_opened_first: bool
+    """Python code may open one of them before it imports any binding."""
+
+
 @dataclass(frozen=True)
 class RelocatedBindings:
     wheel: Wheel
@@ -49,8 +63,7 @@ class RelocatedBindings:
     """What the native wheel must hold for these bindings: stubs and forwarders."""
     native_edits: Mapping[str, Edit]
     outside_folders: list[str]
-    serves_only_others: bool
-    """It has a library that no module of its own loads, so no import would run the loader before that is needed."""
+    places: OldPlaces
 
 
 def relocate_bindings(
@@ -58,31 +71,29 @@ def relocate_bindings(
     manifest: Manifest,
     native: Wheel,
     renames: Mapping[str, str],
-    modules: Sequence[MovedModule],
-    libraries: Sequence[str],
+    places: OldPlaces,
     job: RepairJob,
 ) -> RelocatedBindings:
-    """Finish a thin wheel. `libraries` are the old paths that get a forwarder."""
+    """Finish a thin wheel. `renames` maps its names for bundled libraries to those of `native`."""
     thin = apply_edits(thin, rename_edits(thin, renames), job.scratch)
     reaching = ReachingBack(thin, manifest, native, job)
     preloading = reaching.preloading()
-    loaded_by_modules = set(thin.links.reachable(manifest.moved[m.path] for m in modules if m.path in manifest.moved))
     thin = apply_edits(thin, reaching.edits(), job.scratch)
 
     elf = elf_libraries(thin)
-    forwarded = {old: manifest.moved[old] for old in libraries if manifest.moved[old] in elf}
+    forwarded = {old: manifest.moved[old] for old in places.libraries if manifest.moved[old] in elf}
     thin = thin.adding(aliases(thin, {new: elf[new] for new in forwarded.values()}, job.scratch))
     for old, new in forwarded.items():
         preloading.needs[old] = [preloading.add_alias(new, [base_name(old)])]
     # A given native wheel has its forwarders already, and they must not hide that these bindings need them.
     left_behind = forwarders(native.without(forwarded), thin, forwarded, job.scratch)
-    left_behind += [_module_stub(module, manifest.package, loader_name(native)) for module in modules]
+    left_behind += [_module_stub(module, manifest.package, loader_name(native)) for module in places.modules]
     return RelocatedBindings(
-        wheel=_with_package(thin, manifest, modules, preloading),
+        wheel=_with_package(thin, manifest, places.modules, preloading),
         left_behind=[*left_behind, *reaching.group_stubs.values()],
         native_edits=reaching.native_edits(),
         outside_folders=preloading.outside_folders,
-        serves_only_others=not loaded_by_modules.issuperset(forwarded.values()),
+        places=places,
     )
 
 
@@ -164,10 +175,13 @@ def finish_native(wheel: Wheel, thins: Sequence[RelocatedBindings], job: RepairJ
             PROGRAM_VARIABLE="",
         )
     ]
-    if any(thin.serves_only_others for thin in thins):
-        startup = f"_{identifier(wheel.key)}_split_startup"
-        generated.append(generate(f"{startup}.py", "startup", LOADER=loader, PRELOADER=preloader, PACKAGE=package))
-        generated.append(WheelFile.of(f"{startup}.pth", f"import {startup}\n"))
+    # A stub runs the loader. Where a forwarder may be reached before any stub, something else has to.
+    has_forwarders = wheel.platform is not None and wheel.platform.system == "linux"
+    if has_forwarders and any(thin.places.may_be_opened_first for thin in thins):
+        forwarded = [path for thin in thins for path in thin.places.libraries]
+        wheel = add_hooks(wheel, forwarded, main_package(wheel, wheel.name), loader, None)
+    if has_forwarders and any(thin.places.serves_only_others for thin in thins):
+        generated += startup_files(wheel, preloader, package)
     return with_pin(with_rechecked_bytecode(wheel.adding(generated)), partner)
 
 

@@ -19,7 +19,8 @@ def _become_the_extension() -> None:
     loader = importlib.machinery.ExtensionFileLoader(__name__, path)
     locations = [folder] if IS_PACKAGE else None
     spec = importlib.util.spec_from_file_location(__name__, path, loader=loader, submodule_search_locations=locations)
-    assert spec
+    if spec is None:
+        raise ImportError(f"{path} cannot be loaded")
     module = sys.modules[__name__] = importlib.util.module_from_spec(spec)
     loader.exec_module(module)
 

@@ -14,13 +14,21 @@ class Metadata:
 
     @classmethod
     def parse(cls, data: bytes) -> "Metadata":
-        head, *body = re.split(r"\r?\n\r?\n", data.decode("utf-8-sig", "surrogateescape"), maxsplit=1)
-        fields = (field.partition(":") for field in re.split(r"\r?\n(?![ \t])", head.rstrip("\r\n")))
-        return cls(tuple((name, value.lstrip(" \t")) for name, colon, value in fields if colon), "".join(body))
+        text = data.decode("utf-8-sig", "surrogateescape")
+        # As in an email, a blank line ends the headers, and a line that starts with a space goes on with one.
+        head, *body = re.split(r"\r?\n\r?\n", text, maxsplit=1)
+        headers = []
+        for field in re.split(r"\r?\n(?![ \t])", head.rstrip("\r\n")):
+            name, colon, value = field.partition(":")
+            if colon:
+                headers.append((name, value.lstrip(" \t")))
+        return cls(tuple(headers), "".join(body))
 
     def to_bytes(self) -> bytes:
-        head = "".join(f"{name}: {value}\n" for name, value in self.headers)
-        return (f"{head}\n{self.body}" if self.body else head).encode("utf-8", "surrogateescape")
+        text = "".join(f"{name}: {value}\n" for name, value in self.headers)
+        if self.body:
+            text += f"\n{self.body}"
+        return text.encode("utf-8", "surrogateescape")
 
     def get_all(self, name: str) -> list[str]:
         return [value.strip() for key, value in self.headers if key.lower() == name.lower()]
@@ -32,11 +40,13 @@ class Metadata:
         """Replace every `name` line, in the place of the first."""
         keys = [key.lower() for key, _ in self.headers]
         at = keys.index(name.lower()) if name.lower() in keys else len(keys)
-        later = (header for header in self.headers[at:] if header[0].lower() != name.lower())
-        return replace(self, headers=(*self.headers[:at], *((name, value) for value in values), *later))
+        new = [(name, value) for value in values]
+        later = [(key, value) for key, value in self.headers[at:] if key.lower() != name.lower()]
+        return replace(self, headers=(*self.headers[:at], *new, *later))
 
     def requirements(self) -> list[Requirement]:
-        return [parsed for line in self.get_all("Requires-Dist") if (parsed := parse_requirement(line))]
+        parsed = map(parse_requirement, self.get_all("Requires-Dist"))
+        return [requirement for requirement in parsed if requirement]
 
 
 def parse_requirement(line: str) -> Requirement | None:

@@ -41,19 +41,26 @@ class Platform(NamedTuple):
 
 
 def oldest_system(tags: Iterable[str]) -> tuple[int, ...]:
-    """The oldest C library or macOS that the tags admit. A tag that names none promises nothing."""
+    """Return the oldest C library or macOS that the tags admit."""
+    return min(map(_system_version, tags))
 
-    def version(tag: str) -> tuple[int, ...]:
-        found = re.match(r"[a-z]+_(\d+)_(\d+)_", tag)
-        return (int(found[1]), int(found[2])) if found else _LEGACY.get(tag.partition("_")[0], (sys.maxsize,))
 
-    return min(map(version, tags))
+def _system_version(tag: str) -> tuple[int, ...]:
+    versioned = re.match(r"[a-z]+_(\d+)_(\d+)_", tag)
+    if versioned:
+        return int(versioned[1]), int(versioned[2])
+    # A tag that names no version promises nothing, so it counts as the newest.
+    return _LEGACY.get(tag.partition("_")[0], (sys.maxsize,))
 
 
 def parse_platform(tag: str) -> Platform | None:
-    """None for `any`, and for platforms whose loader we do not model."""
-    if linux := _LINUX.fullmatch(tag):
-        return Platform("linux", (linux[1],), tag.startswith("musl"))
-    if macos := _MACOS.fullmatch(tag):
+    """Return None for `any`, and for platforms whose loader we do not model."""
+    linux = _LINUX.fullmatch(tag)
+    if linux:
+        return Platform("linux", (linux[1],), musl=tag.startswith("musl"))
+    macos = _MACOS.fullmatch(tag)
+    if macos:
         return Platform("macos", _ARCHS.get(macos[1], (macos[1],)))
-    return Platform("windows", _ARCHS[tag]) if tag.startswith("win") and tag in _ARCHS else None
+    if tag.startswith("win") and tag in _ARCHS:
+        return Platform("windows", _ARCHS[tag])
+    return None

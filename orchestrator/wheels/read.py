@@ -5,6 +5,7 @@ import hashlib
 import posixpath
 import stat
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
 from pathlib import Path
 
 import msgspec
@@ -114,7 +115,8 @@ def _info_files(members: Mapping[str, WheelFile], info: str) -> dict[str, WheelF
 
 
 def _dist_info(path: Path, entries: Mapping[str, Entry]) -> str:
-    folders = {top for name in entries if (top := name.partition("/")[0]).endswith(".dist-info")}
+    tops = {name.partition("/")[0] for name in entries}
+    folders = {top for top in tops if top.endswith(".dist-info")}
     if len(folders) != 1:
         raise BadWheelError(path, f"it has {len(folders)} .dist-info folders; a wheel has one.")
     return folders.pop() + "/"
@@ -144,15 +146,18 @@ def _check_links(path: Path, entries: Mapping[str, Entry]) -> None:
     for name, entry in entries.items():
         if stat.S_ISLNK(entry.mode):
             target = _read_small(path, entries, name).decode(errors="replace").replace("\\", "/")
-            if posixpath.normpath(posixpath.join(posixpath.dirname(name), target)).split("/")[0] in ("", ".."):
+            destination = posixpath.normpath(posixpath.join(posixpath.dirname(name), target))
+            if destination.split("/")[0] in ("", ".."):
                 raise BadWheelError(path, f"the link {name} leads outside the wheel.", "Do not install it.")
 
 
 def _tag_faults(settings: Metadata, tags: frozenset[Tag]) -> Iterator[Fault]:
     declared = set()
     for line in settings.get_all("Tag"):
-        pythons, abis, platforms = ([*(part.split(".") for part in line.split("-")), [], []])[:3]
-        declared |= {Tag(python, abi, platform) for python in pythons for abi in abis for platform in platforms}
+        # Some tools write several tags on one line, joined as in a file's name.
+        parts = [part.split(".") for part in line.split("-")]
+        if len(parts) == 3:
+            declared |= {Tag(*names) for names in product(*parts)}
     if declared != tags:
         said = ", ".join(sorted(map(str, declared))) or "none"
         yield Fault(WRONG_TAG, None, f"the tags in its WHEEL file ({said}) are not those of its name.")
@@ -175,6 +180,7 @@ def _matches(member: WheelFile, digest: str, size: str) -> bool:
         return False
     if digest == member.digest:
         return True
+    # The wheel format allows any hash that is as strong as SHA-256.
     algorithm = digest.partition("=")[0]
     if algorithm not in ("sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"):
         return False
@@ -182,6 +188,7 @@ def _matches(member: WheelFile, digest: str, size: str) -> bool:
 
 
 def _payload(path: Path, members: Mapping[str, WheelFile], info: str) -> dict[str, WheelFile]:
+    """Return the files to install, by the paths that they get."""
     data = info.lower().removesuffix("dist-info/") + "data"
     files: dict[str, WheelFile] = {}
     for name in sorted(members):
@@ -191,7 +198,8 @@ def _payload(path: Path, members: Mapping[str, WheelFile], info: str) -> dict[st
         target = name
         if top.lower() == data:
             scheme, _, inner = rest.partition("/")
-            target = inner if scheme in ("purelib", "platlib") and inner else DATA + rest
+            goes_to_site_packages = scheme in ("purelib", "platlib") and inner
+            target = inner if goes_to_site_packages else DATA + rest
         if target in files:
             raise BadWheelError(path, f"two of its members are installed as {target} (a duplicate name).")
         files[target] = members[name] if target == name else members[name].moved_to(target)

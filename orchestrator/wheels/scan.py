@@ -28,6 +28,8 @@ _MOST_THREADS = 8
 # Neither inflating nor hashing one member can be shared out. For a large one, they at least run side by side.
 _HASHED_ASIDE_FROM = 64 << 20
 _CHUNKS_AHEAD = 4
+# Machine code packs to a third. GPU kernels are compressed already, and are read again after the scan.
+_GPU_CODE_PACKS_TO = 0.45
 
 
 class _Reading(NamedTuple):
@@ -130,7 +132,8 @@ def _damage_of_non_binary(name: str, head: bytes) -> str | None:
 def _read_member(
     file: BinaryIO, entry: Entry, kind: Format, head: bytes, rest: Iterable[bytes], copy: Path
 ) -> _Reading:
-    holes = holes_in(head, entry.size)
+    may_hold_gpu_code = entry.packed_size > entry.size * _GPU_CODE_PACKS_TO
+    holes = [] if may_hold_gpu_code else holes_in(head, entry.size)
     _unpack(chain([head], rest), copy, holes)
     try:
         reading = _read_copy(copy, kind, entry, holes)

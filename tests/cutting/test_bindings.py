@@ -81,7 +81,8 @@ def test_a_library_that_depends_on_python_is_still_linked_where_it_was(tmp_path,
 
 def test_a_module_that_python_only_opens_by_path(tmp_path):
     raw = library(tmp_path / "_raw.abi3.so", "int PyInit__raw(void) { return 0; } int seven(void) { return 7; }")
-    opens = "import ctypes\nraw = ctypes.CDLL(__path__[0] + '/_raw.abi3.so')\nimport demo._C\nown = ctypes.CDLL(demo._C.__file__)"
+    opens = "import ctypes, demo._C\nraw = ctypes.CDLL(__path__[0] + '/_raw.abi3.so')\n"
+    opens += "own = ctypes.CDLL(demo._C.__file__)"
     files = {"demo/__init__.py": opens, "demo/_raw.abi3.so": raw}
     files["demo/_C.so"] = extension(tmp_path, expression="1")
     code = "import demo; print(demo.raw.seven(), bool(demo.own.PyInit__C))"
@@ -138,10 +139,9 @@ def test_a_wheel_that_needs_no_python_becomes_one_wheel(tmp_path, demo_files):
 
 
 def test_what_cannot_be_made_right_is_refused(tmp_path, demo_files):
-    include = f"-I{sysconfig.get_path('include')}"
-    code = "#include <Python.h>\nint main() { return Py_IsInitialized(); }"
-    embedding = compile_to(tmp_path / "embed", code, include, "-Wl,--unresolved-symbols=ignore-all")
+    embedding = compile_to(tmp_path / "embed", "int main() {}", needs=[library(tmp_path / "libpython3.11.so.1.0")])
     files = demo_files | {"demo/embed": embedding, "demo/_C.py": "DATA = __file__", "demo/secret.pyc": ""}
+    files[f"demo/_C__mypyc{SUFFIX}"] = demo_files[f"demo/_C{SUFFIX}"]
     with pytest.raises(SplitBuildError) as refusal:
         cut(make_wheel(tmp_path, files), tmp_path / "out", "bindings")
     for reason in ("demo/embed: it is a program", "finds files by its own path", "demo/secret.pyc: it is bytecode"):

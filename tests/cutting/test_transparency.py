@@ -1,5 +1,6 @@
 """Whatever worked with the whole wheel works with the pair, in either layout."""
 
+import os
 import sys
 
 import pytest
@@ -74,12 +75,15 @@ def test_a_program_links_and_runs_from_the_old_folder(tmp_path, counting, layout
     ("way", "data"), [("/../../share/table.dat", "demo/share/table.dat"), ("/../../../tables/a.dat", "tables/a.dat")]
 )
 def test_a_library_reads_data_far_from_itself(tmp_path, layout, way, data):
-    core = library(tmp_path / "libcore.so", READS_DATA.replace("WAY", way))
+    """Beside much other data, its strings tell. Otherwise it need have none."""
+    has_much_data = data.startswith("tables")
+    core = library(tmp_path / "libcore.so", READS_DATA.replace("WAY", way), *["-fno-builtin"] * has_much_data)
     files = {
         "demo/__init__.py": "from demo._C import answer",
         f"demo/_C{SUFFIX}": extension(tmp_path, needs=[core], runpath="$ORIGIN/lib/x86_64"),
         "demo/lib/x86_64/libcore.so": core,
         data: "42",
+        "demo/weights.bin": os.urandom(2 << 20) if has_much_data else "",
     }
     reads_too = f"; print(open(demo.__path__[0] + '/../{data}').read())"
     behaves_as_whole(make_wheel(tmp_path, files), ANSWER + reads_too, layout)
@@ -112,8 +116,19 @@ def test_an_import_loads_no_further_library(tmp_path, demo_files, layout):
     )
 
 
+def test_libraries_with_no_package_are_served_by_a_startup_file(tmp_path, demo_files, layout):
+    """As in cmeel's packages: nothing imports the project, and others link its libraries."""
+    core = demo_files["demo/lib/libcore.so.1"]
+    glue = library(tmp_path / "libglue.so", "void *PyList_New(); void *f() { return PyList_New(0); }", needs=[core])
+    user = extension(tmp_path, "user", needs=[core, glue], rpath="$ORIGIN/prefix.d/lib")
+    whole = make_wheel(tmp_path, {f"prefix.d/lib/{path.name}": path for path in (core, glue)})
+    behaves_as_whole(
+        whole, "import user; print(user.answer())", layout, [make_wheel(tmp_path, {user.name: user}, "user")]
+    )
+
+
 def test_a_soname_need_not_be_the_files_name(tmp_path, layout):
-    """As in torchvision: one module needs the bundled copy by file name, and another needs that SONAME from elsewhere."""
+    """As in torchvision: one module needs the bundled copy by file name, and another by its SONAME."""
     by_file = library(tmp_path / "link/libcore.0a1b2c3d.so.1")
     real = library(tmp_path / by_file.name, soname="libcore.so.1")
     files = {
@@ -137,6 +152,8 @@ def test_each_package_is_a_link_into_a_store(tmp_path, demo, layout):
 def test_pyinstaller_freezes_the_pair_with_its_data(tmp_path, demo_files, layout):
     core = library(tmp_path / "libcore.so.1", READS_DATA.replace("WAY", "/../share/table.dat"))
     files = demo_files | {"demo/lib/libcore.so.1": core, "demo/share/table.dat": "42"}
+    # With a RUNPATH, PyInstaller's link to the library would win, and hide its folder even from the whole wheel.
+    files[f"demo/_C{SUFFIX}"] = extension(tmp_path, needs=[core], rpath="$ORIGIN/lib")
     site = unpack(tmp_path / "site", *cut(make_wheel(tmp_path, files), tmp_path / "pair", layout))
     write(tmp_path, {"app.py": ANSWER})
     # The whole wheel needs to be told about its data too.

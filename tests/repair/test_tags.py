@@ -12,7 +12,7 @@ pytestmark = pytest.mark.quick
 def test_a_musl_binary_never_gets_a_manylinux_tag():
     wheel = described_wheel({"demo/liba.so": binary("libc.musl-x86_64.so.1")})
     assert true_tags(wheel, None) == ["musllinux_1_2_x86_64"]
-    with pytest.raises(SplitBuildError, match="not a tag for linux x86_64 .musl"):
+    with pytest.raises(SplitBuildError, match=r"not a tag for linux x86_64 \(musl"):
         true_tags(wheel, "manylinux_2_28_x86_64")
 
 
