@@ -1,7 +1,5 @@
 """The Python modules among the files that move with the bindings, and what must stand in their old places."""
 
-from dataclasses import dataclass
-
 from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Import
 from orchestrator.binaries.names import base_name
 from orchestrator.cutting.differences import is_cached_bytecode

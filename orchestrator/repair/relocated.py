@@ -1,6 +1,5 @@
 """Making relocated bindings load from their new package, under their old names."""
 
-from orchestrator.wheels.packages import main_package
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -21,6 +20,7 @@ from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.packages import main_package
 from orchestrator.wheels.paths import folder_of, join
 from orchestrator.wheels.pins import exact_requirement
 

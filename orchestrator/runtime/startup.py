@@ -17,14 +17,20 @@ _waiting = [True]
 
 def _on_event(event: str, arguments: "tuple[object, ...]") -> None:
     """Wait for the first extension module. By then every .pth file has been read, and sys.path is complete."""
-    if _waiting and event == "import" and arguments[1]:
-        _waiting.clear()
-        try:
-            __import__(LOADER)
-        except ImportError:
-            return  # this module may have nothing to do with the pair
-        if PRELOADER in sys.modules:
-            sys.modules[PRELOADER].on_event(event, arguments)
+    if not _waiting or event != "import" or not arguments[1]:
+        return
+    # The loader itself imports such modules of the standard library.
+    if "lib-dynload" in str(arguments[1]):
+        return
+    _waiting.clear()
+    if LOADER in sys.modules:
+        return
+    try:
+        __import__(LOADER)
+    except ImportError:
+        return  # this module may have nothing to do with the pair
+    if PRELOADER in sys.modules:
+        sys.modules[PRELOADER].on_event(event, arguments)
 
 
 _partner = os.path.join(os.path.dirname(__file__), PACKAGE)

@@ -1,7 +1,5 @@
 """The layout that relocates the bindings."""
 
-import sysconfig
-
 import pytest
 from cutting_kit import behaves_as_whole, cut, output, unpack
 from kit import CP, PLATFORM, SUFFIX, Venv, cli, cli_json, compile_to, contents, extension, library, make_wheel, split
