@@ -46,8 +46,7 @@ def true_tags(wheel: Wheel, limit: str | None, partner_tags: Sequence[str] = ())
 
 def has_only_musl_binaries(wheel: Wheel) -> bool:
     """Some wheels carry a build of a helper for each C library, so one musl binary says nothing."""
-    names = {need.name for binary in wheel.binaries.values() for need in binary.needs}
-    return "libc.so.6" not in names and any(name == "libc.so" or "musl" in name for name in names)
+    return {binary.c_library for binary in wheel.binaries.values()} - {None} == {"musl"}
 
 
 def _musllinux(platform: Platform) -> str:

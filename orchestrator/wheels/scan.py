@@ -141,8 +141,8 @@ def _read_member(
         holes = []
         _unpack(inflated_chunks(file, entry), copy, holes)
         reading = _read_copy(copy, kind, entry, holes)
-    # Bindings are the files that a repair edits, so a whole copy of one is kept.
-    if reading.binary and reading.binary.uses_python and not holes:
+    # A repair edits bindings, and pruning edits GPU code, so a whole copy of either is kept.
+    if reading.binary and (reading.binary.uses_python or reading.binary.gpu_sections) and not holes:
         return reading._replace(copy=copy)
     copy.unlink()
     return reading
