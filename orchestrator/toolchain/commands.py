@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Mapping
 
 from orchestrator.recipe.model import CMake, Meson, Phase, Recipe, Value, Words, text_of
 
@@ -66,7 +67,7 @@ def _cmake_commands(cmake: CMake, with_ninja: bool) -> list[Words]:
 
 def _may_choose_ninja(recipe: Recipe, cmake: CMake) -> bool:
     """Only Ninja records all that a build read, which lets its tree keep the most between builds."""
-    envs = [os.environ, recipe.build.env, recipe.native.env]
+    envs: list[Mapping[str, Value]] = [os.environ, recipe.build.env, recipe.native.env]
     envs += [variant.env for variant in recipe.variants.values()]
     envs += [override.env for override in recipe.overrides]
     is_chosen = any("CMAKE_GENERATOR" in env for env in envs)
