@@ -1,0 +1,229 @@
+"""Seeded random edits to a small project. After each, a warm build must give what a build from nothing gives."""
+
+import os
+import random
+import re
+import shutil
+import signal
+import sys
+import traceback
+from pathlib import Path
+
+from kit import Build, contents, modes, pair_in, run, write
+
+from orchestrator.building import steps
+from orchestrator.building.project import Settings, open_project
+from orchestrator.recipe.loading import recipe_for_source
+from orchestrator.system.progress import Progress
+
+_STEPS_OF_A_RUN = ("shutil.copyfile", "os.remove", "os.rename", "subprocess.Popen")
+
+
+class _Fuse(Progress):
+    """Kills this process after so many changes to files, programs started and lines of output."""
+
+    def __init__(self, length):
+        self.length = length
+        sys.addaudithook(lambda event, _: event in _STEPS_OF_A_RUN and self.output(event))
+
+    def output(self, line):
+        self.length -= 1
+        if self.length == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Trial:
+    """The project `plain`, with a folder that stands for the system's headers and libraries."""
+
+    def __init__(self, folder, seed=0):
+        self.build = Build(folder, "tests/projects/plain")
+        self.source, self.system = self.build.source, folder / "system"
+        self.random = random.Random(seed)
+        self.version = None
+        self.env = {"CPATH": str(self.system / "include"), "LIBRARY_PATH": str(self.system), "PLAIN_LIBRARY": "outside"}
+        write(self.system, {"include/outside.h": "#define OUTSIDE outside()\nint outside(void);\n"})
+        self.system_library()
+
+    def run(self, fuse=-1):
+        """Build in a fork, which spares starting Python. Return the wheels, or None if the fuse burnt down."""
+        shutil.rmtree(self.build.out, ignore_errors=True)
+        child = os.fork()
+        if child == 0:
+            try:
+                os.environ.update(self.env)
+                loaded = recipe_for_source(self.source, None)
+                with open_project(self.source, loaded, Settings(self.build.cache), _Fuse(fuse)) as project:
+                    plans = steps.prepare(project, {"default": self.version}, [sys.executable])
+                    steps.build(plans, self.build.out, "none", steps.NativeChoice())
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status == -signal.SIGKILL:
+            return None
+        assert status == 0
+        wheels = pair_in(self.build.out)
+        return {
+            (wheel.name, path): (data, modes(wheel)[path]) for wheel in wheels for path, data in contents(wheel).items()
+        }
+
+    def stale_files(self):
+        """Return the files in which a warm build differs from one that starts with no cache, at the same paths."""
+        warm = self.run()
+        cache = self.build.cache
+        kept = cache.rename(cache.with_name("kept"))
+        cold = self.run()
+        shutil.rmtree(cache)
+        kept.rename(cache)
+        return sorted({name for name, _ in warm.items() ^ cold.items()})
+
+    def number(self):
+        return self.random.randrange(10, 100)
+
+    def put(self, path, text):
+        """As a checkout or an unpacked archive may: the file's time says nothing."""
+        place = self.source / path
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.write_text(text)
+        os.utime(place, (1e9, 1e9))
+
+    def toggle(self, path, text):
+        if (self.source / path).exists():
+            (self.source / path).unlink()
+        else:
+            self.put(path, text)
+
+    def an_extra(self):
+        return self.random.choice(sorted(self.source.glob("*/extra*")) or [self.add()])
+
+    def change_a_header(self):
+        self.put("include/value.h", f"#define VALUE {self.number()}\n")
+
+    def change_a_source(self):
+        path = self.random.choice(["core/other.c", "bind/module.c", "plain/words.py"])
+        self.put(path, re.sub(r"\d+(?=(; }|;)?\n$)", str(self.number()), (self.source / path).read_text()))
+
+    def change_data(self):
+        path, start = self.random.choice([("data/table.txt", "#define TABLE "), ("data/setting.txt", "")])
+        self.put(path, f"{start}{self.number()}\n")
+
+    def add(self):
+        name = f"extra{self.random.randrange(10**6)}"
+        path = self.random.choice(["core/{}.c", "bind/{}.c", "include/{}.h", "plain/{}.py", "plain/{}.txt"])
+        self.put(path.format(name), f"int {name};\n" if path.endswith(".c") else f"#undef {name}\n")
+        return self.source / path.format(name)
+
+    def delete(self):
+        self.an_extra().unlink()
+
+    def rename(self):
+        path = self.an_extra()
+        path.rename(path.with_stem(f"{path.stem}x"))
+
+    def chmod(self):
+        path = self.an_extra()
+        path.chmod(path.stat().st_mode ^ 0o111)
+
+    def relink(self):
+        link = self.source / "include/value.h"
+        is_at_two = link.resolve().name == "two.h"
+        link.unlink()
+        link.symlink_to("../values/three.h" if is_at_two else "../values/two.h")
+
+    def hide_a_header(self):
+        self.toggle("local/value.h", f"#define VALUE {self.number()}\n")
+
+    def hide_a_header_from_python_only(self):
+        self.toggle("bind/private/value.h", f"#define VALUE {self.number()}\n")
+
+    def hide_a_system_header(self):
+        self.toggle("local/outside.h", f"#define OUTSIDE {self.number()}\n")
+
+    def optional_header(self):
+        self.toggle("local/optional.h", "\n")
+
+    def script_option(self):
+        was_set = "-DOPTION" in (self.source / "steps.py").read_text()
+        options = [] if was_set else [f"-DOPTION={self.number()}"]
+        self.put("steps.py", re.sub(r"OPTIONS = .*", f"OPTIONS = {options}", (self.source / "steps.py").read_text()))
+
+    def script_generates(self):
+        options, _, body = (self.source / "steps.py").read_text().partition("def generate():")
+        code = f"open('plain/made.txt', 'w').write('{self.number()}')" if "pass" in body else "pass"
+        self.put("steps.py", f"{options}def generate():\n    {code}\n")
+
+    def cmake_generates(self):
+        rule = f'file(WRITE ${{CMAKE_BINARY_DIR}}/generated/value.h "#define VALUE {self.number()}")\n'
+        self.put("extra.cmake", "\n" if "WRITE" in (self.source / "extra.cmake").read_text() else rule)
+
+    def secret_variable(self):
+        self.env["PLAIN_KEY"] = str(100_000 + self.number())
+
+    def harmless_variable(self):
+        self.env["TZ"] = "UTC" if self.env.get("TZ") == "Etc/UTC" else "Etc/UTC"
+
+    def flags(self):
+        self.env["CFLAGS"] = self.random.choice(["-O1", "-O2", "-fno-plt", "-fstack-protector-all"])
+
+    def compiler(self):
+        wrapper = self.system / "compiler"
+        wrapper.write_text(f'#!/bin/sh\nexec cc "$@" -Wl,--defsym=mark={self.number()}\n')
+        wrapper.chmod(0o755)
+        self.env["CC"] = str(wrapper)
+
+    def generator(self):
+        self.env["PLAIN_GENERATOR"] = self.random.choice(["Ninja", "Ninja", "Unix Makefiles"])
+
+    def recipe(self):
+        text = (self.source / "split-build.toml").read_text().partition("[python.env]")[0]
+        self.put("split-build.toml", f'{text}[python.env]\nPLAIN_KEY = {self.number()}\nCFLAGS = "-O{self.number() % 3}"\n')
+
+    def new_version(self):
+        self.put("version.txt", f"1.{self.number()}\n")
+
+    def stamp(self):
+        self.version = None if self.version else f"2.{self.number()}"
+
+    def system_header(self):
+        text = f"#define OUTSIDE (outside() + {self.number()})\nint outside(void);\n"
+        self.put(self.system / "include/outside.h", text)
+
+    def system_library(self):
+        write(self.system, {"outside.c": f"int outside(void) {{ return {self.number()}; }}\n"})
+        run("cc", "-fPIC", "-c", "outside.c", cwd=self.system)
+        run("ar", "rcD", "liboutside.a", "outside.o", cwd=self.system)
+        os.utime(self.system / "liboutside.a", (1e9, 1e9))
+
+    def interrupt(self):
+        """An edit, a run that is killed, and then perhaps the edit undone."""
+        before = self.source.with_name("before")
+        shutil.copytree(self.source, before, symlinks=True)
+        self.add()
+        self.random.choice([self.change_a_header, self.change_a_source, self.hide_a_header, self.script_option])()
+        self.run(fuse=self.random.randrange(1, 90))
+        if self.random.random() < 0.5:
+            shutil.rmtree(self.source)
+            before.rename(self.source)
+            self.change_a_source()
+        shutil.rmtree(before, ignore_errors=True)
+
+
+EDITS = """
+change_a_header change_a_source change_data add delete rename chmod relink hide_a_header hide_a_system_header
+hide_a_header_from_python_only optional_header script_option script_generates cmake_generates secret_variable
+harmless_variable flags compiler generator recipe new_version stamp system_header system_library interrupt
+""".split()
+
+
+def random_trial(folder: Path, seed: int, count: int):
+    """Yield the edits of each round, and the files that were stale after it."""
+    trial = Trial(folder, seed)
+    trial.run()
+    # The commonest edits come oftener.
+    weighted = [*EDITS, "change_a_source", "change_a_header", "add", "interrupt", "interrupt"]
+    for _ in range(count):
+        names = trial.random.sample(weighted, trial.random.choice([1, 1, 1, 2]))
+        for name in names:
+            getattr(trial, name)()
+        yield names, trial.stale_files()

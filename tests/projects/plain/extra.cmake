@@ -1,0 +1,1 @@
+# Tests add rules here.

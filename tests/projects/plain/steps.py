@@ -1,0 +1,5 @@
+OPTIONS = []
+
+
+def generate():
+    pass
