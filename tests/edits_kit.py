@@ -177,7 +177,9 @@ class Trial:
 
     def recipe(self):
         text = (self.source / "split-build.toml").read_text().partition("[python.env]")[0]
-        self.put("split-build.toml", f'{text}[python.env]\nPLAIN_KEY = {self.number()}\nCFLAGS = "-O{self.number() % 3}"\n')
+        self.put(
+            "split-build.toml", f'{text}[python.env]\nPLAIN_KEY = {self.number()}\nCFLAGS = "-O{self.number() % 3}"\n'
+        )
 
     def new_version(self):
         self.put("version.txt", f"1.{self.number()}\n")

@@ -1,7 +1,7 @@
 """One job, with the interpreter, the cores and the tree that it gets."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -67,14 +67,13 @@ class Task:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold the lock of the task's tree."""
-        lock = tree_lock(self.project.workspace.lock_place(self.paths))
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            self.project.progress.say(f"waiting for another build in {self.paths.tree}")
-            lock.acquire()
-        try:
+        """Hold the locks of the task's tree. `cache prune` leaves it alone meanwhile."""
+        with ExitStack() as held:
+            for place in self.project.workspace.lock_places(self.paths):
+                lock = tree_lock(place)
+                try:
+                    held.enter_context(lock.acquire(timeout=0))
+                except Timeout:
+                    self.project.progress.say(f"waiting for another build in {self.paths.tree}")
+                    held.enter_context(lock.acquire())
             yield
-        finally:
-            lock.release()

@@ -7,7 +7,6 @@ from orchestrator.building.pythons import oldest_first, python_wheels, wheel_for
 from orchestrator.building.reuse import Reused, earlier_or_new
 from orchestrator.building.task import Task
 from orchestrator.cutting.reuse import EarlierNatives
-from orchestrator.cutting.splitting import split_built
 from orchestrator.finish.shipment import Built
 from orchestrator.recipe.variants import variants_of
 from orchestrator.system.files import sha256_of
@@ -29,6 +28,9 @@ def build_whole(
 
     There are no thin wheels if the variant wants none, or if nothing in the project depends on Python.
     """
+    # Imported late: a build in two phases cuts nothing, and its start-up time counts.
+    from orchestrator.cutting.splitting import split_built
+
     project = tasks[0].project
     whole_of = dict(zip((task.name for task in tasks), wholes or python_wheels(tasks, None), strict=True))
     distinct: list[Built] = []

@@ -15,6 +15,7 @@ from orchestrator.cache.store import ENTRY_FILE, STORE_FOLDER, Entry, entry_lock
 from orchestrator.system import records
 from orchestrator.system.files import remove, write_whole
 
+_TREE = "tree"
 _STATE_SUFFIX = ".state.json"
 OWN_FOLDERS = ("scratch", "trees", STORE_FOLDER)
 _TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# Made by split-build. Safe to delete when no build runs.\n"
@@ -64,23 +65,8 @@ def _discard(scratch: Path) -> None:
 
 
 def list_items(cache_dir: Path) -> list[Item]:
-    """The least recently used first."""
-    items = []
-    for folder in (cache_dir / STORE_FOLDER).glob("*/*/"):
-        with suppress(FileNotFoundError):
-            entry = records.load(folder / ENTRY_FILE, Entry)
-            used = (folder / ENTRY_FILE if entry else folder).stat().st_mtime
-            if folder.is_dir():
-                items.append(
-                    Item(folder.parent.name, entry.label if entry else "(unfinished)", _size(folder), used, folder)
-                )
-    # A build in place has an environment here, and no mirror.
-    marks = [*(cache_dir / "trees").glob("*/*/*.env"), *(cache_dir / "trees").glob(f"*/*/*{_STATE_SUFFIX}")]
-    last_used = {mark.with_name(mark.name.partition(".")[0]): mark.stat().st_mtime for mark in marks}
-    for tree, used in last_used.items():
-        label = tree.relative_to(cache_dir / "trees").as_posix()
-        items.append(Item("tree", label, sum(map(_size, _parts(tree))), used, tree))
-    return sorted(items, key=lambda item: item.last_used)
+    """Return the store's entries and the trees, the least recently used first."""
+    return sorted([*_entries(cache_dir), *_trees(cache_dir)], key=lambda item: item.last_used)
 
 
 def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[Item]:
@@ -89,15 +75,51 @@ def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[
     total = sum(item.size for item in items)
     removed = []
     for item in items:
-        too_old = max_age is not None and time.time() - item.last_used >= max_age
-        if too_old or (max_size is not None and total > max_size):
-            is_tree = item.kind == "tree"
-            with suppress(Timeout), tree_lock(item.path).acquire(timeout=0) if is_tree else entry_lock(item.path):
-                for part in _parts(item.path) if is_tree else [item.path]:
-                    remove(part)
-                total -= item.size
-                removed.append(item)
+        is_too_old = max_age is not None and time.time() - item.last_used >= max_age
+        is_too_much = max_size is not None and total > max_size
+        if (is_too_old or is_too_much) and _remove_unless_in_use(item):
+            total -= item.size
+            removed.append(item)
     return removed
+
+
+def _remove_unless_in_use(item: Item) -> bool:
+    if item.kind != _TREE:
+        with entry_lock(item.path):
+            remove(item.path)
+        return True
+    try:
+        with tree_lock(item.path).acquire(timeout=0):
+            for part in _parts(item.path):
+                remove(part)
+    except Timeout:
+        return False
+    return True
+
+
+def _entries(cache_dir: Path) -> Iterator[Item]:
+    for folder in (cache_dir / STORE_FOLDER).glob("*/*/"):
+        # Another run may remove an entry at any time.
+        with suppress(FileNotFoundError):
+            entry = records.load(folder / ENTRY_FILE, Entry)
+            if entry:
+                yield Item(
+                    folder.parent.name, entry.label, _size(folder), (folder / ENTRY_FILE).stat().st_mtime, folder
+                )
+            else:
+                yield Item(folder.parent.name, "(unfinished)", _size(folder), folder.stat().st_mtime, folder)
+
+
+def _trees(cache_dir: Path) -> Iterator[Item]:
+    root = cache_dir / "trees"
+    last_used = {}
+    # A build in place has an environment here, and no mirror with a state.
+    for suffix in (".env", _STATE_SUFFIX):
+        for mark in root.glob(f"*/*/*{suffix}"):
+            last_used[mark.with_name(mark.name.removesuffix(suffix))] = mark.stat().st_mtime
+    for tree, time_used in last_used.items():
+        size = sum(_size(part) for part in _parts(tree))
+        yield Item(_TREE, tree.relative_to(root).as_posix(), size, time_used, tree)
 
 
 def _parts(tree: Path) -> list[Path]:

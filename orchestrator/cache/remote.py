@@ -18,24 +18,25 @@ class Remote:
         self._down = False
 
     def download(self, name: str, folder: Path) -> bool:
-        with self._surviving():
-            if self._down:
-                return False
-            # A damaged or absent entry is a miss. The caller checks whatever arrives.
-            with suppress(FileNotFoundError, json.JSONDecodeError, KeyError):
-                text = self._files.cat_file(f"{self._root}/{name}/entry.json")
-                entry = json.loads(text)
-                empty_folder(folder)
-                if entry["filename"] and entry["sha256"].isalnum():
-                    self._files.get_file(f"{self._root}/{name}/{entry['sha256']}", str(folder / entry["sha256"]))
-                (folder / "entry.json").write_bytes(text)
-                return True
+        """Fetch an entry into `folder`, for the caller to check. A damaged or absent one is a miss."""
+        if self._down:
+            return False
+        with self._surviving(), suppress(FileNotFoundError, json.JSONDecodeError, KeyError):
+            text = self._files.cat_file(f"{self._root}/{name}/entry.json")
+            entry = json.loads(text)
+            empty_folder(folder)
+            if entry["filename"] and entry["sha256"].isalnum():
+                self._files.get_file(f"{self._root}/{name}/{entry['sha256']}", str(folder / entry["sha256"]))
+            (folder / "entry.json").write_bytes(text)
+            return True
         return False
 
-    def upload(self, name: str, folder: Path, blob: str | None) -> None:
+    def upload(self, name: str, folder: Path, wheel_name: str | None) -> None:
+        if self._down:
+            return
         # A wheel is stored under its own hash, and first, so racing writers cannot mix their halves.
         with self._surviving():
-            for file in () if self._down else filter(None, (blob, "entry.json")):
+            for file in filter(None, (wheel_name, "entry.json")):
                 self._files.put_file(str(folder / file), f"{self._root}/{name}/{file}")
 
     @contextmanager

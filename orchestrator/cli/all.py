@@ -4,7 +4,6 @@ from argparse import ArgumentParser, Namespace
 
 from orchestrator.building.reuse import read_earlier
 from orchestrator.building.steps import NativeChoice
-from orchestrator.check.releases import partly_split_findings
 from orchestrator.cli import build, flags, source
 from orchestrator.cli.common import finish
 from orchestrator.findings import Finding
@@ -40,4 +39,9 @@ def _about_other_wheels(outcome: Outcome) -> list[Finding]:
     paths = [wheel.path for wheel in outcome.wheels]
     folders = {path.parent for path in paths}
     has_others = any(path not in paths for folder in folders for path in folder.glob("*.whl"))
-    return partly_split_findings(paths, folders) if has_others else []
+    if not has_others:
+        return []
+    # Imported late, because start-up time counts in a run that builds nothing.
+    from orchestrator.check.releases import partly_split_findings
+
+    return partly_split_findings(paths, folders)

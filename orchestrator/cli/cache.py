@@ -4,7 +4,7 @@ import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from orchestrator.cache.folder import list_items, prune
+from orchestrator.cache.folder import Item, list_items, prune
 from orchestrator.cli.common import cache_dir
 from orchestrator.errors import InputError
 from orchestrator.report.output import show, size_text, table, to_json
@@ -38,21 +38,23 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    folder, pruning = cache_dir(args), args.action == "prune"
-    if pruning != (args.max_size is not None or args.max_age is not None):
+    folder = cache_dir(args)
+    has_limit = args.max_size is not None or args.max_age is not None
+    if has_limit != (args.action == "prune"):
         raise InputError("`cache prune` goes with --max-size or --max-age.", "`cache prune --max-size 0` empties it.")
-    items = prune(folder, args.max_size, args.max_age) if pruning else list_items(folder)
+    if args.action == "prune":
+        items, field, heading = prune(folder, args.max_size, args.max_age), "removed", "Removed"
+    else:
+        items, field, heading = list_items(folder), "entries", "Total:"
     total = sum(item.size for item in items)
     if args.json:
-        show(to_json(folder=folder, size=total, **{"removed" if pruning else "entries": items}))
+        show(to_json(folder=folder, size=total, **{field: items}))
     elif not args.quiet:
-        show(
-            table(
-                [
-                    [i.kind, size_text(i.size), time.strftime("%Y-%m-%d %H:%M", time.localtime(i.last_used)), i.label]
-                    for i in items
-                ]
-            )
-        )
-        show(f"{'Removed' if pruning else 'Total:'} {size_text(total)} in {len(items)} entries, in {folder}")
+        show(table([_row(item) for item in items]))
+        show(f"{heading} {size_text(total)} in {len(items)} entries, in {folder}")
     return 0
+
+
+def _row(item: Item) -> list[str]:
+    last_used = time.strftime("%Y-%m-%d %H:%M", time.localtime(item.last_used))
+    return [item.kind, size_text(item.size), last_used, item.label]

@@ -3,9 +3,11 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from orchestrator.building.plan import Job, enforce_rules, jobs_reached, option_states, plan_jobs
+from orchestrator.building.plan import Job, enforce_rules, plan_jobs
+from orchestrator.building.plan_views import jobs_reached, option_states
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_url, with_flags
 from orchestrator.cli.source import (
@@ -44,31 +46,34 @@ def add_flags(parser: ArgumentParser) -> None:
     add_configure_only(parser)
 
 
+@dataclass(frozen=True)
+class _View:
+    fields: dict[str, object]
+    text: str
+
+
 def run(args: Namespace) -> int:
     if args.configure_only:
+        # Imported late: planning alone needs nothing that builds.
         from orchestrator.cli import build
 
         return build.configure(args)
     recipe = load(args).recipe
     jobs = _jobs(args, recipe, select_variants(recipe, args.variant, every_by_default=True))
     if args.option:
-        fields, text = _option(recipe, jobs, args.option)
+        view = _option_view(recipe, jobs, args.option)
     elif args.against:
-        old = with_flags(named_recipe(args.against).recipe, args)
-        selected = {job.variant for job in jobs}
-        old_jobs = _jobs(args, old, [name for name in variants_of(old) if not args.variant or name in selected])
-        reached = jobs_reached(old, old_jobs, recipe, jobs)
-        fields, text = {"reached": reached}, reached_text(reached)
+        view = _edit_view(args, recipe, jobs)
     else:
         enforce_rules(jobs)
-        fields, text = {"jobs": [job_fields(job, recipe) for job in jobs]}, jobs_text(jobs, recipe)
-        if args.format == "github":
-            fields = matrices(jobs, _shared_arguments(args), args.out.as_posix())
-    as_json = args.json or args.format != "text"
-    # The two views are how one finds the cause of a broken rule, so people get them before the error.
-    show("" if as_json else text)
-    enforce_rules(jobs)
-    show(to_json(**fields) if as_json else "")
+        view = _jobs_view(args, recipe, jobs)
+    if args.json or args.format != "text":
+        enforce_rules(jobs)
+        show(to_json(**view.fields))
+    else:
+        # The other two views are how one finds the cause of a broken rule, so people get them before the error.
+        show(view.text)
+        enforce_rules(jobs)
     return 0
 
 
@@ -78,23 +83,46 @@ def _jobs(args: Namespace, recipe: Recipe, variants: list[str]) -> list[Job]:
         declared = version_file(recipe, source_folder(args))
         if not declared:
             raise InputError("The source declares no version to date.", "Set `project.version-file` in the recipe.")
-        versions.update(
-            nightly_versions(recipe, variants, declared[1], args.date or datetime.now(UTC).date(), args.serial or 1)
-        )
-    return plan_jobs(recipe, versions, args.python or ["{}.{}".format(*sys.version_info)], os.environ)
+        day = args.date or datetime.now(UTC).date()
+        versions.update(nightly_versions(recipe, variants, declared.written, day, args.serial or 1))
+    own_python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    return plan_jobs(recipe, versions, args.python or [own_python], os.environ)
 
 
-def _option(recipe: Recipe, jobs: list[Job], name: str) -> tuple[dict[str, object], str]:
-    known = {*option_names(recipe), *(variable for job in jobs for variable in job.settings)}
+def _jobs_view(args: Namespace, recipe: Recipe, jobs: list[Job]) -> _View:
+    if args.format == "github":
+        return _View(matrices(jobs, _shared_arguments(args), args.out.as_posix()), "")
+    if args.json or args.format == "json":
+        return _View({"jobs": [job_fields(job, recipe) for job in jobs]}, "")
+    return _View({}, jobs_text(jobs, recipe))
+
+
+def _option_view(recipe: Recipe, jobs: list[Job], name: str) -> _View:
+    known = set(option_names(recipe)).union(*(job.settings for job in jobs))
     if name not in known:
         raise InputError(f"No job sets {name}, and no rule names it.", did_you_mean(name, sorted(known)))
     states = option_states(recipe, jobs, name)
-    return {"option": name, "states": states}, option_text(name, states)
+    return _View({"option": name, "states": states}, option_text(name, states))
+
+
+def _edit_view(args: Namespace, recipe: Recipe, jobs: list[Job]) -> _View:
+    old = with_flags(named_recipe(args.against).recipe, args)
+    selected = {job.variant for job in jobs}
+    old_variants = [name for name in variants_of(old) if not args.variant or name in selected]
+    reached = jobs_reached(old, _jobs(args, old, old_variants), recipe, jobs)
+    return _View({"reached": reached}, reached_text(reached))
 
 
 def _shared_arguments(args: Namespace) -> list[str]:
+    """Return the arguments that every job of a workflow repeats."""
+    source = args.source.as_posix()
+    arguments = [f"./{source}" if source.startswith("-") else source]
+    if args.recipe:
+        arguments.append(f"--recipe={args.recipe}")
+    if args.plat:
+        arguments.append(f"--plat={args.plat}")
     url = cache_url(args)
     # A URL with credentials in it must reach the jobs through SPLIT_BUILD_CACHE_URL instead.
-    flags = {"recipe": args.recipe, "plat": args.plat, "cache-url": url if url and masker()(url) == url else None}
-    source = args.source.as_posix()
-    return [f"./{source}" if source.startswith("-") else source, *(f"--{k}={v}" for k, v in flags.items() if v)]
+    if url and masker()(url) == url:
+        arguments.append(f"--cache-url={url}")
+    return arguments

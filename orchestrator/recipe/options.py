@@ -1,10 +1,12 @@
 """Option rules: what a build option requires, and what it conflicts with."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from orchestrator.recipe.model import Option, text_of
 from orchestrator.recipe.variants import Setting
 
+_UNSET = Setting("", "nothing")
 _FALSE = {"", "OFF", "NO", "FALSE", "N", "IGNORE", "NOTFOUND"}
 
 
@@ -17,34 +19,44 @@ def is_on(value: str) -> bool:
         return word not in _FALSE and not word.endswith("-NOTFOUND")
 
 
+@dataclass(frozen=True)
+class _Breach:
+    option: str
+    explanation: str
+
+
 def effective(name: str, options: Mapping[str, Option], settings: Mapping[str, Setting]) -> Setting:
+    """Return an option's setting, or else what the recipe says that the build assumes."""
     if name in settings:
         return settings[name]
     default = options[name].default if name in options else None
-    return Setting("", "nothing") if default is None else Setting(text_of(default), f"options.{name}.default")
-
-
-def describe(name: str, setting: Setting) -> str:
-    return f"{name} is not set" if setting.origin == "nothing" else f"{name}={setting.value} (set by {setting.origin})"
+    return _UNSET if default is None else Setting(text_of(default), f"options.{name}.default")
 
 
 def apply_rules(options: Mapping[str, Option], settings: Mapping[str, Setting]) -> tuple[dict[str, Setting], list[str]]:
     """Turn off dependent options whose condition fails. Return the result, and the rules still broken."""
     result = dict(settings)
     # Turning one option off can take away what another requires.
-    while failed := next((pair for pair in _failures(options, result) if options[pair[0]].dependent), None):
-        name, why = failed
-        result[name] = Setting("OFF", f"its dependent rule: {why}")
-    return result, [why for _, why in _failures(options, result)]
+    while True:
+        breaches = list(_breaches(options, result))
+        mendable = next((breach for breach in breaches if options[breach.option].dependent), None)
+        if mendable is None:
+            return result, [breach.explanation for breach in breaches]
+        result[mendable.option] = Setting("OFF", f"its dependent rule: {mendable.explanation}")
 
 
-def _failures(options: Mapping[str, Option], settings: Mapping[str, Setting]) -> Iterator[tuple[str, str]]:
-    for name, option in options.items():
-        own = effective(name, options, settings)
-        if not is_on(own.value):
-            continue
-        for verb, others, wanted in (("requires", option.requires, True), ("conflicts with", option.conflicts, False)):
-            for other in others:
-                setting = effective(other, options, settings)
-                if is_on(setting.value) != wanted:
-                    yield name, f"{describe(name, own)} {verb} {other}, but {describe(other, setting)}"
+def _breaches(options: Mapping[str, Option], settings: Mapping[str, Setting]) -> Iterator[_Breach]:
+    def is_set(name: str) -> bool:
+        return is_on(effective(name, options, settings).value)
+
+    def described(name: str) -> str:
+        setting = effective(name, options, settings)
+        return f"{name} is not set" if setting is _UNSET else f"{name}={setting.value} (set by {setting.origin})"
+
+    for name in filter(is_set, options):
+        for other in options[name].requires:
+            if not is_set(other):
+                yield _Breach(name, f"{described(name)} requires {other}, but {described(other)}")
+        for other in options[name].conflicts:
+            if is_set(other):
+                yield _Breach(name, f"{described(name)} conflicts with {other}, but {described(other)}")

@@ -1,9 +1,10 @@
 """Which of the shell's variables a build gets, and which of those can change its output."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from functools import cache
 
-from orchestrator.recipe.globs import any_of
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.variants import SHELL, Setting
 from orchestrator.system.secrets import stand_in
@@ -43,15 +44,15 @@ def inherited(recipe: Recipe, shell: Mapping[str, str]) -> dict[str, str]:
     """Return the variables of the shell that builds get."""
     # sccache may keep its cache in S3.
     credentials = ["AWS_*"] if recipe.build.launcher == "sccache" else []
-    passes = any_of((*KEYED, *UNKEYED, *_asked_for(recipe), *credentials))
-    return {name: value for name, value in sorted(shell.items()) if passes(name)}
+    passed = (*KEYED, *UNKEYED, *_asked_for(recipe), *credentials)
+    return {name: value for name, value in sorted(shell.items()) if _is_among(name, passed)}
 
 
 def changes_output(recipe: Recipe, name: str, setting: Setting) -> bool:
     """Whatever the recipe sets or asks for counts, however harmless or secret its name looks."""
-    if any_of(tuple(_SPEED))(name):
+    if _is_among(name, _SPEED):
         return False
-    return setting.origin != SHELL or bool(any_of((*KEYED, *_asked_for(recipe)))(name))
+    return setting.origin != SHELL or _is_among(name, (*KEYED, *_asked_for(recipe)))
 
 
 def keyed_value(recipe: Recipe, name: str, setting: Setting) -> str | None:
@@ -65,7 +66,23 @@ def keyed_value(recipe: Recipe, name: str, setting: Setting) -> str | None:
 
 def unkeyed_variables_in(scripts: str) -> set[str]:
     """Return the variables that are in no key, and that these build scripts may read all the same."""
-    return set(filter(any_of(tuple(_SESSION)), _NAME_IN_SCRIPT.findall(scripts)))
+    return {name for name in set(_NAME_IN_SCRIPT.findall(scripts)) if _is_among(name, _SESSION)}
+
+
+def _is_among(name: str, globs: Iterable[str]) -> bool:
+    """Letter case does not count, as on Windows."""
+    return _matches(name.upper(), tuple(globs))
+
+
+@cache
+def _matches(name: str, globs: tuple[str, ...]) -> bool:
+    # Compiling every glob would take a tenth of a run that builds nothing. Its plain start rules out most.
+    return any(name.startswith(_plain_start(glob)) and fnmatchcase(name, glob.upper()) for glob in globs)
+
+
+@cache
+def _plain_start(glob: str) -> str:
+    return re.split(r"[*?[]", glob.upper())[0]
 
 
 def _asked_for(recipe: Recipe) -> tuple[str, ...]:

@@ -5,7 +5,8 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from orchestrator.building.plan import Job, OptionState, Reached
+from orchestrator.building.plan import Job
+from orchestrator.building.plan_views import OptionState, Reached
 from orchestrator.recipe.model import Recipe, Words
 from orchestrator.recipe.variants import OURSELVES, Setting
 from orchestrator.report.output import table

@@ -13,7 +13,8 @@ from typing import Any
 from orchestrator.report.output import tell
 from orchestrator.system.progress import Progress
 
-_COUNTER = re.compile(r"\[(\d+)/(\d+)\]|\[ *(\d+)%\]")
+# Ninja starts a line with [3/40], and CMake's Makefiles with [ 7%].
+_COUNTER = re.compile(r"\[(?P<done>\d+)/(?P<total>\d+)\]|\[ *(?P<percent>\d+)%\]")
 _PLAIN_INTERVAL = 30
 
 
@@ -68,14 +69,13 @@ class Console(Progress):
             tell(line)
         elif self._stack and not self._quiet:
             step, counter = self._stack[-1], _COUNTER.match(line)
-            done, total = (int(counter[1] or counter[3]), int(counter[2] or 100)) if counter else (0, None)
             if self._is_live:
-                self._draw(step, done, total)
+                self._draw(step, counter)
             elif counter and time.monotonic() - step.reported > _PLAIN_INTERVAL:
                 step.reported = time.monotonic()
                 tell(f"{step.title}: {counter[0]} after {_duration(step.reported - step.started)}")
 
-    def _draw(self, step: _Step, done: int, total: int | None) -> None:
+    def _draw(self, step: _Step, counter: re.Match[str] | None) -> None:
         with self._lock:
             if self._bars is None:
                 # Imported only once a command prints, so that a run with nothing to do never pays for it.
@@ -87,7 +87,8 @@ class Console(Progress):
                 self._bars.start()
             if step.row is None:
                 step.row = self._bars.add_task(step.title, total=None)
-            if total:
+            if counter:
+                done, total = int(counter["done"] or counter["percent"]), int(counter["total"] or 100)
                 self._bars.update(step.row, completed=done, total=total, refresh=done == total)
 
     def _hide(self, step: _Step) -> None:

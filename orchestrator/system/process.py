@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,9 +29,10 @@ os.killpg(0, signal.SIGTERM)
 time.sleep(0.5)
 os.killpg(0, signal.SIGKILL)
 """
+_LINES_KEPT = 12
 # Read at import, because sysconfig's first use is not safe among threads.
 _SCRIPT_FOLDERS = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))]
-_running: set[Callable[[], None]] = set()
+_running: set[Callable[[], object]] = set()
 _stopping = threading.Event()
 
 
@@ -57,24 +59,25 @@ class Log:
         return cls(path, progress)
 
     def run(self, command: Command, cwd: Path, env: Mapping[str, str]) -> None:
+        """Run a command with its output in the log. Raise CommandError if it fails."""
         mask = masker(env)
-        last: list[str] = []
-        with self.path.open("a", encoding="utf-8", buffering=1) as file:
-            file.write(mask(f"$ {shlex.join(map(str, command))}\n"))
+        last_lines: deque[str] = deque(maxlen=_LINES_KEPT)
+        with self.path.open("a", encoding="utf-8", errors="backslashreplace", buffering=1) as file:
+            # Masked before quoting, which would break up a secret that holds a quote.
+            file.write(f"$ {shlex.join(mask(str(word)) for word in command)}\n")
             with _own_group(command, cwd, env) as child:
-                assert child.stdout
-                for line in map(mask, child.stdout):
+                for line in map(mask, child.stdout or ()):
                     file.write(line)
                     self.progress.output(line.rstrip())
-                    last = [*last[-11:], line]
+                    last_lines.append(line)
         if _stopping.is_set():
             raise KeyboardInterrupt
         if child.returncode:
-            raise CommandError(command, child.returncode, "".join(last), self.path)
+            raise CommandError(command, child.returncode, "".join(last_lines), self.path)
 
 
 def capture(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> str:
-    """Run a short command and return its standard output."""
+    """Run a short command and return its standard output. Raise CommandError if it fails."""
     with _starting(command):
         done = subprocess.run(command, cwd=cwd, env=env, input=stdin, capture_output=True)
     if done.returncode:
@@ -111,52 +114,70 @@ def _starting(command: Command) -> Iterator[None]:
         raise InputError(f"Cannot run {command[0]}: {error.strerror}.", hint) from error
 
 
+class _Watchdog:
+    """The leader of a new process group, which ends the group if we are interrupted or killed."""
+
+    def __init__(self) -> None:
+        command = [sys.executable, "-IS", "-c", _WATCHDOG]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0)
+        self.group = self._process.pid
+
+    def end_group(self) -> None:
+        if self._process.stdin:
+            self._process.stdin.close()
+        self._process.wait()
+
+    def dismiss(self) -> None:
+        """Let the group live: a server that a finished build started, such as sccache's, may stay."""
+        self._process.kill()
+        self.end_group()
+
+
 @contextmanager
 def _own_group(command: Command, cwd: Path, env: Mapping[str, str]) -> Iterator[subprocess.Popen[str]]:
     """Run a command so that neither it nor the compilers it starts can outlive an interruption."""
     if _stopping.is_set():
         raise KeyboardInterrupt
-    watchdog = None
     if sys.platform == "win32":
         # Windows looks a program up on the parent's PATH, not on the child's.
-        command = [shutil.which(command[0], path=env.get("PATH")) or command[0], *command[1:]]
+        program = shutil.which(command[0], path=env.get("PATH")) or command[0]
+        child = _start([program, *command[1:]], cwd, env, None)
+        kill = ["taskkill", "/F", "/T", "/PID", str(child.pid)]
+        with child, _ended_if_interrupted(lambda: subprocess.run(kill, capture_output=True)):
+            yield child
+            child.wait()
     else:
-        guard = [sys.executable, "-IS", "-c", _WATCHDOG]
-        watchdog = subprocess.Popen(guard, stdin=subprocess.PIPE, process_group=0)
-    try:
-        with _starting(command):
-            child = subprocess.Popen(
-                command,
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-                errors="replace",
-                process_group=watchdog.pid if watchdog else None,
-            )
-
-        def end() -> None:
-            if watchdog and watchdog.stdin:
-                watchdog.stdin.close()
-                watchdog.wait()
-            else:
-                subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True)
-
-        with child:
-            _running.add(end)
-            try:
+        watchdog = _Watchdog()
+        try:
+            with _start(command, cwd, env, watchdog.group) as child, _ended_if_interrupted(watchdog.end_group):
                 yield child
                 child.wait()
-            except BaseException:
-                end()
-                raise
-            finally:
-                _running.discard(end)
+        finally:
+            watchdog.dismiss()
+
+
+def _start(command: Command, cwd: Path, env: Mapping[str, str], group: int | None) -> subprocess.Popen[str]:
+    with _starting(command):
+        return subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            process_group=group,
+        )
+
+
+@contextmanager
+def _ended_if_interrupted(end: Callable[[], object]) -> Iterator[None]:
+    _running.add(end)
+    try:
+        yield
+    except BaseException:
+        end()
+        raise
     finally:
-        if watchdog and watchdog.stdin:
-            # Killed, not tripped: a server that a finished build started (sccache) may stay.
-            watchdog.kill()
-            watchdog.wait()
-            watchdog.stdin.close()
+        _running.discard(end)

@@ -6,43 +6,59 @@ import sys
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.recipe.model import Build
 from orchestrator.system import process
 from orchestrator.system.files import sha256_of
 
-COMPILERS = {"c": ("CC", "cc"), "c++": ("CXX", "c++"), "cuda": ("CUDACXX", "nvcc"), "fortran": ("FC", "gfortran")}
+
+class _Compiler(NamedTuple):
+    variable: str
+    default: str
+
+
+COMPILERS = {
+    "c": _Compiler("CC", "cc"),
+    "c++": _Compiler("CXX", "c++"),
+    "cuda": _Compiler("CUDACXX", "nvcc"),
+    "fortran": _Compiler("FC", "gfortran"),
+}
 
 
 def compiler_command(language: str, env: Mapping[str, str]) -> list[str]:
-    variable, default = COMPILERS[language]
-    value = env.get(variable) or default
+    """Return the compiler's command, with full paths. Raise InputError if there is no such program."""
+    compiler = COMPILERS[language]
+    value = env.get(compiler.variable) or compiler.default
     path = env.get("PATH")
+    # The value is one path, perhaps with spaces, or a command such as `ccache gcc -m32`.
     words = [value] if shutil.which(value, path=path) else shlex.split(value, posix=sys.platform != "win32")
     if not words or not shutil.which(words[0], path=path):
-        hint = f"Install it, set {variable}, or take {language!r} out of `build.compilers` in the recipe."
+        hint = f"Install it, set {compiler.variable}, or take {language!r} out of `build.compilers` in the recipe."
         raise InputError(f"The {language.upper()} compiler `{value}` was not found.", hint)
     return [shutil.which(word, path=path) or word for word in words]
 
 
 def compiler_identities(build: Build, env: Mapping[str, str]) -> dict[str, str]:
+    """Return what tells each compiler from any other. Raise InputError if one, or the launcher, is missing."""
     if build.launcher and not shutil.which(build.launcher, path=env.get("PATH")):
         raise InputError(f"The launcher `{build.launcher}` was not found.", "Install it, or remove `build.launcher`.")
     # Build tools find MSVC by themselves, off the PATH.
-    languages = [
-        language
-        for language, (variable, _) in COMPILERS.items()
-        if env.get(variable) or (language in build.compilers and sys.platform != "win32")
-    ]
-    return {f"the {name.upper()} compiler": _identity(*compiler_command(name, env)) for name in languages}
+    required = () if sys.platform == "win32" else build.compilers
+    identities = {}
+    for language, compiler in COMPILERS.items():
+        if env.get(compiler.variable) or language in required:
+            identities[f"the {language.upper()} compiler"] = _identity(*compiler_command(language, env))
+    return identities
 
 
 @cache
 def _identity(*command: str) -> str:
     """Its own bytes, and what it says that it is: a wrapper script can stay the same while its target changes."""
     try:
-        version = process.capture([*command, "--version"]).partition("\n")[0]
+        answer = process.capture([*command, "--version"])
     except process.CommandError as error:
-        version = error.output.partition("\n")[0]
-    return " ".join([ascii(version), *(sha256_of(Path(word))[:16] for word in command if Path(word).is_file())])
+        answer = error.output
+    hashes = [sha256_of(Path(word))[:16] for word in command if Path(word).is_file()]
+    return " ".join([ascii(answer.partition("\n")[0]), *hashes])

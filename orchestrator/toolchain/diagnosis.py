@@ -18,11 +18,10 @@ _NEXT_TOPIC = re.compile(r"\[|FAILED|Traceback|-- |ninja:|g?make")
 _OUT_OF_MEMORY = (
     "The compiler was killed, most likely for lack of memory. Lower MAX_JOBS and CMAKE_BUILD_PARALLEL_LEVEL."
 )
+_FULL_DISK = r"No space left on device|Disk quota exceeded"
+# Each is a pattern, and the hint for an error that matches it.
 _KINDS = [
-    (
-        r"No space left on device|Disk quota exceeded",
-        "The disk is full. Free space; `split-build cache prune` frees ours.",
-    ),
+    (_FULL_DISK, "The disk is full. Free space; `split-build cache prune` frees ours."),
     (
         r"Killed signal terminated|: Killed|^Killed|virtual memory exhausted|out of memory|out of heap space",
         _OUT_OF_MEMORY,
@@ -54,6 +53,10 @@ _KINDS = [
         r"(No such file or directory|does not exist).*\.\./|\.\./.*(No such file or directory|does not exist)",
         "Builds run in a mirror of SOURCE alone. If this path lies outside it, link it into SOURCE.",
     ),
+    (
+        r"No such file or directory|does not exist|Cannot find source file|[Ss]ubproject .*(not|no) ",
+        "Builds do not see files that git ignores. If one is missing here, name it in `project.include`.",
+    ),
 ]
 _KILLED = (-9, 137)
 
@@ -69,19 +72,21 @@ def diagnose(log: Path, status: int, tree: Path, source: Path) -> Diagnosis:
     text = re.sub(r"\x1b\[[0-9;]*[mK]", "", log.read_text("utf-8", "replace"))
     # Earlier commands succeeded, whatever they printed.
     lines = [line for line in re.split(r"(?m)^\$ .*$", text)[-1].splitlines() if line.strip()]
-    start = next((at for at, line in enumerate(lines) if _is_real_error(line)), None)
-    # Whatever complains first on a full disk, such as CMake's test of the compiler, is not the cause.
-    start = next((at for at, line in enumerate(lines) if re.search(_KINDS[0][0], line)), start)
-    if start is None:
-        shown = lines[-_CONTEXT:]
-    else:
-        shown = [
-            lines[start],
-            *takewhile(lambda line: not _NEXT_TOPIC.match(line), lines[start + 1 : start + _CONTEXT]),
-        ]
+    shown = _first_error(lines) or lines[-_CONTEXT:]
     hint = _hint("\n".join(shown)) or (_OUT_OF_MEMORY if status in _KILLED else None)
     shown = [f"  {_in_source(line, tree, source)[:_WIDEST]}" for line in shown]
     return Diagnosis("\n".join(shown) or f"  exit status {status}", hint)
+
+
+def _first_error(lines: list[str]) -> list[str]:
+    errors = [at for at, line in enumerate(lines) if _is_real_error(line)]
+    # Whatever complains first on a full disk, such as CMake's test of the compiler, is not the cause.
+    full_disk = [at for at, line in enumerate(lines) if re.search(_FULL_DISK, line)]
+    if not errors and not full_disk:
+        return []
+    start = (full_disk or errors)[0]
+    context = takewhile(lambda line: not _NEXT_TOPIC.match(line), lines[start + 1 : start + _CONTEXT])
+    return [lines[start], *context]
 
 
 def _in_source(line: str, tree: Path, source: Path) -> str:

@@ -12,6 +12,7 @@ from pathlib import Path
 from orchestrator.binaries import read_binary
 from orchestrator.binaries.model import Binary, DamagedBinaryError
 from orchestrator.errors import SplitBuildError
+from orchestrator.linkage.system import is_system_library
 from orchestrator.system import process
 from orchestrator.toolchain.compilers import compiler_command
 from orchestrator.toolchain.reads import Reads, names_in_depfile
@@ -117,6 +118,7 @@ class FinishedBuild:
     def _loaded_libraries(self) -> Iterator[str]:
         """Yield the outside libraries that the wheel's binaries load, and that repair may copy into it."""
         seen = {os.path.basename(path) for path in self.wheel.binaries}
+        platform = self.wheel.platform
         waiting = list(self.wheel.binaries.values())
         named = [*self.search, *self._folders_in("LD_LIBRARY_PATH"), *self._link_folders]
         while waiting:
@@ -128,7 +130,9 @@ class FinishedBuild:
                 places = [os.path.join(folder, need.name) for folder in (*binary.search, *named, *self._system_folders)]
                 found = list(filter(os.path.isfile, places))
                 yield from found
-                waiting += _read_library(found[:1], binary)
+                # Repair bundles neither a system library nor what that needs.
+                if found and not (platform and is_system_library(need.name, platform)):
+                    waiting += _read_library(found[0], binary)
 
     @cached_property
     def _system_folders(self) -> list[str]:
@@ -157,11 +161,12 @@ def _compiler_library_folders(*compiler: str) -> list[str]:
     return list(dict.fromkeys(os.path.realpath(folder) for folder in folders if os.path.isdir(folder)))
 
 
-def _read_library(paths: Sequence[str], user: Binary) -> list[Binary]:
+def _read_library(path: str, user: Binary) -> list[Binary]:
     try:
-        return [binary for path in paths if (binary := read_binary(Path(path), user.format))]
+        library = read_binary(Path(path), user.format)
     except DamagedBinaryError:
         return []
+    return [library] if library else []
 
 
 def _words(pattern: re.Pattern[str], text: str) -> list[str]:

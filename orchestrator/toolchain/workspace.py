@@ -17,8 +17,8 @@ class Workspace(Protocol):
     def tree(self, paths: TreePaths) -> Tree:
         """Open a tree. The caller holds its lock."""
 
-    def lock_place(self, paths: TreePaths) -> Path:
-        """Return the path whose lock guards a tree."""
+    def lock_places(self, paths: TreePaths) -> list[Path]:
+        """Return the paths whose locks guard a tree, in the order in which to take them."""
 
     def variables(self, paths: TreePaths) -> dict[str, str]:
         """Return what a build there needs in its environment."""
@@ -36,8 +36,8 @@ class Mirrors(Workspace):
     def tree(self, paths: TreePaths) -> Mirror:
         return Mirror(paths, self.source, self.snapshot, self.history)
 
-    def lock_place(self, paths: TreePaths) -> Path:
-        return paths.tree
+    def lock_places(self, paths: TreePaths) -> list[Path]:
+        return [paths.tree]
 
     def variables(self, paths: TreePaths) -> dict[str, str]:
         # The cache may lie inside some repository, which is not the project's.
@@ -58,8 +58,8 @@ class InPlace(Workspace):
     def tree(self, paths: TreePaths) -> Checkout:
         return Checkout(paths, self.source, self.state_path, self.snapshot, self.read_snapshot, self.progress)
 
-    def lock_place(self, paths: TreePaths) -> Path:
-        return self.state_path
+    def lock_places(self, paths: TreePaths) -> list[Path]:
+        return [self.state_path, paths.tree]
 
     def variables(self, paths: TreePaths) -> dict[str, str]:
         return TRUST_EVERY_CHECKOUT
