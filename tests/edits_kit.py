@@ -70,13 +70,13 @@ class Trial:
 
     def stale_files(self):
         """Return the files in which a warm build differs from one that starts with no cache, at the same paths."""
-        warm = self.run()
+        self.warm = self.run()
         cache = self.build.cache
         kept = cache.rename(cache.with_name("kept"))
         cold = self.run()
         shutil.rmtree(cache)
         kept.rename(cache)
-        return sorted({name for name, _ in warm.items() ^ cold.items()})
+        return sorted({name for name, _ in self.warm.items() ^ cold.items()})
 
     def number(self):
         return self.random.randrange(10, 100)
@@ -177,9 +177,8 @@ class Trial:
 
     def recipe(self):
         text = (self.source / "split-build.toml").read_text().partition("[python.env]")[0]
-        self.put(
-            "split-build.toml", f'{text}[python.env]\nPLAIN_KEY = {self.number()}\nCFLAGS = "-O{self.number() % 3}"\n'
-        )
+        table = f'[python.env]\nPLAIN_KEY = {self.number()}\nCFLAGS = "-O{self.number() % 3}"\n'
+        self.put("split-build.toml", text + table)
 
     def new_version(self):
         self.put("version.txt", f"1.{self.number()}\n")

@@ -124,9 +124,14 @@ def _build(task: Task, base: Inputs) -> Built:
 
 
 def _reads_of(project: Project, base: Inputs, raw: RawBuild) -> _Reads:
-    used = [*(raw.read or ()), *raw.provenance.surroundings.files]
+    listed = {*listed_files_read(project, raw.read), *listed_files_read(project, raw.compiled)}
+    if listed:
+        # The build may have come to those files through any of the links.
+        links = [path for path, file in project.snapshot.items() if file.kind == "link"]
+        listed.update(listed_files_read(project, links))
+    used = [*raw.compiled, *raw.provenance.surroundings.files]
     header_names = {base_name(path) for path in used if is_header(path)}
-    return _Reads(listed_files_read(project, raw.read), header_names, _namesakes(project, base, header_names))
+    return _Reads(sorted(listed), header_names, _namesakes(project, base, header_names))
 
 
 def _repaired(project: Project, raw: Wheel, inputs: Inputs) -> Wheel:

@@ -1,7 +1,9 @@
 """Running one phase's build in its tree. This is the step below repair and the cache."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.building import keys
@@ -22,7 +24,8 @@ from orchestrator.toolchain.prefix import wheel_of_prefix
 from orchestrator.toolchain.reads import paths_inside
 from orchestrator.toolchain.refresh import Refresh
 from orchestrator.toolchain.surroundings import Surroundings
-from orchestrator.toolchain.system_use import FinishedBuild, header_trace_variables, programs_run, traced_headers
+from orchestrator.toolchain.system_use import FinishedBuild, programs_run
+from orchestrator.toolchain.tracing import NO_TRACE, HeaderTrace
 from orchestrator.toolchain.trees import Setup
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
@@ -63,34 +66,26 @@ class PhaseBuild:
 
     def run(self) -> RawBuild:
         """Build, keeping from the tree's last build whatever is certain to be current."""
-        task = self._task
         if not self.is_warm():
             self.clean()
-        shell = self.shell(self._what, task.name)
-        refresh = self.tree.update(self._setup, keys.roles(task), shell.env)
-        if refresh > Refresh.LINKS:
-            self._environment(shell.log).forget_backend_requirements()
-        with scratch_folder() as scratch, self.tree.building():
-            trace = scratch / "headers"
-            tracing = header_trace_variables(trace, self._project.source, shell.env)
-            wheel = self._build(replace(shell, env={**shell.env, **tracing}))
-            reads = self.tree.note_results(wheel, shell.env)
-            folders = [*build_folders(self.tree.path), *build_folders(self.tree.build_folder)]
-            search = self._recipe.repair.search
-            finished = FinishedBuild(wheel, reads, traced_headers(trace), folders, shell.log.path, shell.env, search)
-            surroundings = self._survey(finished)
-
-        disturbance = self._disturbance()
-        if disturbance:
-            remove(self._surroundings_path)
-            self.tree.distrust()
-        else:
-            records.save(self._surroundings_path, surroundings)
-        checkout = str(self.tree.path) if self.tree.holds_other_files() else None
-        read = paths_inside(self.tree.path, reads.everything) if reads.is_complete else None
-        compiled = paths_inside(self.tree.path, finished.compiled_files(self.tree.path))
-        provenance = Provenance(surroundings, checkout)
-        return RawBuild(wheel, self.tree.path, read, compiled, provenance, finished.commands, disturbance)
+        with scratch_folder() as folder:
+            trace = HeaderTrace(folder)
+            shell = self.shell(self._what, self._task.name, trace.placeholders)
+            if self.tree.update(self._setup, keys.roles(self._task), shell.env) > Refresh.LINKS:
+                self._environment(shell.log).forget_backend_requirements()
+            with self.tree.building():
+                wheel = self._build(shell)
+                finished = FinishedBuild(
+                    wheel=wheel,
+                    reads=self.tree.note_results(wheel, shell.env),
+                    headers=trace.headers(),
+                    build_folders=[*build_folders(self.tree.path), *build_folders(self.tree.build_folder)],
+                    log=shell.log.path,
+                    env=shell.env,
+                    search=self._recipe.repair.search,
+                )
+                surroundings = self._survey(finished)
+        return self._result(finished, surroundings)
 
     def is_warm(self) -> bool:
         """Whether the tree was last built with this toolchain, on a system that has not changed since."""
@@ -115,19 +110,19 @@ class PhaseBuild:
         self.tree.clean()
         self._run_alone(command, f"Configuring the {job.phase} phase of {job.variant}", self._task.name)
 
-    def shell(self, what: str, log_name: str) -> Shell:
+    def shell(self, what: str, log_name: str, tracing: Mapping[str, str] = NO_TRACE) -> Shell:
         """Return the shell in which the phase builds. This is cheap if its environment is ready."""
         environment = self._environment(self._project.log(self._task.job.variant, log_name))
         environment.ensure(self._requirements, isolated=self._builder.isolated, afresh=self._project.settings.force)
         if self._native:
             supply.install_native(self._native, environment)
-        return open_shell(self._task, self.tree, environment, self._native, what)
+        return open_shell(self._task, self.tree, environment, self._native, what, tracing)
 
     @property
     def _what(self) -> str:
         return f"The {self._task.job.phase} phase" if self._recipe.build.mode == "phases" else "The build"
 
-    @property
+    @cached_property
     def _setup(self) -> Setup:
         return keys.tree_setup(self._task, self._native, self._requirements)
 
@@ -184,17 +179,33 @@ class PhaseBuild:
         raise InputError("An installed library has no version of its own, and the source declares none.", hint)
 
     def _survey(self, finished: FinishedBuild) -> Surroundings:
+        """Record the system's files that the build used, and the programs and variables that its scripts name."""
         project, job = self._project, self._task.job
         inside = (project.folder, project.scratch, self.tree.path)
         configuring = paths_inside(self.tree.path, finished.reads.configuring)
         names = [path for path in project.snapshot if path in configuring or _TOP_LEVEL_SCRIPT.fullmatch(path)]
-        texts = [(self.tree.path / name).read_text("utf-8", "replace") for name in names if self._is_file(name)]
+        files = [self.tree.path / name for name in names]
+        texts = [file.read_text("utf-8", "replace") for file in files if file.is_file()]
         scripts = "\n".join([*texts, *(" ".join(command) for command in job.commands)])
         programs = programs_run(scripts, job.commands, job.env)
         return self._task.surveyor.survey(finished.files_outside(inside), programs, unkeyed_variables_in(scripts))
 
-    def _is_file(self, name: str) -> bool:
-        return (self.tree.path / name).is_file()
+    def _result(self, finished: FinishedBuild, surroundings: Surroundings) -> RawBuild:
+        tree = self.tree
+        disturbance = self._disturbance()
+        if disturbance:
+            tree.distrust()
+        else:
+            records.save(self._surroundings_path, surroundings)
+        return RawBuild(
+            wheel=finished.wheel,
+            tree=tree.path,
+            read=paths_inside(tree.path, finished.reads.everything) if finished.reads.is_complete else None,
+            compiled=paths_inside(tree.path, finished.compiled_files(tree.path)),
+            provenance=Provenance(surroundings, str(tree.path) if tree.holds_other_files() else None),
+            commands=finished.commands,
+            disturbance=disturbance,
+        )
 
     def _changed_surroundings(self) -> list[str]:
         last = records.load(self._surroundings_path, Surroundings)

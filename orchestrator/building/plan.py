@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import msgspec
 
@@ -37,7 +38,7 @@ class Job:
     def name(self) -> str:
         return "/".join(filter(None, [self.variant, self.phase, self.python]))
 
-    @property
+    @cached_property
     def env(self) -> dict[str, str]:
         return {name: setting.value for name, setting in self.settings.items()}
 

@@ -15,7 +15,7 @@ from orchestrator.wheels.write import stage
 
 @dataclass(frozen=True, kw_only=True)
 class Reused(Built):
-    """A new native wheel under the version of an earlier one with the same contents. It is never delivered."""
+    """A native wheel that is published already, and so is not delivered. `wheel` has its version and contents."""
 
     earlier: StoredWheel
     """The published wheel, with which thin wheels are verified."""

@@ -1,9 +1,10 @@
 """The virtual environment, the variables and the placeholders that a phase's commands get."""
 
-import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.building.task import Task
+from orchestrator.building.variables import build_variables
 from orchestrator.recipe.globs import expand
 from orchestrator.system.files import new_folder
 from orchestrator.system.process import Log
@@ -36,7 +37,12 @@ def environment_of(task: Task, log: Log) -> Environment:
 
 
 def open_shell(
-    task: Task, tree: Tree, environment: Environment, native: NativeWheel[StoredWheel] | None, what: str
+    task: Task,
+    tree: Tree,
+    environment: Environment,
+    native: NativeWheel[StoredWheel] | None,
+    what: str,
+    tracing: Mapping[str, str],
 ) -> Shell:
     """Return the shell for an environment that is ready, with `native` installed. `what` names the work in errors."""
     project, job = task.project, task.job
@@ -48,22 +54,18 @@ def open_shell(
         "source": str(tree.path),
         "out": str(new_folder(project.scratch)),
         "build": str(tree.build_folder),
+        "trees": str(task.paths.tree.parent),
         "prefix": str(task.paths.prefix),
         "jobs": job.env.get("MAX_JOBS", str(task.cores)),
         "version": job.version or (declared.written if declared else ""),
         # Empty when cleaning or configuring without a native wheel.
         "libraries": "",
+        **tracing,
     }
     if native:
         placeholders["libraries"] = str(supply.library_folder(native, environment))
         placeholders["prefix"] = str(environment.site_packages / native.manifest.package)
 
-    env = {name: expand(value, placeholders) for name, value in job.env.items()}
-    env = with_absolute_links(env) | project.workspace.variables(task.paths)
-    for name, template in job.defaults.items():
-        env.setdefault(name, expand(template, placeholders))
-    env.setdefault("PATH", os.defpath)
-    for name, templates in job.search_paths.items():
-        folders = [expand(template, placeholders) for template in templates]
-        env[name] = os.pathsep.join(filter(None, [*folders, env.get(name)]))
-    return Shell(what, tree.path, project.source, env, placeholders, environment.log)
+    variables = build_variables(job, project.source, project.workspace.variables)
+    env = {name: expand(setting.value, placeholders) for name, setting in variables.items()}
+    return Shell(what, tree.path, project.source, with_absolute_links(env), placeholders, environment.log)

@@ -27,8 +27,6 @@ from orchestrator.toolchain.compilers import compiler_identities
 from orchestrator.toolchain.interpreters import Interpreter, default_python, find_interpreter
 from orchestrator.verify.running import Depth
 
-__all__ = ["NativeChoice", "VariantTasks", "build", "build_whole", "clean", "configure", "prepare", "verified"]
-
 
 @dataclass(frozen=True)
 class VariantTasks:

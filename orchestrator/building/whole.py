@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from orchestrator.building.pythons import oldest_first, python_wheels, wheel_for
-from orchestrator.building.reuse import Reused, earlier_or_new
+from orchestrator.building.reuse import Reused
 from orchestrator.building.task import Task
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.finish.shipment import Built
@@ -43,12 +43,15 @@ def build_whole(
         staged, whole = stage(wheel, project.scratch), distinct[index]
         return CutWheel(staged, sha256_of(staged.path), whole.origin, whole.seconds, unsplit=unsplit[index])
 
+    def find_earlier(native: Wheel) -> StoredWheel | None:
+        return earlier.unchanged(native, project.progress) if earlier else None
+
     with project.progress.step("split"):
         unsplit = [read_sound_wheel(built.path, project.scratch) for built in distinct]
-        first, *thins = split_built(unsplit, project.recipe, project.scratch)
-        native = earlier_or_new(stored(first, 0), earlier or EarlierNatives(), project)
-        if isinstance(native, Reused):
-            project.progress.warn("A whole wheel cannot be cut against it, so a new native wheel is made.")
+        first, *thins = split_built(unsplit, project.recipe, project.scratch, find_earlier)
+        if earlier and isinstance(first, StoredWheel) and first in earlier.wheels:
+            native: Built = Reused(first, sha256_of(first.path), "given", earlier=first)
+        else:
             native = stored(first, 0)
         if not thins or "python" not in variants_of(project.recipe)[tasks[0].job.variant].phases:
             return native, []

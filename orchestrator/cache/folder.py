@@ -102,12 +102,9 @@ def _entries(cache_dir: Path) -> Iterator[Item]:
         # Another run may remove an entry at any time.
         with suppress(FileNotFoundError):
             entry = records.load(folder / ENTRY_FILE, Entry)
-            if entry:
-                yield Item(
-                    folder.parent.name, entry.label, _size(folder), (folder / ENTRY_FILE).stat().st_mtime, folder
-                )
-            else:
-                yield Item(folder.parent.name, "(unfinished)", _size(folder), folder.stat().st_mtime, folder)
+            label = entry.label if entry else "(unfinished)"
+            touched = folder / ENTRY_FILE if entry else folder
+            yield Item(folder.parent.name, label, _size(folder), touched.stat().st_mtime, folder)
 
 
 def _trees(cache_dir: Path) -> Iterator[Item]:

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from orchestrator.building.plan import Job, enforce_rules, plan_jobs
 from orchestrator.building.plan_views import jobs_reached, option_states
+from orchestrator.building.variables import build_variables
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_url, with_flags
 from orchestrator.cli.source import (
@@ -28,8 +29,9 @@ from orchestrator.recipe.variables import option_names
 from orchestrator.recipe.variants import select_variants, variants_of
 from orchestrator.recipe.version import version_file
 from orchestrator.report.output import show, to_json
-from orchestrator.report.plan import job_fields, jobs_text, option_text, reached_text
+from orchestrator.report.plan import as_shown, job_fields, job_text, option_text, reached_text
 from orchestrator.system.secrets import masker
+from orchestrator.toolchain.workspace import InPlace, Mirrors
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 
@@ -92,9 +94,14 @@ def _jobs(args: Namespace, recipe: Recipe, variants: list[str]) -> list[Job]:
 def _jobs_view(args: Namespace, recipe: Recipe, jobs: list[Job]) -> _View:
     if args.format == "github":
         return _View(matrices(jobs, _shared_arguments(args), args.out.as_posix()), "")
-    if args.json or args.format == "json":
-        return _View({"jobs": [job_fields(job, recipe) for job in jobs]}, "")
-    return _View({}, jobs_text(jobs, recipe))
+    source = source_folder(args)
+    workspace_variables = InPlace.variables if args.in_place else Mirrors.variables
+    fields, texts = [], []
+    for job in jobs:
+        variables = as_shown(build_variables(job, source, workspace_variables))
+        fields.append(job_fields(job, recipe, variables))
+        texts.append(job_text(job, recipe, variables))
+    return _View({"jobs": fields}, "\n".join(texts))
 
 
 def _option_view(recipe: Recipe, jobs: list[Job], name: str) -> _View:

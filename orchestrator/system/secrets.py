@@ -1,6 +1,7 @@
 """Keeping credentials out of logs, output and stored files."""
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -19,12 +20,14 @@ _HARMLESS_NAME = re.compile(r"_(SIZE|LENGTH|BITS|FILE|PATH|DIR|SOCK)$", re.I)
 # A password may hold an unescaped @, so the last one before the host ends it.
 _URL_USER = re.compile(r"(?<=://)[^/\s\"'<>]+(?=@)")
 _URL_PARAMETER = re.compile(r"[?&][\w-]*(?:token|sig|signature|key|secret|password|credential)=([^&\s\"']+)", re.I)
-# Masking a value as short as "1" or "true" would garble a log and protect nothing.
-_SHORTEST_SECRET = 6
+_SWITCH_VALUES = {"", "0", "1", "ON", "OFF", "YES", "NO", "TRUE", "FALSE", "NONE", "AUTO"}
+# Masking anything shorter wherever it occurs would garble a log and protect nothing.
+_SHORTEST_SECRET = 5
 
 
+@cache
 def is_secret(name: str, value: str) -> bool:
-    if len(value) < _SHORTEST_SECRET:
+    if value.upper() in _SWITCH_VALUES:
         return False
     return _SECRET_NAME.search(name) is not None and not _HARMLESS_NAME.search(name)
 
@@ -70,9 +73,10 @@ def _secret_pieces(name: str, value: str) -> tuple[str, ...]:
     """Return each form in which a program may print a secret of this variable."""
     if not is_secret(name, value):
         return tuple(_url_passwords(value))
-    # Output is masked line by line, and Python prints a line break within a value as two characters.
+    # Output is masked line by line, and Python and JSON escape line breaks and quotes.
     lines = [line.strip() for line in value.splitlines()]
-    return value, ascii(value)[1:-1], *lines, *_url_passwords(value)
+    escaped = [repr(value)[1:-1], json.dumps(value)[1:-1]]
+    return value, *escaped, *lines, *_url_passwords(value)
 
 
 def _url_passwords(value: str) -> Iterator[str]:

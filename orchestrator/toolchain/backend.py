@@ -75,14 +75,15 @@ class Shell:
         before = {path: signature_at(path) for path in self.tree.glob("dist/*.whl")}
         for command in commands:
             self.run(command)
-        for path in self.tree.glob("dist/*.whl"):
-            if before.get(path) != signature_at(path):
-                move_whole(path, self.out / path.name)
-                path.unlink(missing_ok=True)
-        return self.only_wheel()
+        in_dist = [path for path in self.tree.glob("dist/*.whl") if before.get(path) != signature_at(path)]
+        wheel = self.only_wheel(in_dist)
+        if wheel in in_dist:
+            move_whole(wheel, self.out / wheel.name)
+            wheel.unlink(missing_ok=True)
+        return self.out / wheel.name
 
-    def only_wheel(self) -> Path:
-        made = sorted(self.out.glob("*.whl"))
+    def only_wheel(self, elsewhere: Sequence[Path] = ()) -> Path:
+        made = sorted([*self.out.glob("*.whl"), *elsewhere])
         if len(made) != 1:
             count = f"{len(made)} wheels ({', '.join(path.name for path in made)})" if made else "no wheel"
             hint = "Its command must write one wheel to {out} or dist/."

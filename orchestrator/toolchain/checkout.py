@@ -8,24 +8,21 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.binaries import sniff
 from orchestrator.system import records
 from orchestrator.system.files import remove
 from orchestrator.system.progress import Progress
 from orchestrator.toolchain.additions import files_at, outermost_additions
-from orchestrator.toolchain.build_folders import build_folders, installed_files, staging_folders
+from orchestrator.toolchain.authorship import Authorship
+from orchestrator.toolchain.build_folders import build_folders, staging_folders
 from orchestrator.toolchain.hashing import signature_at
-from orchestrator.toolchain.ninja import Ninja
 from orchestrator.toolchain.reads import Reads, ninja_reads
 from orchestrator.toolchain.refresh import Refresh, Roles
 from orchestrator.toolchain.sources import Snapshot, folders_of
 from orchestrator.toolchain.trees import Setup, Tree, TreePaths
-from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 
 ASIDE = ".split-build-aside"
 """Holds the user's own build output while we build."""
-_COMPILER_OUTPUT = (".o", ".obj", ".lo", ".Po", ".Plo", ".pyc")
 _NAMED = 8
 
 
@@ -142,36 +139,19 @@ class Checkout(Tree):
 
     def _claim(self, old_files: Collection[str], old_folders: Collection[str]) -> None:
         """Sort what has appeared into the build's own files, and those that someone may have saved meanwhile."""
-        tools = build_folders(self.path)
-        work_folders = [*tools, *staging_folders(self.path), *self.path.glob("build/temp.*")]
-        own_prefixes = tuple(f"{name}/" for name in map(self._name, work_folders) if name not in old_folders)
-        made: set[Path] = set()
-        for folder in (*tools, *build_folders(self.build_folder)):
-            made.update(installed_files(folder))
-            made.update(Path(os.path.normpath(folder / name)) for name in Ninja(folder, {}).outputs())
-        originals = {(os.path.basename(path), file.wheel_digest) for path, file in self._snapshot.items()}
-
+        state = self._state
+        authorship = Authorship(self.path, self.build_folder, old_folders, self._snapshot, self._packed)
         for added in outermost_additions(self.path, old_files, old_folders):
             for file in files_at(self.path / added):
                 path = self._name(file)
-                if path.startswith(own_prefixes) or file in made or self._is_reproducible(file, originals):
-                    self._state.own[path] = signature_at(file)
-                elif path not in self._state.own:
-                    self._state.doubtful.add(path)
-        self._state.own_folders |= self._folders().difference(old_folders)
-        records.save(self._state_path, self._state)
-
-    def _is_reproducible(self, file: Path, originals: Collection[tuple[str, str | None]]) -> bool:
-        """Whether the file is a compiler's output, or went into the wheel as a binary or as a source file's copy."""
-        if file.suffix in _COMPILER_OUTPUT:
-            return True
-        if not file.is_file():
-            return False
-        digest = WheelFile.from_disk(file.name, file, 0).digest
-        with file.open("rb") as opened:
-            is_binary = sniff(opened.read(8)) is not None
-        is_copy = (file.name, digest) in originals and file.stat().st_size > 0 and file.suffix != ".py"
-        return digest in self._packed and (is_binary or is_copy)
+                if authorship.is_builds_own(path):
+                    state.own[path] = signature_at(file)
+                elif path not in state.own:
+                    state.doubtful.add(path)
+        new_folders = self._folders().difference(old_folders)
+        work_folders = [folder for folder in new_folders if authorship.is_work_folder(folder)]
+        state.own_folders |= new_folders & {*work_folders, *folders_of([*state.own, *work_folders])}
+        records.save(self._state_path, state)
 
     def _set_aside(self) -> None:
         """A build would take the options and the files of the user's own last build for current."""

@@ -99,7 +99,7 @@ def install_files(log: Log, python: Path, wheels: Iterable[StoredWheel]) -> None
     # In a plain path, uv takes # for the start of a fragment and ; for the start of a marker.
     sources = [f"{wheel.name} @ {wheel.path.absolute().as_uri()}" for wheel in wheels]
     # Without the cache: every build is a new file, and would stay in it for ever.
-    options = ["--no-deps", "--no-cache", "--reinstall", "--no-config"]
+    options = ["--no-deps", "--no-cache", "--reinstall"]
     run_uv(log, "pip", "install", "--python", python, *options, *sources)
 
 

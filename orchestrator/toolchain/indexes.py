@@ -5,9 +5,12 @@ import os
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from orchestrator.errors import InputError
 from orchestrator.system.urls import is_url
@@ -28,9 +31,11 @@ class IndexSettings:
 
 def index_settings(source: Path | None, env: Mapping[str, str]) -> IndexSettings:
     """Return what makes uv, run in the user's folder, honour the settings of `source` and those of pip."""
-    has_own_settings = source is not None and bool(_uv_settings_in(source))
-    arguments = [f"--project={source}"] if has_own_settings else []
-    uv = _uv_settings(source if source and has_own_settings else Path.cwd(), env)
+    project = source if source and _uv_settings_in(source) else Path.cwd()
+    if not _allows_our_uv(_uv_settings(project, env)):
+        project = Path(project.anchor)
+    arguments = [f"--project={project}"]
+    uv = _uv_settings(project, env)
     pip = _pip_settings(env)
     variables = {}
 
@@ -46,7 +51,7 @@ def index_settings(source: Path | None, env: Mapping[str, str]) -> IndexSettings
             variables["UV_INDEX_STRATEGY"] = uv.get("index-strategy", "unsafe-best-match")
     # pip passes over a folder that is missing, where uv stops.
     links = [os.path.expanduser(link) for link in pip.get("find-links", "").split()]
-    links = [link for link in links if is_url(link) or os.path.exists(link)]
+    links = [_as_url(link) for link in links if is_url(link) or os.path.exists(link)]
     for key, name in (("trusted-host", "UV_INSECURE_HOST"), ("cert", "SSL_CERT_FILE"), ("proxy", "ALL_PROXY")):
         if key in pip:
             variables[name] = " ".join(pip[key].split())
@@ -65,6 +70,18 @@ def with_absolute_links(env: Mapping[str, str]) -> dict[str, str]:
             links = env[name].split(separator)
             result[name] = separator.join(_as_url(link) for link in links if link)
     return result
+
+
+def _allows_our_uv(settings: Mapping[str, Any]) -> bool:
+    """A project may pin the uv that its developers run. Ours would then refuse to work with its settings."""
+    if "required-version" not in settings:
+        return True
+    from importlib.metadata import version
+
+    required = str(settings["required-version"])
+    with suppress(InvalidSpecifier):
+        return version("uv") in SpecifierSet(f"=={required}" if required[:1].isdigit() else required)
+    return True
 
 
 def _as_url(link: str) -> str:

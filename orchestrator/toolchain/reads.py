@@ -74,10 +74,11 @@ def names_in_depfile(text: str) -> set[str]:
 
 
 def paths_inside(tree: Path, paths: Iterable[str]) -> set[str]:
-    """Return those of `paths` that lead into `tree`, relative to it, with links followed."""
+    """Return those of `paths` that lead into `tree`, relative to it: as spelled, and with links followed."""
     start = os.path.join(tree, "")
-    real_paths = (os.path.realpath(path) for path in paths if path.startswith(str(tree.parent)))
-    return {path.removeprefix(start).replace(os.sep, "/") for path in real_paths if path.startswith(start)}
+    near = [path for path in paths if os.path.normpath(path).startswith(start)]
+    places = {*map(os.path.normpath, near), *map(os.path.realpath, near)}
+    return {path.removeprefix(start).replace(os.sep, "/") for path in places if path.startswith(start)}
 
 
 def _under(folder: Path, names: Iterable[str]) -> Iterator[str]:

@@ -13,11 +13,9 @@ import msgspec
 from orchestrator.errors import SplitBuildError
 from orchestrator.recipe.globs import matcher
 from orchestrator.system.progress import Progress
-from orchestrator.toolchain.git import git, is_in_checkout, run_git
+from orchestrator.toolchain.git import is_in_checkout, run_git
 from orchestrator.toolchain.hashing import hash_files
 from orchestrator.wheels.record import encode_digest
-
-__all__ = ["Selection", "Snapshot", "SourceFile", "git", "take_snapshot"]
 
 _NEVER_SOURCE = {".git", ".hg", ".svn", "__pycache__"}
 # A folder that holds one of these was made by a tool.

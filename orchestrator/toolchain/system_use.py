@@ -15,7 +15,7 @@ from orchestrator.errors import SplitBuildError
 from orchestrator.linkage.system import is_system_library
 from orchestrator.system import process
 from orchestrator.toolchain.compilers import compiler_command
-from orchestrator.toolchain.reads import Reads, names_in_depfile
+from orchestrator.toolchain.reads import Reads
 from orchestrator.wheels.model import Wheel
 
 _WORD = r"""(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"']+))"""
@@ -32,25 +32,6 @@ _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 _ALWAYS_RUN = ("as", "ld")
 # The interpreter has its own place in a key, and these do not shape a wheel.
 _HARMLESS_PROGRAM = re.compile(r"python.*|pip.*|uv|git|ninja|cmake|meson|s?ccache")
-
-
-def header_trace_variables(trace: Path, source: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """Return variables that make compilers list their headers in `trace`, where no build tool asks them to."""
-    variables = {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": f"{trace}.clang"}
-    # ccache caches nothing when it sees GCC's variable, and CMake and Meson projects pick ccache up by themselves.
-    finds_ccache = any((source / name).exists() for name in ("CMakeLists.txt", "meson.build"))
-    is_named = any("ccache" in value for name, value in env.items() if name in ("CC", "CXX") or "LAUNCHER" in name)
-    is_disguised = "ccache" in os.path.realpath(shutil.which("gcc", path=env.get("PATH")) or "")
-    uses_ccache = is_named or is_disguised or (finds_ccache and shutil.which("ccache", path=env.get("PATH")))
-    # GCC ends the file's name at the first space.
-    if not uses_ccache and " " not in str(trace):
-        variables["SUNPRO_DEPENDENCIES"] = f"{trace}.gcc"
-    return variables
-
-
-def traced_headers(trace: Path) -> set[str]:
-    from_gcc = names_in_depfile(_text(Path(f"{trace}.gcc")))
-    return from_gcc | set(_text(Path(f"{trace}.clang")).splitlines())
 
 
 @dataclass(frozen=True)

@@ -26,10 +26,13 @@ def run_uv(log: Log, *arguments: str | Path, source: Path | None = None) -> None
     """Run uv with the index settings of the user, and of the project in `source`. Raise BuildError if it fails."""
     env = uv_variables()
     words = list(arguments)
-    if words[:2] == ["pip", "install"]:
+    if words[:2] == ["pip", "install"] and "--no-deps" not in words:
         settings = index_settings(source, env)
         words[2:2] = settings.arguments
         env |= settings.variables
+    else:
+        # Nothing comes from an index, so the user's settings could only get in the way.
+        words.insert(0, "--no-config")
     try:
         # In the user's folder, where their uv.toml is and where their relative paths start.
         log.run([find_uv_bin(), "--no-progress", *words], Path.cwd(), env)

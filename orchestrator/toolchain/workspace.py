@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from orchestrator.system.progress import Progress
 from orchestrator.toolchain.checkout import Checkout
@@ -14,14 +14,14 @@ from orchestrator.toolchain.trees import Tree, TreePaths
 
 
 class Workspace(Protocol):
+    variables: ClassVar[dict[str, str]]
+    """What a build there needs in its environment, with placeholders."""
+
     def tree(self, paths: TreePaths) -> Tree:
         """Open a tree. The caller holds its lock."""
 
     def lock_places(self, paths: TreePaths) -> list[Path]:
         """Return the paths whose locks guard a tree, in the order in which to take them."""
-
-    def variables(self, paths: TreePaths) -> dict[str, str]:
-        """Return what a build there needs in its environment."""
 
     def can_use_result_from(self, checkout: str | None) -> bool:
         """`checkout` is where a cached wheel was built, if that was among files that are not source."""
@@ -29,6 +29,9 @@ class Workspace(Protocol):
 
 @dataclass(frozen=True)
 class Mirrors(Workspace):
+    # The cache may lie inside some repository, which is not the project's.
+    variables: ClassVar[dict[str, str]] = {"GIT_CEILING_DIRECTORIES": "{trees}"}
+
     source: Path
     snapshot: Snapshot
     history: History | None
@@ -39,16 +42,14 @@ class Mirrors(Workspace):
     def lock_places(self, paths: TreePaths) -> list[Path]:
         return [paths.tree]
 
-    def variables(self, paths: TreePaths) -> dict[str, str]:
-        # The cache may lie inside some repository, which is not the project's.
-        return {"GIT_CEILING_DIRECTORIES": str(paths.tree.parent)}
-
     def can_use_result_from(self, checkout: str | None) -> bool:
         return checkout is None
 
 
 @dataclass(frozen=True)
 class InPlace(Workspace):
+    variables: ClassVar[dict[str, str]] = TRUST_EVERY_CHECKOUT
+
     source: Path
     state_path: Path
     snapshot: Snapshot
@@ -60,9 +61,6 @@ class InPlace(Workspace):
 
     def lock_places(self, paths: TreePaths) -> list[Path]:
         return [self.state_path, paths.tree]
-
-    def variables(self, paths: TreePaths) -> dict[str, str]:
-        return TRUST_EVERY_CHECKOUT
 
     def can_use_result_from(self, checkout: str | None) -> bool:
         return checkout in (None, str(self.source))

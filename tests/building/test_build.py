@@ -17,38 +17,24 @@ def answer(build):
     return in_both_layouts(build.out.parent, *pair_in(build.out), ANSWER)
 
 
-def test_each_step_runs_alone(tiny):
+def test_each_step_runs_alone_and_the_python_phase_sees_nothing_of_the_native_tree(tiny):
+    append(tiny.source / "setup.py", 'assert not (THIN and os.path.exists("build/core"))\n')
+    append(tiny.source / "setup.py", 'assert not THIN or __import__("tiny_native").get_library_dir() == folder\n')
     assert "Run `split-build all`" in tiny("python", status=2).stderr
     tiny("native")
     assert [path.name.split("-")[0] for path in pair_in(tiny.out)] == ["tiny_native"]
     tiny("clean")
     tiny("python")
+    assert list(tiny.cache.glob("trees/*/default/native/build/core/build.ninja"))
     assert answer(tiny) == "42"
     assert not any(str(tiny.cache).encode() in data for data in contents(pair_in(tiny.out)[1]).values())
 
 
-def test_the_python_phase_sees_nothing_of_the_native_tree(tiny):
-    append(tiny.source / "setup.py", 'assert not (THIN and os.path.exists("build/core"))\n')
-    append(tiny.source / "setup.py", 'assert not THIN or __import__("tiny_native").get_library_dir() == folder\n')
-    tiny("all")
-    assert list(tiny.cache.glob("trees/*/default/native/build/core/build.ninja"))
-
-
-def test_in_place_cleans_only_what_builds_added(tiny):
-    write(tiny.source, {".gitignore": "*.log\nbuild/\n", "notes.log": "mine", "dist/old.whl": "mine"})
-    before = tiny.listing()
-    tiny("all", "--in-place")
-    assert answer(tiny) == "42"
-    assert (tiny.source / "build").is_dir()
-    tiny("clean", "--in-place")
-    assert tiny.listing() == before
-
-
-def test_a_failed_clean_stops_the_run(tiny):
-    append(tiny.recipe, '[clean]\ncommand = ["{python}", "-c", "raise SystemExit(\'error: no .gitignore\')"]\n')
-    error = tiny("all", status=1).stderr
+def test_a_failed_clean_stops_the_run(plain):
+    append(plain.recipe, '[clean]\ncommand = ["{python}", "-c", "raise SystemExit(\'error: no .gitignore\')"]\n')
+    error = plain("all", status=1).stderr
     assert "The clean step failed:\n  error: no .gitignore" in error
-    assert not tiny.out.exists()
+    assert not plain.out.exists()
 
 
 def test_a_command_builder_with_copied_libraries_and_a_clean_command(tiny):
@@ -184,17 +170,6 @@ def test_a_terminal_gets_ninjas_counter(tiny):
                 shown += os.read(reader, 4096)
     os.close(reader)
     assert re.search(rb"native .*([1-9])/\1", shown)
-
-
-def test_secrets_reach_the_build_but_no_log_plan_or_key(tiny):
-    append(tiny.source / "setup.py", 'print("token is", os.environ["USE_TOKEN"], os.environ.get("UNLISTED"))\n')
-    append(tiny.recipe, '[build]\npass-env = ["USE_*"]\n')
-    env = {"USE_TOKEN": "hunter2hunter2", "UNLISTED": "visible"}
-    shown = tiny("native", "-v", env=env).stderr + tiny("plan", env=env).stdout
-    assert "token is *** None" in shown
-    assert "hunter2" not in shown
-    assert run("grep", "-r", "hunter2", tiny.cache, status=1).stdout == ""
-    assert tiny.origins("native", env={"USE_TOKEN": "another secret"}) == ["cached"]
 
 
 def test_spaces_accents_links_and_a_read_only_source(tmp_path, tiny):

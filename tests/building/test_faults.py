@@ -41,7 +41,7 @@ def wait_for(condition):
 
 @pytest.mark.parametrize("command", ["all", "nightly"])
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
-def test_no_compiler_outlives_us(tiny, tmp_path, command, how, status):
+def test_no_compiler_outlives_us(plain, tmp_path, command, how, status):
     slow = (
         write(
             tmp_path,
@@ -54,7 +54,7 @@ def test_no_compiler_outlives_us(tiny, tmp_path, command, how, status):
     )
     slow.chmod(0o755)
     with subprocess.Popen(
-        [*COMMAND, *tiny.arguments(command)], env={**os.environ, "CC": str(slow)}, stderr=subprocess.PIPE
+        [*COMMAND, *plain.arguments(command)], env={**os.environ, "CC": str(slow)}, stderr=subprocess.PIPE
     ) as job:
         wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
         job.send_signal(how)
@@ -64,28 +64,21 @@ def test_no_compiler_outlives_us(tiny, tmp_path, command, how, status):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_stopped_at_every_step_the_next_run_succeeds(tiny, how):
-    before = tiny.listing()
-    for cue in (
-        "native: building",
-        "Building C",
-        "adding 'tiny/",
-        "native: done",
-        "clean (",
-        "running build_ext",
-        "python (cp",
-        "pip install",
-        "split_build_probe",
-    ):
-        with start(tiny, "-v") as job:
-            any(cue in line for line in job.stderr)
+def test_stopped_at_every_step_the_next_run_succeeds(plain, how):
+    cues = ["native: building", "Building C", "Installing: ", "native: done", "python (cp", "module.c.o", "repair (cp"]
+    for cue in [*cues, "split_build_probe"]:
+        # Whatever is stopped may have been about to finish, and the next cue must not be skipped as cached.
+        append(plain.source / ("core/core.c" if cue in cues[:3] else "bind/module.c"), "\n")
+        before = plain.listing()
+        with start(plain, "-v") as job:
+            assert any(cue in line for line in job.stderr), f"the run ended without showing {cue!r}"
             job.send_signal(how)
             assert "Traceback" not in job.stderr.read()
-        assert_only_whole_wheels(tiny.out)
-    tiny("all")
-    cli("verify", *pair_in(tiny.out))
-    assert tiny.listing() == before
-    assert not list(tiny.cache.glob("scratch/run-*/"))
+        assert_only_whole_wheels(plain.out)
+        assert plain.listing() == before
+    plain("all")
+    cli("verify", *pair_in(plain.out))
+    assert not list(plain.cache.glob("scratch/run-*/"))
 
 
 @pytest.fixture
@@ -98,19 +91,19 @@ def small_disk(tmp_path):
     run("umount", "-l", disk)
 
 
-def test_a_full_disk_at_every_step_poisons_nothing(tiny, small_disk):
+def test_a_full_disk_at_every_step_poisons_nothing(plain, small_disk):
     size, failures = 16, 0
     while True:
         disk = small_disk(size)
-        tiny.cache, tiny.out = disk / "cache", disk / "out"
-        done = tiny("all", status=None)
+        plain.cache, plain.out = disk / "cache", disk / "out"
+        done = plain("all", status=None)
         if done.returncode == 0:
             break
         assert "The disk is full" in done.stderr, done.stderr
-        assert_only_whole_wheels(tiny.out)
+        assert_only_whole_wheels(plain.out)
         size, failures = size + max(80, size // 3), failures + 1
     assert failures > 3
-    cli("verify", *pair_in(tiny.out))
+    cli("verify", *pair_in(plain.out))
 
 
 def test_split_onto_a_full_disk_leaves_nothing(tmp_path, demo_files):
@@ -123,12 +116,12 @@ def test_split_onto_a_full_disk_leaves_nothing(tmp_path, demo_files):
     assert not (tmp_path / "out").exists()
 
 
-def test_two_builds_at_once_share_the_work(tiny):
-    jobs = [start(tiny), start(tiny)]
+def test_two_builds_at_once_share_the_work(plain):
+    jobs = [start(plain), start(plain)]
     shown = "".join(job.communicate()[1] for job in jobs)
     assert [job.returncode for job in jobs] == [0, 0]
     assert shown.count("building because") == 2  # one native, one python
-    cli("verify", *pair_in(tiny.out))
+    cli("verify", *pair_in(plain.out))
 
 
 @pytest.mark.parametrize(
@@ -158,14 +151,14 @@ def test_two_builds_at_once_share_the_work(tiny):
         ),
     ],
 )
-def test_a_failed_build_explains_itself(tiny, file, text, env, hint):
+def test_a_failed_build_explains_itself(plain, file, text, env, hint):
     write(
-        tiny.source,
+        plain.source,
         {
             "user.cpp": '#include <string>\nint f(std::string);\nint main() { return f(""); }',
             "die": "#!/bin/sh\nkill -9 $$\n",
         },
     )
-    (tiny.source / "die").chmod(0o755)
-    append(tiny.source / file, text)
-    assert hint in tiny("native", env=env, status=1).stderr
+    (plain.source / "die").chmod(0o755)
+    append(plain.source / file, text)
+    assert hint in plain("native", env=env, status=1).stderr

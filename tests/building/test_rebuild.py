@@ -9,9 +9,9 @@ from kit import Build, Venv, append, cli, cli_json, contents, edit, modes, pair_
 
 
 @pytest.fixture
-def warm(tiny):
-    tiny("all")
-    return tiny
+def warm(plain):
+    plain("all")
+    return plain
 
 
 def unpacked(build):
@@ -29,14 +29,8 @@ def from_nothing(build, **options):
     return unpacked(build)
 
 
-def test_no_change_builds_nothing_wherever_the_output_goes(warm):
-    for out in ("a", "b"):
-        warm.out = warm.source / out
-        assert warm.origins("all") == ["cached", "cached"]
-
-
 def test_a_python_edit_needs_no_build_and_equals_one(warm):
-    edit(warm.source / "tiny/words.py", "one", "two")
+    edit(warm.source / "plain/words.py", "1", "2")
     log = next(warm.cache.glob("trees/*/default/logs/python-*.log"))
     log.unlink()
     assert warm.origins("python") == ["cached", "updated"]
@@ -45,10 +39,11 @@ def test_a_python_edit_needs_no_build_and_equals_one(warm):
 
 
 def test_a_file_that_was_not_held_verbatim_is_built_without_a_clean(warm):
-    append(warm.source / "tiny/__init__.py", "# more\n")
-    shown = warm("python").stderr
-    assert "building because tiny/__init__.py changed" in shown
-    assert "clean" not in shown
+    append(warm.source / "plain/__init__.py", "# more\n")
+    shown = warm("python", "-v").stderr
+    assert "building because plain/__init__.py changed" in shown
+    assert "clean (" not in shown
+    assert "Building C" not in shown
 
 
 def test_a_file_that_manifest_in_no_longer_lists_leaves_the_wheel(tiny):
@@ -63,41 +58,38 @@ def test_a_file_that_manifest_in_no_longer_lists_leaves_the_wheel(tiny):
 
 
 def test_a_native_edit_is_named_then_built_incrementally(warm):
-    write(warm.source, {"core/other.c": "int other;\n"})
-    warm("native")
-    edit(warm.source / "core/core.c", "ANSWER", "7")
+    edit(warm.source / "core/core.c", "VALUE", "7")
     assert "core/core.c changed.\nhint: Run `split-build all`" in warm("python", status=2).stderr
     shown = warm("all", "-v").stderr
     assert "core.c.o" in shown
     assert "other.c.o" not in shown
-    assert "because of --force" in warm("all", "--force").stderr
+    assert "module.c.o" not in shown, "the bindings need only be linked again"
+    write(warm.source, {"core/new.c": "int new;\n", "include/new.h": "", "README.md": ""})
+    shown = warm("native", "-v").stderr
+    assert "new.c.o" in shown
+    assert "other.c.o" not in shown
+    assert "because of --force" in warm("native", "--force").stderr
 
 
-def test_a_listed_file_that_ninja_read_is_a_native_input(tiny):
-    edit(tiny.source / "core/core.c", "ANSWER;", "ANSWER + OFFSET;")
-    edit(tiny.source / "core/core.c", "\n\n", '\n#include "../bindings/offset.h"\n')
-    tiny("all")
-    append(tiny.source / "bindings/module.c", "\n")
-    assert tiny.origins("python") == ["cached", "built"]
-    edit(tiny.source / "bindings/offset.h", "0", "1")
-    assert "bindings/offset.h changed" in tiny("python", status=2).stderr
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_listed_file_that_the_native_build_read_is_a_native_input(plain, generator):
+    env = {"PLAIN_GENERATOR": generator}
+    write(plain.source, {"bind/shared.h": "\n"})
+    append(plain.source / "core/core.c", '#include "../bind/shared.h"\n')
+    plain("native", env=env)
+    append(plain.source / "bind/module.c", "\n")
+    assert plain.origins("native", env=env) == ["cached"]
+    append(plain.source / "bind/shared.h", "\n")
+    assert "bind/shared.h changed" in plain("python", env=env, status=2).stderr
+    assert "other.c.o" not in plain("native", "-v", env=env).stderr
 
 
-def test_shared_sources_all_count_without_ninja(tiny):
-    edit(tiny.recipe, ', "/bindings/"]', ']\nshared-sources = ["/bindings/"]')
-    edit(tiny.source / "setup.py", "Ninja", "Unix Makefiles")
-    tiny("native")
-    append(tiny.source / "bindings/module.c", "\n")
-    assert tiny.origins("native") == ["built"]
-
-
-def test_a_new_version_alone_restamps(tiny):
-    edit(tiny.recipe, "[native]", "version-in-libraries = false\n[native]")
-    tiny("all")
-    write(tiny.source, {"version.txt": "1.1\n"})
-    shutil.rmtree(tiny.out)
-    assert tiny.origins("all") == ["restamped", "built"]
-    assert unpacked(tiny) == from_nothing(tiny)
+def test_shared_sources_all_count_without_ninja(plain):
+    env = {"PLAIN_GENERATOR": "Unix Makefiles"}
+    edit(plain.recipe, ', "/bind/"]', ']\nshared-sources = ["/bind/"]')
+    plain("native", env=env)
+    append(plain.source / "bind/module.c", "\n")
+    assert plain.origins("native", env=env) == ["built"]
 
 
 def test_a_damaged_entry_is_rebuilt_and_the_output_is_the_users_own(warm):
@@ -111,13 +103,13 @@ def test_a_damaged_entry_is_rebuilt_and_the_output_is_the_users_own(warm):
 
 def test_a_native_wheel_from_elsewhere(warm, tmp_path, demo):
     native = pair_in(warm.out)[0]
-    newcomer = Build(tmp_path / "newcomer")
-    edit(newcomer.source / "bindings/offset.h", "0", "1")
+    newcomer = Build(tmp_path / "newcomer", "tests/projects/plain")
+    edit(newcomer.source / "bind/module.c", "+ 0", "+ 1")
     assert newcomer.origins("python", "--native-wheel", native, "--verify") == ["given", "built"]
     assert not list(newcomer.cache.glob("trees/*/*/native"))
     assert "not a native wheel" in newcomer("python", "--native-wheel", demo, status=2).stderr
-    edit(newcomer.source / "core/core.h", "42", "43")
-    assert "core/core.h differs" in newcomer("python", "--native-wheel", native, status=2).stderr
+    edit(newcomer.source / "include/value.h", "1", "2")
+    assert "include/value.h differs" in newcomer("python", "--native-wheel", native, status=2).stderr
 
 
 def test_install_leaves_an_unchanged_native_wheel_alone(warm, tmp_path):
@@ -125,11 +117,11 @@ def test_install_leaves_an_unchanged_native_wheel_alone(warm, tmp_path):
     venv = Venv(tmp_path / "venv")
     flags = ["--install", "--python", shutil.which("python3")]
     warm("python", *flags, env={"VIRTUAL_ENV": str(venv.path)})
-    before = (venv.site / "tiny_native/lib/libcore.so.1").stat()
-    edit(warm.source / "tiny/words.py", "one", "two")
+    before = (venv.site / "plain_native/lib/libcore.so").stat()
+    edit(warm.source / "plain/words.py", "1", "2")
     warm("python", *flags, env={"VIRTUAL_ENV": str(venv.path)})
-    assert venv.output("import tiny; print(tiny.WORD)") == "two"
-    assert (venv.site / "tiny_native/lib/libcore.so.1").stat().st_ctime_ns == before.st_ctime_ns
+    assert venv.output("import plain.words; print(plain.words.WORD)") == "2"
+    assert (venv.site / "plain_native/lib/libcore.so").stat().st_ctime_ns == before.st_ctime_ns
 
 
 def test_cache_lists_and_prunes(warm):
@@ -144,64 +136,3 @@ def test_cache_lists_and_prunes(warm):
     assert cache()["entries"] == []
     cli("cache", "prune", status=2)
     assert warm.origins("all") == ["built", "built"]
-
-
-def random_edits(rng, source, env):
-    def extra():
-        return rng.choice([path for path in sorted(source.rglob("extra*")) if path.is_file()])
-
-    def add():
-        number = rng.randrange(10**6)
-        name = rng.choice(
-            [f"core/extra{number}.c", f"core/extra{number}.h", f"tiny/extra{number}.py", f"tiny/extra{number}.txt"]
-        )
-        write(source, {name: f"int extra{number};\n" if name.endswith(".c") else f"# {number}\n"})
-
-    def rename():
-        path = extra()
-        path.rename(path.with_stem(f"{path.stem}x"))
-
-    def same_size_and_time():
-        path = source / rng.choice(["core/core.h", "bindings/offset.h"])
-        before = path.stat()
-        text = path.read_text()
-        at = next(index for index, char in enumerate(text) if char.isdigit())
-        path.write_text(f"{text[:at]}{int(text[at]) % 7 + 1}{text[at + 1 :]}")
-        os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-
-    def compiler():
-        wrapper = write(
-            source.parent,
-            {"compiler": f'#!/bin/sh\nexec cc "$@" -O{rng.randrange(1, 4)} -Wl,--defsym=mark={rng.randrange(99)}\n'},
-        )
-        (wrapper / "compiler").chmod(0o755)
-        env["CC"] = str(wrapper / "compiler")
-
-    edits = [
-        add,
-        rename,
-        same_size_and_time,
-        compiler,
-        lambda: extra().unlink(),
-        lambda: (source / "tiny/extra.txt").exists() and (source / "tiny/extra.txt").chmod(0o755),
-        lambda: append(source / "tiny/words.py", "# edited\n"),
-        lambda: env.update(CFLAGS=rng.choice(["-fstack-protector-all", "-fno-plt"])),
-    ]
-    rng.shuffle(edits)
-    return edits
-
-
-@pytest.mark.parametrize("seed", [1, 2])
-def test_cached_results_equal_a_build_from_nothing(tiny, seed):
-    write(
-        tiny.source,
-        {"core/extra.c": "int extra;\n", "core/extra.h": "\n", "tiny/extra.py": "\n", "tiny/extra.txt": "x\n"},
-    )
-    env = {}
-    tiny("all")
-    for change in random_edits(random.Random(seed), tiny.source, env):
-        change()
-        shutil.rmtree(tiny.out)
-        tiny("native", env=env)
-        tiny("python", "--no-verify", env=env)
-        assert unpacked(tiny) == from_nothing(tiny, env=env), change
