@@ -15,7 +15,7 @@ def test_only_what_builds_added_is_cleaned(tiny):
 def test_files_saved_during_the_build_stay_and_are_named(plain):
     saved = ["notes/idea.md", "build/todo.md", "scratch.o", "draft.partial"]
     # To split-build, this is an editor that saves while the native phase runs.
-    saving = f"    os.makedirs(os.path.dirname(name) or '.', exist_ok=True); open(name, 'w').write('mine')\n"
+    saving = "    os.makedirs(os.path.dirname(name) or '.', exist_ok=True); open(name, 'w').write('mine')\n"
     append(plain.source / "make_wheel.py", f"for name in {saved} if NATIVE else []:\n{saving}")
     shown = plain("all", "--in-place").stderr
     (plain.source / "plain/_C.so").write_text("changed since")

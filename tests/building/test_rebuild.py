@@ -1,7 +1,5 @@
 """The cache and the developer loop."""
 
-import os
-import random
 import shutil
 
 import pytest

@@ -2,11 +2,10 @@
 
 import json
 import os
-import shutil
 import sys
 
 import pytest
-from kit import append, cli_json, contents, edit, make_wheel, pair_in, run, write
+from kit import append, cli_json, edit, make_wheel, pair_in, run, write
 
 from orchestrator.toolchain.interpreters import find_interpreter
 
@@ -28,7 +27,9 @@ if not NATIVE:
     own = ["bind/module.c", "-Iinclude", "-L", os.environ["LIBTORCH_LIB_PATH"], "-lcore", "-o", "plain/_C.so"]
 subprocess.run(["cc", "-shared", "-fPIC", *own], check=True)
 """
-    lines = [direct if '"--install"' in line else line for line in script if '"--install"' in line or '["cmake"' not in line]
+    lines = [
+        direct if '"--install"' in line else line for line in script if '"--install"' in line or '["cmake"' not in line
+    ]
     write(plain.source, {"make_wheel.py": "".join(lines)})
     made = cli_json("all", plain.source, "--out", plain.out, env=env)
     assert len(made["wheels"]) == 2
@@ -57,14 +58,20 @@ def test_ignored_files_can_be_included(plain):
     [
         ({"source/uv.toml": 'no-index = true\nfind-links = ["../links"]\n'}, {}),
         ({"work/uv.toml": 'no-index = true\nfind-links = ["../links"]\n'}, {}),
-        ({"work/pip.conf": "[install]\nno-index = yes\nfind-links =\n  ../links\n  absent\n"}, {"PIP_CONFIG_FILE": "pip.conf"}),
+        (
+            {"work/pip.conf": "[install]\nno-index = yes\nfind-links =\n  ../links\n  absent\n"},
+            {"PIP_CONFIG_FILE": "pip.conf"},
+        ),
         ({}, {"PIP_INDEX_URL": "{index}"}),
         ({"work/uv.toml": 'required-version = "==0.1"\n'}, {"UV_FIND_LINKS": "../links", "PIP_NO_INDEX": "1"}),
     ],
 )
 def test_index_settings_reach_build_and_test_environments(plain, tmp_path, files, env):
     wheel = make_wheel(tmp_path / "links", {"only_here.py": ""}, name="only_here", tag="py3-none-any")
-    write(tmp_path, {"work/empty": "", "index/only-here/index.html": f'<a href="{wheel.as_uri()}">{wheel.name}</a>', **files})
+    write(
+        tmp_path,
+        {"work/empty": "", "index/only-here/index.html": f'<a href="{wheel.as_uri()}">{wheel.name}</a>', **files},
+    )
     edit(plain.recipe, "[native]\n", '[verify]\nrequires = ["only-here"]\n[native]\nrequires = ["only-here"]\n')
     env = {name: value.format(index=(tmp_path / "index").as_uri()) for name, value in env.items()}
     plain("all", env={"PIP_CONFIG_FILE": os.devnull, "PIP_FIND_LINKS": "", **env}, cwd=tmp_path / "work")
@@ -73,7 +80,11 @@ def test_index_settings_reach_build_and_test_environments(plain, tmp_path, files
 
 def test_plain_setuptools_finds_an_installed_library(tiny):
     edit(tiny.source / "bindings/module.c", '"../core/core.h"', "<core.h>")
-    edit(tiny.source / "setup.py", "    library_dirs=[folder],\n    runtime_library_dirs=[os.path.abspath(folder)],\n", "")
+    edit(
+        tiny.source / "setup.py",
+        "    library_dirs=[folder],\n    runtime_library_dirs=[os.path.abspath(folder)],\n",
+        "",
+    )
     commands = [
         ["mkdir", "{prefix}/lib", "{prefix}/include"],
         ["cp", "core/core.h", "{prefix}/include"],
@@ -108,14 +119,25 @@ def test_the_plan_shows_every_variable_that_a_build_gets(plain):
     jobs = cli_json(*plain.arguments("plan"), env=env)["jobs"]
     for job, real in zip(jobs, builds, strict=True):
         assert job["env"].keys() == real.keys()
-        assert {name: real[name] for name, value in job["env"].items() if "{" not in value}.items() <= job["env"].items()
+        assert {name: real[name] for name, value in job["env"].items() if "{" not in value}.items() <= job[
+            "env"
+        ].items()
     assert jobs[1]["env"]["CMAKE_PREFIX_PATH"] == "{prefix}:/opt/mine"
 
 
 def test_secrets_reach_the_build_and_nothing_else(plain):
-    append(plain.source / "make_wheel.py", DUMP + 'print(os.environ["PLAIN_DEPLOY_KEY"]); print(os.environ.get("UNLISTED"))\n')
-    env = {"PLAIN_DEPLOY_KEY": "first-hunter2\nsecond-hunter2", "PLAIN_URL": "ftp://me:p@hunter2@example.invalid/", "UNLISTED": "x"}
-    shown = plain("native", "-v", env=env).stderr + plain("plan", env=env).stdout + plain("plan", "--json", env=env).stdout
+    append(
+        plain.source / "make_wheel.py",
+        DUMP + 'print(os.environ["PLAIN_DEPLOY_KEY"]); print(os.environ.get("UNLISTED"))\n',
+    )
+    env = {
+        "PLAIN_DEPLOY_KEY": "first-hunter2\nsecond-hunter2",
+        "PLAIN_URL": "ftp://me:p@hunter2@example.invalid/",
+        "UNLISTED": "x",
+    }
+    shown = (
+        plain("native", "-v", env=env).stderr + plain("plan", env=env).stdout + plain("plan", "--json", env=env).stdout
+    )
     assert "***\n***\nNone" in shown
     assert "hunter2" not in shown
     assert run("grep", "-r", "hunter2", plain.cache, status=1).stdout == ""

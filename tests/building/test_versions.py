@@ -32,7 +32,11 @@ def test_setuptools_scm_gets_the_tags_version(tiny, tmp_path, subfolder):
         write(top, {"README": ""})
         append(tiny.source / "split-build.toml", "[native.cmake]\n")
     root = ".." if subfolder else "."
-    edit(tiny.source / "setup.py", 'version=Path("version.txt").read_text().strip()', f"use_scm_version={{'root': '{root}'}}")
+    edit(
+        tiny.source / "setup.py",
+        'version=Path("version.txt").read_text().strip()',
+        f"use_scm_version={{'root': '{root}'}}",
+    )
     edit(tiny.source / "split-build.toml", 'version-file = "version.txt"', "")
     commit_and_tag(top, "v3.4")
     if os.getuid() == 0:
@@ -74,7 +78,11 @@ def test_a_version_in_pieces_is_built_again(plain, code):
     edit(plain.recipe, "[build]", "version-in-libraries = false\n[build]")
     edit(plain.source / "steps.py", "pass", code)
     if "open('plain" in code:
-        edit(plain.source / "CMakeLists.txt", "add_compile_definitions", 'file(WRITE x "")\nif(NATIVE)\nadd_compile_definitions')
+        edit(
+            plain.source / "CMakeLists.txt",
+            "add_compile_definitions",
+            'file(WRITE x "")\nif(NATIVE)\nadd_compile_definitions',
+        )
         edit(plain.source / "CMakeLists.txt", "include_directories", "endif()\ninclude_directories")
     plain("all")
     write(plain.source, {"version.txt": "1.1\n"})
@@ -86,7 +94,9 @@ def test_an_abi3_wheel_is_built_once_by_the_oldest_python(plain):
     write(plain.source, {"pyproject.toml": "# abi3\n"})
     newer = find_interpreter(f"3.{sys.version_info.minor + 1}")
     done = plain("all", "--python", newer.executable, "--python", sys.executable)
-    assert [wheel.name.split("-")[2:4] for wheel in pair_in(plain.out)[1:]] == [[f"cp3{sys.version_info.minor}", "abi3"]]
+    assert [wheel.name.split("-")[2:4] for wheel in pair_in(plain.out)[1:]] == [
+        [f"cp3{sys.version_info.minor}", "abi3"]
+    ]
     assert done.stderr.count("building because") == 2
     assert f"with {newer.tag}" in done.stdout
 

@@ -9,7 +9,9 @@ from orchestrator.system.secrets import is_secret, masker, shown, stand_in
 pytestmark = pytest.mark.quick
 
 
-@pytest.mark.parametrize("name", "PGPASSWORD MYSQL_PWD GH_TOKEN NPM_AUTHTOKEN DEPLOY_KEY GITHUB_PAT gpg_passphrase".split())
+@pytest.mark.parametrize(
+    "name", "PGPASSWORD MYSQL_PWD GH_TOKEN NPM_AUTHTOKEN DEPLOY_KEY GITHUB_PAT gpg_passphrase".split()
+)
 def test_secret_names(name):
     assert shown(name, "abc") == "***"
     assert "correct-horse" not in stand_in(name, "correct-horse") != stand_in(name, "battery-staple")

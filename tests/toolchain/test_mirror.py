@@ -18,7 +18,9 @@ def mirror_of(source):
 
 def update(mirror):
     mirror.update(Setup("same"), Roles(lambda path: False, lambda path: False), {})
-    return {path.relative_to(mirror.path).as_posix(): path.read_text() for path in mirror.path.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(mirror.path).as_posix(): path.read_text() for path in mirror.path.rglob("*") if path.is_file()
+    }
 
 
 def test_a_copy_that_was_cut_short_leaves_nothing_behind(tmp_path):

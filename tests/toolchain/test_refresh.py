@@ -9,7 +9,9 @@ from orchestrator.toolchain.sources import SourceFile
 pytestmark = pytest.mark.quick
 
 OLD, NEW = SourceFile("file", "00"), SourceFile("file", "11")
-ROLES = Roles(is_inert=lambda path: path.startswith("pkg/"), is_python_only=lambda path: path.startswith(("pkg/", "test/")))
+ROLES = Roles(
+    is_inert=lambda path: path.startswith("pkg/"), is_python_only=lambda path: path.startswith(("pkg/", "test/"))
+)
 
 
 @pytest.mark.parametrize(
