@@ -13,6 +13,7 @@ from orchestrator.recipe.options import apply_rules
 from orchestrator.recipe.variables import inherited
 from orchestrator.recipe.variants import Setting, phase_settings, variants_of
 from orchestrator.toolchain.commands import phase_commands
+from orchestrator.toolchain.indexes import with_absolute_links
 
 _PEP_517: Words = ("{python}", "-m", "build", "--wheel", "--no-isolation", "--outdir", "{out}")
 
@@ -53,7 +54,7 @@ def plan_jobs(
     recipe: Recipe, versions: Mapping[str, str | None], pythons: Sequence[str], shell: Mapping[str, str]
 ) -> list[Job]:
     """`versions` has the selected variants, each with the version to stamp, if any."""
-    passed = inherited(recipe, shell)
+    passed = with_absolute_links(inherited(recipe, shell))
     jobs = []
     for variant, version in versions.items():
         for phase in _phases_of(recipe, variant):

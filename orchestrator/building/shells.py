@@ -12,7 +12,6 @@ from orchestrator.toolchain import supply
 from orchestrator.toolchain.backend import Shell, declared_requirements
 from orchestrator.toolchain.commands import tool_requirements
 from orchestrator.toolchain.environments import Environment, other_requirements, requirements_of
-from orchestrator.toolchain.indexes import with_absolute_links
 from orchestrator.toolchain.trees import Tree
 from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.native import NativeWheel
@@ -68,4 +67,4 @@ def open_shell(
 
     variables = build_variables(job, project.source, project.workspace.variables)
     env = {name: expand(setting.value, placeholders) for name, setting in variables.items()}
-    return Shell(what, tree.path, project.source, with_absolute_links(env), placeholders, environment.log)
+    return Shell(what, tree.path, project.source, env, placeholders, environment.log)

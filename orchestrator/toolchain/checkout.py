@@ -88,7 +88,8 @@ class Checkout(Tree):
             more = f", and {len(left) - _NAMED} more" if len(left) > _NAMED else ""
             names = ", ".join(left[:_NAMED]) + more
             self._progress.warn(f"These appeared during a build and may be yours, so they stay: {names}.")
-        self._state = _State()
+        # A folder of ours that stays for the sake of such a file is still ours to build in.
+        self._state = _State(own_folders={path for path in state.own_folders if (self.path / path).is_dir()})
         records.save(self._state_path, self._state)
         self._put_back()
 
@@ -140,7 +141,8 @@ class Checkout(Tree):
     def _claim(self, old_files: Collection[str], old_folders: Collection[str]) -> None:
         """Sort what has appeared into the build's own files, and those that someone may have saved meanwhile."""
         state = self._state
-        authorship = Authorship(self.path, self.build_folder, old_folders, self._snapshot, self._packed)
+        users_folders = set(old_folders) - state.own_folders
+        authorship = Authorship(self.path, self.build_folder, users_folders, self._snapshot, self._packed)
         for added in outermost_additions(self.path, old_files, old_folders):
             for file in files_at(self.path / added):
                 path = self._name(file)
@@ -157,11 +159,12 @@ class Checkout(Tree):
         """A build would take the options and the files of the user's own last build for current."""
         self._put_back()
         source_folders = folders_of(self._snapshot)
+        folders_in_use = folders_of(self._state.own)
         usual = [folder for pattern in ("build", "_build", "_skbuild") for folder in self.path.glob(pattern)]
         old_builds = [found for folder in usual for found in build_folders(folder)]
         for folder in (*old_builds, *staging_folders(self.path)):
             path = self._name(folder)
-            if folder.is_dir() and path not in source_folders and path not in self._state.own_folders:
+            if folder.is_dir() and path not in source_folders and path not in folders_in_use:
                 self._progress.say(f"your own {path} waits in {ASIDE} while this builds")
                 holder = self.path / ASIDE / path.replace("/", "%")
                 holder.parent.mkdir(exist_ok=True)

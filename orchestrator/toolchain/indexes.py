@@ -68,7 +68,7 @@ def with_absolute_links(env: Mapping[str, str]) -> dict[str, str]:
     for name, separator in (("UV_FIND_LINKS", ","), ("PIP_FIND_LINKS", " ")):
         if env.get(name):
             links = env[name].split(separator)
-            result[name] = separator.join(_as_url(link) for link in links if link)
+            result[name] = separator.join(link if os.path.isabs(link) else _as_url(link) for link in links if link)
     return result
 
 

@@ -56,5 +56,6 @@ def test_out_inside_the_source_hides_no_source_file(plain):
     plain.out = plain.source / "core"
     plain("all")
     assert "plain/header.partial" in contents(pair_in(plain.out)[1])
-    for plain.out in (plain.source, plain.source / "dist"):
+    for out in (plain.source, plain.source / "dist"):
+        plain.out = out
         assert plain.origins("all") == ["cached", "cached"]
