@@ -10,7 +10,9 @@ from packaging.tags import parse_tag
 
 import orchestrator
 from orchestrator.binaries.model import Binary, Import, Need
-from orchestrator.check.static import check_wheels
+from orchestrator.check.interpreters import interpreter_findings
+from orchestrator.check.platform_tags import platform_tag_findings
+from orchestrator.check.static import check_together
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import StoredWheel, by_path
@@ -35,7 +37,9 @@ def found(*wheels):
     if isinstance(wheels[0], Path):
         findings = orchestrator.check_wheels(wheels)
     else:
-        findings = check_wheels(WheelSet(wheels)).findings
+        findings = check_together(WheelSet(wheels)).findings
+        for wheel in wheels:
+            findings += [*platform_tag_findings(wheel), *interpreter_findings(wheel)]
     return [finding for finding in findings if not finding.code.startswith("pypi-")]
 
 
@@ -106,8 +110,4 @@ def paper_wheel(files, tag="cp311-cp311-manylinux_2_28_x86_64", name="demo", ver
     metadata = Metadata.parse(f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n{headers}".encode())
     members = by_path(file(path, content) for path, content in files.items())
     path = Path(f"{name.replace('-', '_')}-{version}-{tag}.whl")
-    return _PaperWheel(metadata=metadata, tags=parse_tag(tag), files=members, manifest=manifest, path=path)
-
-
-class _PaperWheel(StoredWheel):
-    size = 0
+    return StoredWheel(metadata=metadata, tags=parse_tag(tag), files=members, manifest=manifest, path=path)

@@ -109,6 +109,7 @@ class _Diagnosis:
             or self._other_build(unmet)
             or self._not_given(unmet)
             or _usually_installed(unmet.need.name)
+            or self._left_to_launcher(unmet)
             or _Cause(MISSING_LIBRARY, "which no wheel and no system supplies", "Bundle it, or require its wheel.")
         )
 
@@ -122,8 +123,10 @@ class _Diagnosis:
         for library in present:
             # A file that merely has this SONAME, or that lies in a stranger's wheel, need not be the one meant.
             is_meant = library.wheel in relied_on and self._has_name(library, need)
-            if is_meant or not may_be_elsewhere:
+            if is_meant:
                 return self._perhaps_arranged(library, root) or self._unreachable(unmet, library)
+            if not may_be_elsewhere:
+                return self._unreachable(unmet, library)
         return None
 
     def _has_name(self, library: Node, need: Need) -> bool:
@@ -211,6 +214,15 @@ class _Diagnosis:
             return None
         detail = f"which may come from a requirement that was not given ({', '.join(suppliers[:_SUPPLIERS_NAMED])})"
         return _Cause(NOT_CHECKED, detail, "Give that wheel too.")
+
+    def _left_to_launcher(self, unmet: _Unmet) -> _Cause | None:
+        """A launcher may point a program to another product's libraries, such as those of an installed application."""
+        if not unmet.root.binary.executable or is_hashed(unmet.need.name):
+            return None
+        launcher = self._graph.arrangements.possible_launcher(unmet.root)
+        if launcher is None:
+            return None
+        return _Cause(NOT_CHECKED, f"which no wheel has, but {launcher} may lead to it", "Run it to be sure.")
 
     def _possible_suppliers(self, unmet: _Unmet) -> list[str]:
         """Return the requirements that were not given, and that could hold the library."""

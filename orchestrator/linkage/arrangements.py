@@ -16,7 +16,7 @@ from orchestrator.wheels.packages import top_of
 from orchestrator.wheels.paths import folder_of
 
 _ADDS_DLL_FOLDER = (b"add_dll_directory", b"AddDllDirectory", b"SetDllDirectory")
-_LISTS_FILES = (b"glob", b"listdir", b"scandir", b"iterdir", b"walk(")
+_LISTS_FILES = (b"glob(", b"listdir", b"scandir", b"iterdir", b"walk(")
 _SEARCH_VARIABLES = {"linux": "LD_LIBRARY_PATH", "macos": "DYLD_LIBRARY_PATH", "windows": "PATH"}
 _SCRIPTS = f"{DATA}scripts/"
 _LARGEST_SCRIPT = 1 << 16
@@ -91,7 +91,7 @@ class Arrangements:
     def possible_arranger(self, library: Node, root: Node) -> str | None:
         """Return the file or distribution that may make `library` findable for `root`, in a way that we cannot read."""
         if root.binary.executable:
-            return self._possible_launcher(root)
+            return self.possible_launcher(root)
         if self._site.platform.system == "windows":
             arranger = self._possible_dll_folder_adder(library, root)
             if arranger:
@@ -101,8 +101,8 @@ class Arrangements:
             return None
         return self._possible_preloader(library, root)
 
-    def _possible_launcher(self, program: Node) -> str | None:
-        """A launcher can set the variable that gives a program its search path."""
+    def possible_launcher(self, program: Node) -> str | None:
+        """Return the file or distribution that may start the program with a search path in its environment."""
         # The user starts these, with nothing in between.
         if program.file.startswith(DATA):
             return None

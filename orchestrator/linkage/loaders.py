@@ -97,8 +97,11 @@ class Loader(ABC):
         unique = dict.fromkeys(map(self.site.folder_key, folders))
         return {folder: rank for rank, folder in enumerate(unique)}
 
+    def _entries(self, node: Node) -> Iterable[str]:
+        return node.binary.search
+
     def _expanded_search_path(self, node: Node) -> Iterator[str]:
-        for entry in node.binary.search:
+        for entry in self._entries(node):
             folder = expand_origin(entry, node.path, node.binary.executable)
             if folder is not None and self._can_be_walked(entry, node):
                 yield folder
@@ -153,10 +156,12 @@ class Musl(Loader):
     def spellings(self, symbol: Import) -> tuple[str, str]:
         return Import(symbol.name).spellings
 
-    def _expanded_search_path(self, node: Node) -> Iterator[str]:
+    def _entries(self, node: Node) -> Iterable[str]:
         # One token that it does not know, such as $LIB, makes musl drop the whole search path.
-        if not any(_UNKNOWN_TO_MUSL.search(entry) for entry in node.binary.search):
-            yield from super()._expanded_search_path(node)
+        if any(_UNKNOWN_TO_MUSL.search(entry) for entry in node.binary.search):
+            return ()
+        # Unlike glibc, it expands $ORIGIN whatever follows.
+        return [entry.replace("$ORIGIN", "${ORIGIN}") for entry in node.binary.search]
 
 
 class Dyld(Loader):

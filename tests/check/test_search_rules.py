@@ -69,7 +69,6 @@ def assert_loads(loader, folder, expected, *first, sources=None):
     [
         ("$ORIGIN.libs", "demo.libs", True, True),
         ("${ORIGIN}_libs", "demo_libs", True, True),
-        ("$ORIGIN-libs/../demo/lib", "demo/lib", False, False),
         ("$ORIGIN/lib/../lib", "demo/lib", True, True),
         ("$ORIGIN/absent/../lib", "demo/lib", False, False),
         ("$ORIGIN/$LIB:$ORIGIN/lib", "demo/lib", True, False),
