@@ -74,7 +74,8 @@ def _named_wheels(release: Release, pins: Sequence[SharedPin]) -> list[Wheel]:
     own: dict[Wheel, list[str]] = {}
     for wheel in release.named:
         own[wheel] = [line for line in wheel.metadata.get_all("Requires-Dist") if not is_pin(line)]
-    requirements = [*(pin.requirement for pin in pins), *shared_requirements(own)]
+    requirements = [line for pin in pins for line in pin.lines]
+    requirements += shared_requirements(own)
     extras = all_extras(release.named)
     return [declaring(wheel, requirements, extras) for wheel in release.named]
 

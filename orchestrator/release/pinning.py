@@ -13,7 +13,7 @@ from orchestrator.release.sorting import Release
 from orchestrator.wheels.coverage import share_a_machine
 from orchestrator.wheels.markers import marker_for
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.pins import Pin, exact_requirement, is_stand_in, other_half
+from orchestrator.wheels.pins import Pin, is_stand_in, other_half, pin_lines
 
 ANY_PLATFORM = ("any",)
 
@@ -29,9 +29,11 @@ class SharedPin:
     """The platform tags of each empty wheel that it needs."""
 
     @property
-    def requirement(self) -> str:
-        line = exact_requirement(self.target.name, self.target.version)
-        return with_marker(line, self.marker) if self.marker else line
+    def lines(self) -> list[str]:
+        lines = pin_lines(self.target.name, self.target.version)
+        if self.marker is None:
+            return lines
+        return [with_marker(line, self.marker) for line in lines]
 
 
 def shared_pins(release: Release) -> list[SharedPin]:

@@ -37,6 +37,12 @@ def exact_requirement(name: str, version: str) -> str:
     return f"{name}{operator}{parsed}"
 
 
+def pin_lines(name: str, version: str) -> list[str]:
+    """Return the Requires-Dist lines that pin this version alone."""
+    # Poetry cannot read `===`, and drops such a line without a word. So the plain pin always stands beside it.
+    return list(dict.fromkeys([f"{name}=={Version(version)}", exact_requirement(name, version)]))
+
+
 def pin_in(requirement: Requirement) -> Pin | None:
     """Return the one version that `requirement` admits, or None if it admits several."""
     for specifier in requirement.specifier:

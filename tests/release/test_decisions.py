@@ -19,7 +19,7 @@ from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.markers import marker_for
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import ANY_PYTHON, Wheel
-from orchestrator.wheels.pins import exact_requirement
+from orchestrator.wheels.pins import exact_requirement, pin_lines
 
 pytestmark = pytest.mark.quick
 
@@ -99,7 +99,8 @@ def test_a_nightlys_pin_does_not_admit_that_dates_next():
     specifier = SpecifierSet(exact_requirement("", "1.0.dev20250304"), prereleases=True)
     assert "1.0.dev20250304" in specifier
     assert "1.0.dev20250304+2" not in specifier
-    assert exact_requirement("demo", "1.0-1") == "demo==1.0.post1"
+    assert pin_lines("demo", "1.0.dev1") == ["demo==1.0.dev1", "demo===1.0.dev1"]  # Poetry reads only the first
+    assert pin_lines("demo", "1.0-1") == ["demo==1.0.post1"]
 
 
 def test_the_new_wheel_shares_licences_and_links_and_describes_itself():
