@@ -1,14 +1,18 @@
 """Putting wheels that have passed into their folders."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.finish.outcome import Delivered, Outcome
+from orchestrator.finish.proof import Standard, prove
+from orchestrator.finish.pruning import is_to_be_pruned
 from orchestrator.finish.shipment import Built, Passed, Shipment
 from orchestrator.finish.transfer import Transfer, transfer_all
-from orchestrator.system.files import sha256_of
+from orchestrator.system.files import scratch_folder, sha256_of
+from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import StoredWheel
 
 
@@ -28,23 +32,54 @@ def check_out_folder(out: Path) -> None:
 
 def deliver(passed: Sequence[Passed]) -> Outcome:
     """Deliver every shipment, or none. A native wheel that several of them share is delivered once."""
-    outcome = Outcome()
+    with ExitStack() as stack:
+        if any(map(_awaits_pruning, passed)):
+            scratch = stack.enter_context(scratch_folder())
+            passed = [_pruned(item, scratch) if _awaits_pruning(item) else item for item in passed]
+        return _deliver(passed)
+
+
+def _awaits_pruning(item: Passed) -> bool:
+    """A build proves nothing where it is told not to, or where the cache has its verdict."""
+    return is_to_be_pruned(item.shipment) and not item.pruned and not item.written
+
+
+def _pruned(item: Passed, scratch: Path) -> Passed:
+    checked = prove(item.shipment, Standard(), scratch, Progress())
+    checked.outcome.add(item.outcome)
+    return checked
+
+
+def _deliver(passed: Sequence[Passed]) -> Outcome:
+    outcome = Outcome(bytes_saved=_bytes_saved(passed))
     parcels: dict[Path, _Parcel] = {}
     for item in passed:
         outcome.add(item.outcome)
-        if item.shipment.cut_from and item.written:
-            outcome.bytes_saved += _total_size(item.shipment.cut_from) - _total_size(item.written)
-        for parcel in _parcels(item):
-            if parcel.transfer.target in parcels:
-                # Unsplit, each further Python's wheel would have held these libraries again.
-                outcome.bytes_saved += parcel.delivered.size
-            else:
-                parcels[parcel.transfer.target] = parcel
+        for part in item.pruned or [item]:
+            for parcel in _parcels(part):
+                parcels.setdefault(parcel.transfer.target, parcel)
     transfers = [parcel.transfer for parcel in parcels.values() if not _is_there(parcel.delivered)]
     _protect_inputs(transfers, passed)
     transfer_all(transfers)
     outcome.wheels = [parcel.delivered for parcel in parcels.values()]
     return outcome
+
+
+def _bytes_saved(passed: Sequence[Passed]) -> int:
+    """Compare with one unsplit wheel for each Python. Of several GPU architectures, the first stands for all."""
+    saved = 0
+    seen: set[Path] = set()
+    for item in passed:
+        part = item.pruned[0] if item.pruned else item
+        if part.shipment.cut_from and part.written:
+            saved += _total_size(part.shipment.cut_from) - _total_size(part.written)
+        for built in part.shipment.built:
+            target = part.shipment.folder / built.path.name
+            if target in seen:
+                # Unsplit, each further Python's wheel would have held these libraries again.
+                saved += built.wheel.size
+            seen.add(target)
+    return saved
 
 
 def _total_size(wheels: Sequence[StoredWheel]) -> int:

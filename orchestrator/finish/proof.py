@@ -1,13 +1,15 @@
 """Checking a set of wheels, and then running it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from orchestrator.binaries.gpu_targets import gpu_name
 from orchestrator.check.static import Checked, check_together, check_wheels, excuse_inherited, judge
 from orchestrator.findings import Finding, has_errors, stop_on_errors
 from orchestrator.finish.outcome import Outcome
+from orchestrator.finish.pruning import Pruning, is_to_be_pruned, patched_for_given_native
 from orchestrator.finish.shipment import Passed, Shipment
 from orchestrator.finish.usage import unused_native
 from orchestrator.recipe.model import Recipe
@@ -32,7 +34,32 @@ class Standard:
 
 
 def prove(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
-    """Write, check and run a shipment's wheels. Raise FindingsError if they fail."""
+    """Write, check and run a shipment's wheels, pruned first if the recipe asks. Raise FindingsError if they fail."""
+    if is_to_be_pruned(shipment):
+        return _prove_pruned(shipment, standard, scratch, progress)
+    return _prove_as_it_is(patched_for_given_native(shipment), standard, scratch, progress)
+
+
+def _prove_pruned(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
+    with progress.step("read CUDA code"):
+        pruning = Pruning(shipment, scratch)
+    if not pruning.gpus:
+        return _prove_as_it_is(shipment, standard, scratch, progress)
+    outcome = Outcome(findings=pruning.findings)
+    pruned: list[Passed] = []
+    for one in pruning.shipments():
+        progress.say(f"pruned for {one.gpu_arch}")
+        # They differ only in GPU code, which no import runs, so one install test stands for all.
+        passed = _prove_as_it_is(one, replace(standard, test=None) if pruned else standard, scratch, progress)
+        outcome.add(passed.outcome)
+        pruned.append(passed)
+    if standard.test and len(pruned) > 1:
+        others = ", ".join(map(gpu_name, pruning.gpus[1:]))
+        outcome.verified.append(f"{others}: only static checks ran; these differ from the first in GPU code alone")
+    return Passed(shipment, outcome, pruned=pruned)
+
+
+def _prove_as_it_is(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
     with progress.step("check"):
         present = [*shipment.beside, *(read_wheel(built.path, scratch) for built in shipment.built)]
         with ThreadPoolExecutor(2) as pool:

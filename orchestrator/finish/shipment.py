@@ -54,3 +54,5 @@ class Passed:
     outcome: Outcome
     written: Sequence[StoredWheel] = ()
     """The wheels of `shipment.made`, in scratch files."""
+    pruned: "Sequence[Passed]" = ()
+    """What is delivered in its place: one shipment for each GPU architecture."""

@@ -1,0 +1,194 @@
+"""Which GPUs the CUDA code of a wheel serves."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from orchestrator.binaries.fatbin import Container, read_containers
+from orchestrator.binaries.gpu_sections import ROCM
+from orchestrator.binaries.gpu_targets import Target, chosen_for, gpu_name, gpu_names, parse_gpu
+from orchestrator.binaries.model import Binary, DamagedBinaryError
+from orchestrator.check.static import judge
+from orchestrator.errors import InputError
+from orchestrator.findings import Finding, in_order
+from orchestrator.findings.gpu import GPU_CODE_DAMAGED, GPU_CODE_MISSING, GPU_CODE_ONLY_PTX, GPU_CODE_UNKNOWN
+from orchestrator.recipe.model import Accept
+from orchestrator.system.files import new_folder
+from orchestrator.wheels.model import Wheel
+
+EVERY_GPU = "all"
+_REGISTERS_KERNELS = frozenset({"__cudaRegisterFatBinary"})
+
+
+@dataclass(frozen=True)
+class CudaLibrary:
+    """A binary that holds CUDA code."""
+
+    wheel: Wheel
+    path: str
+    unpacked: Path
+    containers: Sequence[Container] = ()
+    damage: str | None = None
+
+    @cached_property
+    def choices(self) -> Counter[frozenset[Target]]:
+        """How many of the containers that the driver loads offer each set of targets. Hundreds offer the same."""
+        return Counter(item.targets for item in self.containers if item.is_loaded and item.images)
+
+    @property
+    def architectures(self) -> set[int]:
+        return {target.number for targets in self.choices for target in targets}
+
+    def lacking(self, gpu: int) -> int:
+        """Count the containers that have nothing for `gpu`."""
+        return sum(count for targets, count in self.choices.items() if not chosen_for(gpu, targets))
+
+    def needing_ptx(self, gpu: int) -> int:
+        """Count the containers that the driver must compile for `gpu`."""
+        return sum(count for targets, count in self.choices.items() if _is_ptx(chosen_for(gpu, targets)))
+
+    def shortfall(self, gpu: int) -> str:
+        total = self.choices.total()
+        return f"{self.lacking(gpu)} of the {total} CUDA containers in {self.path} have nothing for {gpu_name(gpu)}"
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    """The CUDA code of one library, as `--json` gives it."""
+
+    wheel: str
+    file: str
+    containers: int
+    bytes_by_target: dict[str, int]
+    """Machine code is named like sm_90a, and PTX like compute_90."""
+    bytes_kept: dict[str, int] = field(default_factory=dict)
+    """For each GPU that was asked about, the bytes that pruning would leave."""
+
+
+@dataclass(frozen=True)
+class GpuReport:
+    code: list[GpuCode]
+    findings: list[Finding]
+
+
+def _is_ptx(targets: Iterable[Target]) -> bool:
+    return any(target.is_ptx for target in targets)
+
+
+def cuda_libraries(wheel: Wheel, scratch: Path) -> Iterator[CudaLibrary]:
+    """Unpack each binary that has CUDA code into `scratch`, and read its containers."""
+    for path, binary in sorted(wheel.binaries.items()):
+        if _has_cuda(binary):
+            unpacked = wheel.files[path].extract(new_folder(scratch) / "library")
+            try:
+                yield CudaLibrary(wheel, path, unpacked, read_containers(unpacked))
+            except DamagedBinaryError as error:
+                yield CudaLibrary(wheel, path, unpacked, damage=str(error))
+
+
+def _has_cuda(binary: Binary) -> bool:
+    if binary.gpu_sections:
+        return any(section.name != ROCM for section in binary.gpu_sections)
+    # Without section headers we cannot find the code, and should say so.
+    return binary.format == "elf" and binary.imports_any(_REGISTERS_KERNELS)
+
+
+def require_cuda_on_linux(wheel: Wheel) -> None:
+    """Raise InputError for a wheel whose GPU code we would not see, or not understand."""
+    hint = "Only CUDA code in Linux (ELF) libraries is understood. Leave out --gpu-arch for this wheel."
+    if wheel.platform and wheel.platform.system == "windows":
+        raise InputError(f"--gpu-arch does not support Windows DLLs, and {wheel.label} is for Windows.", hint)
+    for path, binary in wheel.binaries.items():
+        if any(section.name == ROCM for section in binary.gpu_sections):
+            raise InputError(f"--gpu-arch does not support ROCm, and {path} in {wheel.label} has ROCm code.", hint)
+
+
+def requested_gpus(requests: Iterable[str], libraries: Iterable[CudaLibrary]) -> list[int]:
+    """Read the values of `--gpu-arch`. Raise InputError for one that names no GPU."""
+    words = list(requests)
+    gpus = {parse_gpu(word) for word in words if word != EVERY_GPU}
+    if EVERY_GPU in words:
+        gpus |= architectures_in(libraries)
+    return sorted(gpus)
+
+
+def architectures_in(libraries: Iterable[CudaLibrary]) -> set[int]:
+    return {gpu for library in libraries for gpu in library.architectures}
+
+
+def served_gpus(libraries: Sequence[CudaLibrary]) -> list[int]:
+    """Return the architectures in the libraries for which every container has something."""
+    named = sorted(architectures_in(libraries))
+    return [gpu for gpu in named if not any(library.lacking(gpu) for library in libraries)]
+
+
+def check_gpu_code(
+    wheels: Iterable[Wheel], requests: Sequence[str], accepted: Sequence[Accept], scratch: Path
+) -> GpuReport:
+    """List the wheels' CUDA code, and judge it for the requested GPUs, if there are any."""
+    libraries = []
+    for wheel in wheels:
+        if requests:
+            require_cuda_on_linux(wheel)
+        for library in cuda_libraries(wheel, scratch):
+            library.unpacked.unlink()
+            libraries.append(library)
+    gpus = requested_gpus(requests, libraries)
+    findings = [finding for library in libraries for finding in unreadable_code(library)]
+    if requests and not libraries:
+        findings.append(GPU_CODE_MISSING.finding("these wheels have no CUDA code.", "Give the native wheel too."))
+    for gpu in gpus:
+        findings += _missing_code(libraries, gpu)
+        findings += slow_code(libraries, gpu)
+    code = [summary(library, gpus) for library in libraries if library.containers]
+    return GpuReport(code, in_order(judge(finding, accepted) for finding in findings))
+
+
+def unreadable_code(library: CudaLibrary) -> Iterator[Finding]:
+    label = library.wheel.label
+    if library.damage:
+        yield GPU_CODE_DAMAGED.finding(f"{library.path} is damaged: {library.damage}.", wheel=label, file=library.path)
+    elif not library.containers:
+        message = f"{library.path} has CUDA code in no section that split-build knows. It is left whole."
+        yield GPU_CODE_UNKNOWN.finding(message, wheel=label, file=library.path)
+    oddities = Counter(container.oddity for container in library.containers if container.oddity)
+    for oddity, count in oddities.items():
+        share = f"{count} of the {len(library.containers)} CUDA containers in {library.path}"
+        message = f"{share} are not understood, and are left whole: {oddity}."
+        yield GPU_CODE_UNKNOWN.finding(message, wheel=label, file=library.path)
+
+
+def _missing_code(libraries: Sequence[CudaLibrary], gpu: int) -> Iterator[Finding]:
+    for library in libraries:
+        if library.lacking(gpu):
+            hint = f"It serves: {gpu_names(served_gpus([library]))}."
+            message = f"{library.shortfall(gpu)}."
+            yield GPU_CODE_MISSING.finding(message, hint, wheel=library.wheel.label, file=library.path)
+
+
+def slow_code(libraries: Iterable[CudaLibrary], gpu: int) -> Iterator[Finding]:
+    for library in libraries:
+        count = library.needing_ptx(gpu)
+        if count:
+            share = f"{count} of the {library.choices.total()} CUDA containers in {library.path}"
+            message = f"for {gpu_name(gpu)}, {share} have only PTX, which the driver compiles at first use."
+            yield GPU_CODE_ONLY_PTX.finding(message, wheel=library.wheel.label, file=library.path)
+
+
+def summary(library: CudaLibrary, gpus: Iterable[int]) -> GpuCode:
+    sizes: Counter[Target] = Counter()
+    kept = dict.fromkeys(gpus, 0)
+    for container in library.containers:
+        for image in container.images:
+            sizes[image.target] += image.size
+        for gpu in kept:
+            kept[gpu] += container.size if container.oddity else sum(image.size for image in container.kept_for(gpu))
+    return GpuCode(
+        wheel=library.wheel.label,
+        file=library.path,
+        containers=len(library.containers),
+        bytes_by_target={str(target): sizes[target] for target in sorted(sizes)},
+        bytes_kept={gpu_name(gpu): size for gpu, size in kept.items()},
+    )

@@ -1,0 +1,115 @@
+"""Pruning a wheel's CUDA code to one GPU architecture, and marking the wheel as pruned."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.binaries.fatbin import Container, read_containers, write_pruned
+from orchestrator.binaries.gpu_targets import Target, chosen_for, gpu_name
+from orchestrator.check.gpu import CudaLibrary, architectures_in
+from orchestrator.errors import BuildError
+from orchestrator.recipe.model import Recipe
+from orchestrator.repair.generated import generate
+from orchestrator.repair.patches import apply_patches
+from orchestrator.system.files import new_folder
+from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import identifier
+
+_FIRST_GPU = 30
+_GENERATIONS_AHEAD = 5
+"""PTX runs on GPUs that do not exist yet, and the generated lists must end somewhere."""
+
+Choices = set[frozenset[Target]]
+"""The different sets of targets that a wheel's containers offer."""
+
+
+def pruned_wheel(wheel: Wheel, libraries: Sequence[CudaLibrary], gpu: int, scratch: Path) -> Wheel:
+    """Return `wheel` with only the code that `gpu` runs in `libraries`, which are its own.
+
+    Its name, version and build id stay, so that the same thin wheels go with it.
+    """
+    files = [_pruned_file(library, gpu, scratch) for library in libraries if _loses_code(library, gpu)]
+    pruned = wheel.adding([*files, *_identity_files(wheel, libraries, gpu)])
+    if wheel.manifest:
+        pruned = pruned.with_manifest(wheel.manifest.updated(gpu_archs=[gpu_name(gpu)]))
+    # A build tag starts with a digit.
+    earlier_tag = re.sub(r"sm\d+$", "", wheel.build)
+    return pruned.with_build_tag(f"{earlier_tag or 1}sm{gpu}")
+
+
+def with_gpu_patches(wheel: Wheel, recipe: Recipe) -> Wheel:
+    """Apply the recipe's `gpu-patches`, if this is the wheel that holds the project's Python code."""
+    keeps_the_name = wheel.manifest is None or wheel.manifest.pinned_name is not None
+    if not keeps_the_name or not recipe.gpu_patches:
+        return wheel
+    return apply_patches(wheel, recipe.gpu_patches, {"gpu_module": gpu_module(wheel)})
+
+
+def gpu_module(wheel: Wheel) -> str:
+    """Name the module that tells which GPUs are served. It is top-level, so that no other import comes with it."""
+    project = wheel.manifest.project if wheel.manifest else wheel.name
+    return f"_{identifier(project)}_split_gpu"
+
+
+def _loses_code(library: CudaLibrary, gpu: int) -> bool:
+    return any(len(item.kept_for(gpu)) < len(item.images) for item in library.containers)
+
+
+def _pruned_file(library: CudaLibrary, gpu: int, scratch: Path) -> WheelFile:
+    pruned = new_folder(scratch) / "library"
+    write_pruned(library.unpacked, library.containers, gpu, pruned)
+    _confirm(library, read_containers(pruned), gpu)
+    original = library.wheel.files[library.path]
+    return WheelFile.from_disk(library.path, pruned, original.mode, original.binary)
+
+
+def _confirm(library: CudaLibrary, after: Sequence[Container], gpu: int) -> None:
+    """Nothing that we can run without a GPU would notice a fault here, so read the result again."""
+    wanted = {item.offset: [(image.target, image.size) for image in item.kept_for(gpu)] for item in library.containers}
+    found = {item.offset: [(image.target, image.size) for image in item.images] for item in after}
+    if found != wanted:
+        raise BuildError(f"Pruning {library.path} for {gpu_name(gpu)} went wrong.", "Please report this.")
+
+
+def _identity_files(wheel: Wheel, libraries: Sequence[CudaLibrary], gpu: int) -> list[WheelFile]:
+    choices = {targets for library in libraries for targets in library.choices}
+    kept = {chosen_for(gpu, targets) for targets in choices} - {frozenset()}
+    newest = max([gpu, *architectures_in(libraries)])
+    every_gpu = range(_FIRST_GPU, newest + 10 * _GENERATIONS_AHEAD)
+    runs_on = [other for other in every_gpu if all(chosen_for(other, targets) for targets in kept)]
+    module = generate(
+        f"{gpu_module(wheel)}.py",
+        "gpu",
+        NAME=wheel.name,
+        VERSION=wheel.version,
+        GPU_ARCHS=[gpu_name(gpu)],
+        TARGETS=[str(target) for target in sorted(set().union(*kept))],
+        COMPLETE_ON=[other for other in runs_on if _get_the_same_code(other, gpu, choices)],
+        RUNS_ON=runs_on,
+        FOLDER_FOR=_folders(every_gpu, architectures_in(libraries), choices),
+    )
+    return [module, *_marked_package(wheel, gpu)]
+
+
+def _get_the_same_code(one: int, other: int, choices: Choices) -> bool:
+    return all(chosen_for(one, targets) == chosen_for(other, targets) for targets in choices)
+
+
+def _folders(gpus: Sequence[int], architectures: set[int], choices: Choices) -> dict[int, str]:
+    """Map each GPU that the whole wheel serves to the folder that has its code. sm_89 may be served by sm_86."""
+    folders = {gpu: gpu_name(gpu) for gpu in sorted(architectures)}
+    for gpu in gpus:
+        if gpu not in folders and all(chosen_for(gpu, targets) for targets in choices):
+            alike = [other for other in architectures if _get_the_same_code(gpu, other, choices)]
+            folders[gpu] = gpu_name(max(alike, default=gpu))
+    return folders
+
+
+def _marked_package(wheel: Wheel, gpu: int) -> list[WheelFile]:
+    """Where the native wheel has an import package of its own, that says so too."""
+    if not wheel.manifest or wheel.manifest.layout != "libraries":
+        return []
+    line = f"\nGPU_ARCHS = {[gpu_name(gpu)]!a}  # added by split-build\n".encode()
+    paths = [f"{wheel.manifest.package}/{name}.py" for name in ("__init__", "_identity")]
+    return [wheel.files[path].rewritten(wheel.files[path].read() + line) for path in paths if path in wheel.files]
