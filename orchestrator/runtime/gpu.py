@@ -11,9 +11,9 @@ FOLDER_FOR: "dict[int, str]" = {}
 # END SETTINGS
 
 
-def arch_list() -> "list[str]":
-    """The targets of the code that is left: machine code such as sm_90, and PTX such as compute_90."""
-    return list(TARGETS)
+def arch_list(compiled: "list[str]") -> "list[str]":
+    """Of the targets that the project says it was compiled for, such as sm_90 and compute_90, those that are left."""
+    return [target for target in compiled if target in TARGETS] or list(TARGETS)
 
 
 def advice(major: int, minor: int) -> str:
@@ -29,12 +29,12 @@ def advice(major: int, minor: int) -> str:
     )
 
 
-def check_device(major: int, minor: int) -> None:
-    """Raise RuntimeError if a GPU of this compute capability cannot run the code. Warn if it has lost some."""
-    gpu = 10 * major + minor
-    if gpu not in RUNS_ON:
-        raise RuntimeError(advice(major, minor))
-    if gpu not in COMPLETE_ON:
-        import warnings
+def check_devices(capabilities: "list[tuple[int, int]]") -> None:
+    """Raise RuntimeError if none of these GPUs can run the code. Warn of each that has lost some of its own."""
+    if capabilities and not any(10 * major + minor in RUNS_ON for major, minor in capabilities):
+        raise RuntimeError(advice(*capabilities[0]))
+    for major, minor in sorted(set(capabilities)):
+        if 10 * major + minor not in COMPLETE_ON:
+            import warnings
 
-        warnings.warn(advice(major, minor), RuntimeWarning, stacklevel=2)
+            warnings.warn(advice(major, minor), RuntimeWarning, stacklevel=2)

@@ -1,6 +1,5 @@
 """The install test of a wheel set: choose where each part of it can run, try it there, and say what was shown."""
 
-import tempfile
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from orchestrator.errors import BuildError
 from orchestrator.findings import Finding, has_errors
 from orchestrator.findings.linkage import NOT_CHECKED
 from orchestrator.recipe.model import Recipe, Verify
-from orchestrator.system.files import new_folder, scratch_folder
+from orchestrator.system.files import new_folder, private_temporary_folder, scratch_folder
 from orchestrator.system.process import Log
 from orchestrator.system.progress import Progress
 from orchestrator.toolchain.interpreters import Interpreter
@@ -88,7 +87,7 @@ class InstallTest:
             why = f"Python {wanted_python(candidate.wheels)} was not found"
             return _static_only(candidate.subject, why, "Give it with --python.")
         log = self._start_log(candidate.subject)
-        verdict = self._try(candidate, f"with {interpreter.tag}", lambda at: LocalTarget(at, interpreter, log))
+        verdict = self._try_with(interpreter, candidate, log)
         if self.depth == "full" and not has_errors(verdict.findings):
             verdict.add(self._run_on_oldest(candidate, interpreter, log))
         return verdict
@@ -98,7 +97,7 @@ class InstallTest:
         if oldest is None:
             return Verdict()
         try:
-            verdict = self._try(candidate, f"with {oldest.tag}", lambda at: LocalTarget(at, oldest, log))
+            verdict = self._try_with(oldest, candidate, log)
         except BuildError as error:
             # Its requirements may have left that Python behind.
             message = f"it was not run on its oldest Python, {oldest.tag}. {error.message}"
@@ -124,7 +123,11 @@ class InstallTest:
             return Log.start(self.logs / name, self.progress)
         except OSError:
             # The cache lies in the home folder, which containers and build services often make read-only.
-            return Log.start(Path(tempfile.mkdtemp(prefix="split-build-logs-"), name), self.progress)
+            return Log.start(private_temporary_folder() / name, self.progress)
+
+    def _try_with(self, interpreter: Interpreter, candidate: Candidate, log: Log) -> Verdict:
+        how = f"with {interpreter.tag}"
+        return self._try(candidate, how, lambda at: LocalTarget(at, interpreter, log, self.source))
 
     def _try(self, candidate: Candidate, how: str, target_in: Callable[[Path], Target]) -> Verdict:
         # Outside the cache and the source, where no build tree is near.

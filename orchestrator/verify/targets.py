@@ -11,8 +11,9 @@ from typing import Protocol
 
 from orchestrator.system.files import link_or_copy, new_folder
 from orchestrator.system.process import Log, with_path
-from orchestrator.toolchain.environments import Environment, uv
+from orchestrator.toolchain.environments import Environment
 from orchestrator.toolchain.interpreters import Interpreter
+from orchestrator.toolchain.uv import run_uv
 from orchestrator.verify.pythons import fits
 from orchestrator.verify.pythons import wheel_python as wheel_python
 from orchestrator.wheels.model import StoredWheel, Wheel
@@ -66,10 +67,10 @@ def runner_for(wheel: Wheel, runners: Mapping[str, Sequence[str]]) -> Sequence[s
 class LocalTarget:
     """A virtual environment. uv fills the first prefix and pip the second, so both installers are tried."""
 
-    def __init__(self, folder: Path, interpreter: Interpreter, log: Log) -> None:
+    def __init__(self, folder: Path, interpreter: Interpreter, log: Log, source: Path | None) -> None:
         self.folder = folder
         self.log = log
-        self._environment = Environment(folder / "environment", interpreter, log)
+        self._environment = Environment(folder / "environment", interpreter, log, source)
         self._environment.create()
         self.python = [str(self._environment.python)]
         self.site = self._environment.site_packages
@@ -83,10 +84,10 @@ class LocalTarget:
 
     def install_wheels(self, wheels: Sequence[StoredWheel]) -> None:
         files = [_as_requirement(wheel, self.folder) for wheel in wheels]
-        uv(self.log, self.folder, "pip", "install", "--python", *self.python, "--no-deps", "--no-cache", *files)
+        run_uv(self.log, "pip", "install", "--python", *self.python, "--no-deps", "--no-cache", *files)
 
     def move_to_second_prefix(self, wheel: StoredWheel) -> Path:
-        uv(self.log, self.folder, "pip", "uninstall", "--no-cache", "--python", *self.python, wheel.name)
+        run_uv(self.log, "pip", "uninstall", "--no-cache", "--python", *self.python, wheel.name)
         second = self.folder / _SECOND_PREFIX
         _pip_install(wheel, second, self.log)
         (self.site / "second-prefix.pth").write_text(f"import sys; sys.path.append({str(second)!a})\n", "ascii")
@@ -129,7 +130,7 @@ class ForeignTarget:
 
     def move_to_second_prefix(self, wheel: StoredWheel) -> Path:
         here = ["--python", sys.executable, "--target", str(self.site)]
-        uv(self.log, self.folder, "pip", "uninstall", "--no-cache", *here, wheel.name)
+        run_uv(self.log, "pip", "uninstall", "--no-cache", *here, wheel.name)
         second = self.folder / _SECOND_PREFIX
         self._install(second, "--no-deps", "--no-cache", _as_requirement(wheel, self.folder))
         return second
@@ -139,7 +140,7 @@ class ForeignTarget:
         shutil.copyfile(module, self.site / "sitecustomize.py")
 
     def _install(self, site: Path, *arguments: str) -> None:
-        uv(self.log, self.folder, "pip", "install", "--target", site, *self._options, *arguments)
+        run_uv(self.log, "pip", "install", "--target", site, *self._options, *arguments)
 
 
 def _clean_env() -> dict[str, str]:
