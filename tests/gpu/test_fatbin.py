@@ -17,7 +17,9 @@ from orchestrator.binaries.gpu_targets import Target, chosen_for, parse_gpu
 from orchestrator.binaries.model import DamagedBinaryError
 from orchestrator.errors import InputError
 
-TARGETS = "sm_75 sm_80 sm_86 sm_89 sm_90 sm_90a sm_100 sm_100a sm_100f sm_103 compute_80 compute_90a compute_100f".split()
+TARGETS = (
+    "sm_75 sm_80 sm_86 sm_89 sm_90 sm_90a sm_100 sm_100a sm_100f sm_103 compute_80 compute_90a compute_100f".split()
+)
 ROOM = 1 << 16
 
 
