@@ -29,6 +29,7 @@ _SUFFIXES: dict[int, Suffix] = {0: "", 1 << 20: "a", 1 << 21: "f"}
 _ARCHITECTURES = range(10, 1000)
 _ALIGNMENT = 8
 _STEP = 1 << 20
+_ZERO_STEPS = (1 << 16, 1 << 11, 1 << 6)
 
 
 class Image(NamedTuple):
@@ -94,14 +95,15 @@ def _containers_in(window: Window, section: GpuSection) -> Iterator[Container]:
 
 def _after_zeros(window: Window, at: int, end: int) -> int:
     """Linkers leave a few zeros between containers, and pruning leaves many."""
-    step = _CONTAINER.size
-    while at < end:
-        chunk = window.read(at, min(step, end - at))
-        if chunk != bytes(len(chunk)):
-            return at + len(chunk) - len(chunk.lstrip(b"\0"))
-        at += len(chunk)
-        step = min(4 * step, _STEP)
-    return end
+    if at == end or window.read(at, 1) != b"\0":
+        return at
+    # Comparing is a hundred times faster than stripping, so only the last few bytes are stripped.
+    for step in _ZERO_STEPS:
+        zeros = bytes(step)
+        while at + step <= end and window.read(at, step) == zeros:
+            at += step
+    rest = window.read(at, min(_ZERO_STEPS[-1], end - at))
+    return at + len(rest) - len(rest.lstrip(b"\0"))
 
 
 def _container_at(window: Window, at: int, section_end: int, is_loaded: bool) -> Container:

@@ -78,10 +78,11 @@ def _is_ptx(targets: Iterable[Target]) -> bool:
 
 
 def cuda_libraries(wheel: Wheel, scratch: Path) -> Iterator[CudaLibrary]:
-    """Unpack each binary that has CUDA code into `scratch`, and read its containers."""
+    """Read the containers of each binary that has CUDA code. Those that need unpacking go into `scratch`."""
     for path, binary in sorted(wheel.binaries.items()):
         if _has_cuda(binary):
-            unpacked = wheel.files[path].extract(new_folder(scratch) / "library")
+            file = wheel.files[path]
+            unpacked = file.unpacked or file.extract(new_folder(scratch) / "library")
             try:
                 yield CudaLibrary(wheel, path, unpacked, read_containers(unpacked))
             except DamagedBinaryError as error:
@@ -132,9 +133,7 @@ def check_gpu_code(
     for wheel in wheels:
         if requests:
             require_cuda_on_linux(wheel)
-        for library in cuda_libraries(wheel, scratch):
-            library.unpacked.unlink()
-            libraries.append(library)
+        libraries += cuda_libraries(wheel, scratch)
     gpus = requested_gpus(requests, libraries)
     findings = [finding for library in libraries for finding in unreadable_code(library)]
     if requests and not libraries:

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from orchestrator.archive.directory import read_directory
+from orchestrator.archive.writer import Item, write_archive
 from orchestrator.binaries.fatbin import Container, read_containers, write_pruned
 from orchestrator.binaries.gpu_targets import Target, chosen_for, gpu_name
 from orchestrator.check.gpu import CudaLibrary, architectures_in
@@ -61,7 +64,14 @@ def _pruned_file(library: CudaLibrary, gpu: int, scratch: Path) -> WheelFile:
     write_pruned(library.unpacked, library.containers, gpu, pruned)
     _confirm(library, read_containers(pruned), gpu)
     original = library.wheel.files[library.path]
-    return WheelFile.from_disk(library.path, pruned, original.mode, original.binary)
+    # Hashing half a gigabyte takes seconds on one core, so compress on the others meanwhile.
+    archive = pruned.with_name("archive")
+    with ThreadPoolExecutor(1) as pool:
+        compressing = pool.submit(write_archive, archive, [Item(library.path, original.mode, pruned)])
+        file = WheelFile.from_disk(library.path, pruned, original.mode, original.binary)
+        compressing.result()
+    pruned.unlink()
+    return file._replace(content=read_directory(archive).entries[0])
 
 
 def _confirm(library: CudaLibrary, after: Sequence[Container], gpu: int) -> None:
