@@ -24,6 +24,7 @@ _CONTAINER_VERSION = 1
 _IMAGE_VERSION = 0x101
 _PTX = 1
 _MACHINE_CODE = 2
+_ZSTD_FLAG = 1 << 15
 _SUFFIX_FLAGS = 0b11 << 20
 _SUFFIXES: dict[int, Suffix] = {0: "", 1 << 20: "a", 1 << 21: "f"}
 _ARCHITECTURES = range(10, 1000)
@@ -38,6 +39,8 @@ class Image(NamedTuple):
     target: Target
     offset: int
     size: int
+    is_zstd: bool = False
+    """Its code is compressed so well that compressing it again gains nothing."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +142,7 @@ def _images(window: Window, at: int, end: int) -> Iterator[Image]:
         if size % _ALIGNMENT and at + size < end:
             # Moving the images that follow it would change their alignment.
             raise _NotUnderstoodError("an image of an odd size")
-        yield Image(Target(number, suffix, is_ptx=kind == _PTX), at, size)
+        yield Image(Target(number, suffix, is_ptx=kind == _PTX), at, size, is_zstd=bool(flags & _ZSTD_FLAG))
         at += size
 
 

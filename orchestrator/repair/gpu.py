@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from orchestrator.archive.directory import read_directory
-from orchestrator.archive.writer import Item, write_archive
+from orchestrator.archive.precompress import precompress
 from orchestrator.binaries.fatbin import Container, read_containers, write_pruned
 from orchestrator.binaries.gpu_targets import Target, chosen_for, gpu_name
 from orchestrator.check.gpu import CudaLibrary, architectures_in
@@ -18,6 +16,7 @@ from orchestrator.system.files import new_folder
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import identifier
+from orchestrator.wheels.record import encode_digest
 
 _FIRST_GPU = 30
 _GENERATIONS_AHEAD = 5
@@ -62,16 +61,14 @@ def _loses_code(library: CudaLibrary, gpu: int) -> bool:
 def _pruned_file(library: CudaLibrary, gpu: int, scratch: Path) -> WheelFile:
     pruned = new_folder(scratch) / "library"
     write_pruned(library.unpacked, library.containers, gpu, pruned)
-    _confirm(library, read_containers(pruned), gpu)
-    original = library.wheel.files[library.path]
-    # Hashing half a gigabyte takes seconds on one core, so compress on the others meanwhile.
-    archive = pruned.with_name("archive")
-    with ThreadPoolExecutor(1) as pool:
-        compressing = pool.submit(write_archive, archive, [Item(library.path, original.mode, pruned)])
-        file = WheelFile.from_disk(library.path, pruned, original.mode, original.binary)
-        compressing.result()
+    containers = read_containers(pruned)
+    _confirm(library, containers, gpu)
+    images = [image for container in containers for image in container.images]
+    spared = [range(image.offset, image.offset + image.size) for image in images if image.is_zstd]
+    entry, sha256 = precompress(pruned, spared, pruned.with_name("compressed"))
     pruned.unlink()
-    return file._replace(content=read_directory(archive).entries[0])
+    original = library.wheel.files[library.path]
+    return WheelFile(library.path, entry, entry.size, encode_digest("sha256", sha256), original.mode, original.binary)
 
 
 def _confirm(library: CudaLibrary, after: Sequence[Container], gpu: int) -> None:
