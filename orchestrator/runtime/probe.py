@@ -80,6 +80,9 @@ class _Probe:
     def attempt(self, module: str) -> bool:
         """Import `module`, report on it, and return whether that worked."""
         record: "dict[str, object]" = {"module": module}
+        if sys.modules.get(module):
+            self._write(record)
+            return True
         # A fork has none of its parent's threads, so it can wait for one for ever. The caller then tries afresh.
         if self._is_fork:
             signal.alarm(_SECONDS_IN_A_FORK)
@@ -91,9 +94,12 @@ class _Probe:
         if self._is_fork:
             signal.alarm(0)
         record["mapped"] = sorted(self._portable(path) for path in set(_mapped_files()))
+        self._write(record)
+        return "error" not in record
+
+    def _write(self, record: "dict[str, object]") -> None:
         with open(self._report, "a", encoding="utf-8", errors="replace") as report:
             report.write(json.dumps(record, ensure_ascii=False) + "\n")
-        return "error" not in record
 
     def _portable(self, path: str) -> str:
         """Make a path relative to the working folder, so that it means the same inside an emulator and outside."""
