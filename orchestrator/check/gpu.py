@@ -129,7 +129,7 @@ def check_gpu_code(
     wheels: Iterable[Wheel], requests: Sequence[str], accepted: Sequence[Accept], scratch: Path
 ) -> GpuReport:
     """List the wheels' CUDA code, and judge it for the requested GPUs, if there are any."""
-    libraries = []
+    libraries: list[CudaLibrary] = []
     for wheel in wheels:
         if requests:
             require_cuda_on_linux(wheel)
@@ -137,7 +137,8 @@ def check_gpu_code(
     gpus = requested_gpus(requests, libraries)
     findings = [finding for library in libraries for finding in unreadable_code(library)]
     if requests and not libraries:
-        findings.append(GPU_CODE_MISSING.finding("these wheels have no CUDA code.", "Give the native wheel too."))
+        message = "these wheels have no CUDA code to judge."
+        findings.append(GPU_CODE_MISSING.finding(message, "Give the native wheel too.", severity="warning"))
     for gpu in gpus:
         findings += _missing_code(libraries, gpu)
         findings += slow_code(libraries, gpu)

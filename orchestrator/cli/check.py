@@ -2,11 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
+from orchestrator.check.gpu import check_gpu_code
 from orchestrator.check.static import check_wheels
 from orchestrator.cli import flags
 from orchestrator.cli.common import wheel_recipe
-from orchestrator.findings import has_errors
+from orchestrator.findings import errors_in, has_errors, in_order
 from orchestrator.report.findings import findings_text, tally
+from orchestrator.report.gpu import gpu_targets_text
 from orchestrator.report.libraries import tree_text
 from orchestrator.report.output import show, to_json
 from orchestrator.system.files import scratch_folder
@@ -19,18 +21,32 @@ SHARED_FLAGS = ("--recipe",)
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_wheels(parser)
     parser.add_argument("--tree", action="store_true", help="draw where each library resolves")
+    about = "fail if some CUDA code has nothing for this GPU architecture; repeatable"
+    parser.add_argument("--gpu-arch", action="append", default=[], metavar="ARCH", help=about)
     flags.add_checking(parser)
 
 
 def run(args: Namespace) -> int:
     with scratch_folder() as scratch:
         wheels = WheelSet(read_wheels(args.wheels, scratch))
-        checked = check_wheels(wheels, wheel_recipe(args, wheels.project).accepted, args.for_pypi)
-    findings = checked.findings
+        accepted = wheel_recipe(args, wheels.project).accepted
+        gpu = check_gpu_code(wheels, args.gpu_arch, accepted, scratch)
+        checked = check_wheels(wheels, accepted, args.for_pypi)
+    findings = in_order([*checked.findings, *gpu.findings])
     if args.json:
-        show(to_json(findings=findings, **({"binaries": checked.binaries} if args.tree else {})))
+        fields: dict[str, object] = {"findings": findings}
+        if args.tree:
+            fields["binaries"] = checked.binaries
+        if gpu.code:
+            fields["gpu_code"] = gpu.code
+        show(to_json(**fields))
+        return int(has_errors(findings))
+    if args.tree:
+        show(tree_text(checked.binaries))
+    if args.quiet:
+        show(findings_text(errors_in(findings), args.verbose))
     else:
-        show(tree_text(checked.binaries) if args.tree else "")
-        show(findings_text([f for f in findings if f.severity == "error" or not args.quiet], args.verbose))
-        show("" if args.quiet else tally(findings))
+        show(gpu_targets_text(gpu.code))
+        show(findings_text(findings, args.verbose))
+        show(tally(findings))
     return int(has_errors(findings))

@@ -8,7 +8,7 @@ from orchestrator.findings import Kind
 GPU_CODE_MISSING = Kind(
     "gpu-code-missing",
     "error",
-    meaning="`check --gpu-arch`: a container of CUDA code has nothing that this GPU runs.",
+    meaning="`check --gpu-arch`: a CUDA container has nothing for this GPU. A warning if there is no CUDA code.",
     remedy="Take the wheel from that GPU's folder, or build for that architecture.",
 )
 GPU_ARCH_PARTIAL = Kind(
