@@ -1,6 +1,5 @@
 """One source tree with its recipe, cache and settings, for the length of a run."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.loading import LoadedRecipe
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.version import DeclaredVersion, version_file
-from orchestrator.system.files import PARTIAL_NAME
+from orchestrator.system.files import is_partial
 from orchestrator.system.process import Log
 from orchestrator.system.progress import Progress
 from orchestrator.toolchain.checkout import ASIDE, own_files
@@ -26,7 +25,7 @@ from orchestrator.toolchain.workspace import InPlace, Mirrors, Workspace
 from orchestrator.wheels.packages import identifier
 
 # What runs write beside the wheels, perhaps in another --out than today's.
-_OUR_REPORT = re.compile(rf"(^|/)(nightly-manifest\.json|nightly-summary\.md|{PARTIAL_NAME}(/.*)?)$")
+_OUR_REPORTS = ("nightly-manifest.json", "nightly-summary.md")
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Project:
         def is_excluded(path: str) -> bool:
             if path in built_in_place or f"{path}/".startswith(our_prefixes) or is_listed(path):
                 return True
-            return self._is_own_wheel(path) or _OUR_REPORT.search(path) is not None
+            return path.endswith(_OUR_REPORTS) or is_partial(path) or self._is_own_wheel(path)
 
         selection = Selection(is_excluded, project.include)
         return take_snapshot(self.source, selection, self.folder / "hashes.json", self.progress)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import stat
 import sys
@@ -12,8 +13,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 
-PARTIAL_NAME = r"\.[0-9a-f]{12}\.partial"
-"""Matches what `partial_name` gives."""
+_PARTIAL_NAME = re.compile(r"(^|/)\.[0-9a-f]{12}\.partial(/|$)")
 
 
 def cores() -> int:
@@ -50,6 +50,11 @@ def private_temporary_folder() -> Path:
 def partial_name(path: Path) -> Path:
     """A name beside `path` that no installer or glob takes for the finished file."""
     return path.with_name(f".{os.urandom(6).hex()}.partial")
+
+
+def is_partial(path: str) -> bool:
+    """Whether a path has a name that `partial_name` gave. A user's own file may end in .partial too."""
+    return ".partial" in path and _PARTIAL_NAME.search(path) is not None
 
 
 @contextmanager

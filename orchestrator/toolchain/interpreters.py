@@ -14,6 +14,8 @@ from orchestrator.errors import InputError
 from orchestrator.system import process
 from orchestrator.toolchain.uv import uv_variables
 
+_VERSION = re.compile(r"(pypy)?\d(\.\d+){0,2}t?")
+
 
 class Interpreter(msgspec.Struct, frozen=True):
     executable: str
@@ -42,14 +44,17 @@ def active_python() -> str | None:
 
 
 def default_python(uses_its_packages: bool) -> str:
-    """The active environment's. Else our own, unless the build needs packages that the user installed."""
-    on_path = uses_its_packages and (shutil.which("python3") or shutil.which("python"))
-    return active_python() or on_path or sys.executable
+    """Return the active environment's. Else our own, unless the build needs packages that the user installed."""
+    if active := active_python():
+        return active
+    if uses_its_packages:
+        return shutil.which("python3") or shutil.which("python") or sys.executable
+    return sys.executable
 
 
 def find_interpreter(request: str) -> Interpreter:
-    """`request` is a program, or a version such as 3.12."""
-    executable = _find_version(request) if re.fullmatch(r"(pypy)?\d(\.\d+){0,2}t?", request) else shutil.which(request)
+    """Find a program, or a version such as 3.12. Raise InputError if there is no such working interpreter."""
+    executable = _find_version(request) if _VERSION.fullmatch(request) else shutil.which(request)
     if not executable:
         hint = "Install it (`uv python install VERSION` does), or give the path of an interpreter."
         raise InputError(f"The interpreter {request} was not found.", hint)

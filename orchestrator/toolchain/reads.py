@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from orchestrator.errors import SplitBuildError
@@ -35,19 +36,22 @@ class Reads:
 
 def ninja_reads(roots: list[Path], env: Mapping[str, str]) -> Reads | None:
     """Return None unless Ninja runs every build folder under `roots`, and can say what it read."""
-    folders = ninja_folders(roots)
-    if not folders:
+    ninjas = [Ninja(folder, env) for folder in ninja_folders(roots)]
+    if not ninjas:
         return None
-    reads = Reads(is_complete=True)
-    for folder in folders:
-        ninja = Ninja(folder, env)
-        try:
-            reads.compiled.update(_under(folder, ninja.compiled_files()))
-            reads.declared.update(_under(folder, ninja.declared_inputs()))
-            reads.configuring.update(_under(folder, ninja.configure_inputs()))
-        except SplitBuildError:
-            return None
-    return reads
+
+    def answers(question: Callable[[Ninja], set[str]]) -> set[str]:
+        return {path for ninja in ninjas for path in _under(ninja.folder, question(ninja))}
+
+    try:
+        compiled = answers(Ninja.compiled_files)
+    except SplitBuildError:
+        return None
+    try:
+        return Reads(True, compiled, answers(Ninja.declared_inputs), answers(Ninja.configure_inputs))
+    except SplitBuildError:
+        # Before version 1.11, Ninja cannot list a target's inputs.
+        return Reads(False, compiled)
 
 
 def make_reads(depfiles: Iterable[Path]) -> Reads:
@@ -77,7 +81,12 @@ def paths_inside(tree: Path, paths: Iterable[str]) -> set[str]:
     """Return those of `paths` that lead into `tree`, relative to it: as spelled, and with links followed."""
     start = os.path.join(tree, "")
     near = [path for path in paths if os.path.normpath(path).startswith(start)]
-    places = {*map(os.path.normpath, near), *map(os.path.realpath, near)}
+    # Thousands of headers lie in a few folders, and following links is slow.
+    real_folder = cache(os.path.realpath)
+    places = set(map(os.path.normpath, near))
+    for path in near:
+        folder, name = os.path.split(path)
+        places.add(os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name))
     return {path.removeprefix(start).replace(os.sep, "/") for path in places if path.startswith(start)}
 
 

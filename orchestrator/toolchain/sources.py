@@ -25,7 +25,6 @@ _MARKS_OF_OUTPUT = {
 }
 # setuptools marks nothing, and packs whatever an earlier build left in these.
 _SETUPTOOLS_OUTPUT = re.compile(r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]+)/")
-_EGG_INFO = re.compile(r"\.egg-info/")
 
 
 class SourceFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -136,8 +135,8 @@ class _Finder:
     def _names_from_git(self, prefix: str) -> list[str]:
         folder = self._source / prefix
         tracked = _ls_files(folder, "--cached")
-        if not tracked:
-            return []
+        if not tracked and not (folder / ".git").exists():
+            return []  # it merely lies inside a repository, which may well ignore it
         others = _ls_files(folder, "--others", "--exclude-standard")
         if self._selection.include:
             is_included = matcher(self._selection.include)
@@ -162,11 +161,10 @@ def _opened(folder: Path, names: Sequence[str]) -> Iterator[str]:
 
 def _walk(folder: Path) -> Iterator[str]:
     """Yield every file and link, but not those of build folders and environments."""
+    start = os.path.join(folder, "")
     for parent, folders, files in os.walk(folder):
-        prefix = Path(parent).relative_to(folder).as_posix() + "/"
-        if prefix == "./":
-            prefix = ""
-        elif not _MARKS_OF_OUTPUT.isdisjoint([*folders, *files]):
+        prefix = os.path.join(parent, "").removeprefix(start).replace(os.sep, "/")
+        if prefix and not _MARKS_OF_OUTPUT.isdisjoint([*folders, *files]):
             folders.clear()
             continue
         links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
@@ -188,9 +186,9 @@ def _without_output(folder: Path, untracked: Sequence[str]) -> list[str]:
     def is_output(name: str) -> bool:
         if name.startswith(output_folders) or "__pycache__/" in name:
             return True
-        if found := _SETUPTOOLS_OUTPUT.search(name):
+        if "build/" in name and (found := _SETUPTOOLS_OUTPUT.search(name)):
             project = folder / name[: found.start()]
             return (project / "setup.py").exists() or (project / "pyproject.toml").exists()
-        return not is_source_package and _EGG_INFO.search(name) is not None
+        return not is_source_package and ".egg-info/" in name
 
     return [name for name in untracked if not is_output(name)]

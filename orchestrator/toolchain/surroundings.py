@@ -1,5 +1,6 @@
 """What a build used from outside its source: the system's headers, libraries and programs."""
 
+import glob
 import os
 import shutil
 import stat
@@ -11,6 +12,7 @@ import msgspec
 
 from orchestrator.system import records
 from orchestrator.toolchain.hashing import hash_files
+from orchestrator.wheels.packages import is_header
 
 _ABSENT = ""
 
@@ -19,7 +21,7 @@ class Surroundings(msgspec.Struct, frozen=True):
     """Only a build can tell what it uses, so this is stored with its result and checked before that is reused."""
 
     files: dict[str, str] = {}
-    """A hash by absolute path. A folder's is of its names, and a path that was tried in vain has none."""
+    """A hash by absolute path. A folder's is of its headers' names, and a path that was tried in vain has none."""
     programs: dict[str, str] = {}
     """A hash of the program that each name finds on PATH."""
     variables: dict[str, str] = {}
@@ -59,10 +61,16 @@ class Surveyor:
                 continue
             status = os.stat(path)
             if stat.S_ISDIR(status.st_mode):
-                hashes[path] = records.digest(sorted(os.listdir(path)))
+                hashes[path] = records.digest(_header_names(path))
             elif stat.S_ISREG(status.st_mode):
                 statuses[path] = status
         return hashes | hash_files(Path(), statuses, self.memory_path)
+
+
+def _header_names(folder: str) -> list[str]:
+    """Return names such as zlib.h and openssl/ssl.h."""
+    names = [*glob.glob("*", root_dir=folder), *glob.glob("*/*", root_dir=folder)]
+    return sorted(filter(is_header, names))
 
 
 def changed_since(paths: Iterable[str], time_ns: int) -> list[str]:

@@ -24,9 +24,10 @@ _LIBRARY_FOLDER = re.compile(rf"""(?<![^\s"'=])-L ?{_WORD}""")
 _INCLUDE_FOLDER = re.compile(rf"(?<!\S)-(?:I|isystem|iquote) ?{_WORD}")
 _LIBRARY_PATH = re.compile(r"""(?<![^\s"'=,])/[^\s"',:]+\.(?:a|o|so|dylib|tbd)(?:\.\d+)*(?![^\s"',])""")
 _CMAKE_FOUND_FILE = re.compile(r"^(?!CMAKE_)\w+:FILEPATH=(.+)$", re.M)
-_FLAGS_IN_NINJA = re.compile(r"^ *(?:LINK_\w+|DEFINES|FLAGS|ARGS|command) = .*$", re.M)
+_FLAGS_IN_NINJA = re.compile(r"^ *(?:LINK_\w+|INCLUDES|DEFINES|FLAGS|ARGS|command) = .*$", re.M)
 # As in `subprocess.run(["protoc", ...])`, `find_program(protoc ...)` or `COMMAND protoc`.
 _PROGRAM_IN_SCRIPT = re.compile(r"""(?:\[\s*["']|find_program\(\s*["']|COMMAND\s+)([\w.+-]+)["'\s]""")
+_SYSTEM_INCLUDE = "/usr/include"
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 _ALWAYS_RUN = ("as", "ld")
@@ -76,12 +77,22 @@ class FinishedBuild:
             used.update(_CMAKE_FOUND_FILE.findall(_text(folder / "CMakeCache.txt")))
         used = set(filter(os.path.isfile, outside(used)))
         used = {path for path in used if not _HARMLESS_PROGRAM.fullmatch(os.path.basename(path).removesuffix(".exe"))}
-        return used | outside([*self._include_folders(), *self._linked_libraries(), *self._loaded_libraries()])
+        return used | outside(
+            [*self._hiding_places(used), *self._package_files(), *self._linked_libraries(), *self._loaded_libraries()]
+        )
 
-    def _include_folders(self) -> list[str]:
-        """A new header in a folder that the user named may hide one that the build read."""
-        flags = " ".join(self.env.get(name, "") for name in _FLAG_VARIABLES)
-        return [*self._folders_in(*_INCLUDE_VARIABLES), *_words(_INCLUDE_FOLDER, flags)]
+    def _hiding_places(self, used: Iterable[str]) -> list[str]:
+        """Return where a new header would be found before one that the build read."""
+        folders = {*self._folders_in(*_INCLUDE_VARIABLES), *_words(_INCLUDE_FOLDER, self.commands)}
+        # Every package that is installed adds headers here, and compilers search it last.
+        folders.discard(_SYSTEM_INCLUDE)
+        system_headers = [path for path in used if os.path.dirname(path) == _SYSTEM_INCLUDE]
+        return [*folders, *(f"/usr/local/include/{os.path.basename(path)}" for path in system_headers)]
+
+    def _package_files(self) -> Iterator[str]:
+        """Nothing records which of these pkg-config read."""
+        for folder in self._folders_in("PKG_CONFIG_PATH"):
+            yield from map(str, Path(folder).glob("*.pc"))
 
     @cached_property
     def _link_folders(self) -> list[str]:
