@@ -17,10 +17,6 @@ from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.record import parse_record
 
 
-def uv(log: Log, cwd: Path, *arguments: str | Path) -> None:
-    run_uv(log, *arguments)
-
-
 def other_requirements(lines: Iterable[str], wheels: Sequence[Wheel], names: Iterable[str] = ()) -> list[str]:
     """Leave out extras, and `wheels` and `names`: those are installed by file, and may be a stranger's on an index."""
     own = {wheel.key for wheel in wheels} | {canonicalize_name(name) for name in names}
