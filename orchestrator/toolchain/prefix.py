@@ -48,7 +48,7 @@ def _wheel_file(path: Path, prefix: Path, package: str) -> WheelFile:
     mode = 0o755 if path.stat().st_mode & 0o100 else 0o644
     if path.suffix in _OWN_FOLDER:
         return WheelFile.of(place, _relocatable(path, prefix), mode)
-    return WheelFile.from_disk(place, path, mode, _binary_at(path))
+    return WheelFile.from_disk(place, path, mode, binary_at(path))
 
 
 def _relocatable(path: Path, prefix: Path) -> bytes:
@@ -60,7 +60,7 @@ def _relocatable(path: Path, prefix: Path) -> bytes:
     return path.read_bytes().replace(escaped, relative).replace(absolute, relative)
 
 
-def _binary_at(path: Path) -> Binary | None:
+def binary_at(path: Path) -> Binary | None:
     with path.open("rb") as file:
         kind = sniff(file.read(8))
     try:

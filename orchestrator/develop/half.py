@@ -1,0 +1,129 @@
+"""One half of an editable pair: what it was made from, and putting a new build of it in place."""
+
+import json
+import os
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from orchestrator.building.task import Provenance, Task
+from orchestrator.cache.inputs import Inputs
+from orchestrator.develop.installed import Installed, Link
+from orchestrator.develop.modules import Modules
+from orchestrator.errors import InputError
+from orchestrator.system import records
+from orchestrator.system.files import remove
+from orchestrator.toolchain.interpreters import Interpreter
+from orchestrator.wheels.file import DATA, WheelFile
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import identifier
+
+_SCHEMA = 1
+
+Action = Literal["unchanged", "updated", "relinked", "built", "cached", "given"]
+
+
+class State(msgspec.Struct, kw_only=True):
+    """Kept in the half's .dist-info folder. Without it, the half is installed anew."""
+
+    schema: int = _SCHEMA
+    inputs: Inputs
+    read: set[str] | None = None
+    """The source files that Ninja read."""
+    provenance: Provenance | None = None
+    build: str = msgspec.field(default_factory=lambda: os.urandom(8).hex())
+    """Tells one full build from another."""
+    outline: str = ""
+    """A hash of what the installer installed: the metadata, the scripts and the data."""
+    paths: set[str] = set()
+    """The files that we put in place ourselves."""
+    modules: Modules = msgspec.field(default_factory=Modules)
+    extensions: list[str] = []
+    """The paths of its extension modules."""
+    linked_with: str = ""
+    """For the bindings, a hash of the native half that their tree has."""
+
+
+@dataclass
+class Half:
+    installed: Installed
+    state: State
+
+    @classmethod
+    def find(cls, task: Task) -> "Half | None":
+        """Return what an earlier `develop` installed for the task, unless files of it are gone."""
+        for path in site_of(task.interpreter).glob(f"*.dist-info/{_state_name(task)}"):
+            state = records.load(path, State)
+            installed = Installed.at(path.parent)
+            if state and state.schema == _SCHEMA and not installed.missing_files():
+                return cls(installed, state)
+        return None
+
+    @classmethod
+    def install(
+        cls, task: Task, last: "Half | None", wheel: Wheel, contents: Sequence[WheelFile | Link], state: State
+    ) -> "Half":
+        """Install `wheel`, with `contents` in place of its own files in site-packages."""
+        project = task.project
+        state.outline = _outline_of(wheel)
+        if last and last.state.outline == state.outline:
+            half = cls(last.installed, state)
+            state.paths = last.state.paths
+        else:
+            python, site = Path(task.interpreter.executable), site_of(task.interpreter)
+            log = project.log(task.job.variant, "install")
+            half = cls(Installed.anew(wheel, python, site, log, project.scratch), state)
+        half.change(task, contents, state.paths - {item.path for item in contents})
+        return half
+
+    @property
+    def digest(self) -> str:
+        """A hash of its files."""
+        return records.digest({path: self.installed.rows[path].digest for path in self.state.paths})
+
+    def change(self, task: Task, wanted: Iterable[WheelFile | Link], unwanted: Collection[str] = ()) -> None:
+        """Replace and remove files, and then save the state."""
+        items = list(wanted)
+        state_path = self.installed.info_path(_state_name(task))
+        # If this is cut short, the next run must not trust what is there.
+        remove(self.installed.site / state_path)
+        self.state.paths = (self.state.paths - set(unwanted)) | {item.path for item in items}
+        # The installer recorded the wheel that it was given, which lay in a scratch folder.
+        origin = {"url": task.project.source.as_uri(), "dir_info": {"editable": task.job.phase == "python"}}
+        items.append(WheelFile.of(self.installed.info_path("direct_url.json"), json.dumps(origin)))
+        items.append(WheelFile.of(state_path, json.dumps(msgspec.to_builtins(self.state))))
+        self.installed.change(items, unwanted)
+
+    def objections(self, task: Task) -> list[str]:
+        """Return what has changed on this machine since it was built."""
+        if task.project.settings.force:
+            return ["of --force"]
+        return task.objections_to(self.state.provenance) if self.state.provenance else []
+
+    def changed_files(self, inputs: Inputs) -> set[str]:
+        return {path for path, _ in inputs.files.items() ^ self.state.inputs.files.items()}
+
+
+def payload_of(wheel: Wheel) -> list[WheelFile]:
+    return [file for file in wheel.files.values() if not file.path.startswith(DATA)]
+
+
+def site_of(interpreter: Interpreter) -> Path:
+    """On Windows, the environment's own folder is listed first."""
+    for folder in map(Path, interpreter.site_folders):
+        if folder.name == "site-packages":
+            return folder
+    raise InputError(f"{interpreter.executable} has no site-packages folder.", "Give a virtual environment's Python.")
+
+
+def _state_name(task: Task) -> str:
+    return f"split-build-develop-{identifier(task.project.recipe.project.name)}-{task.job.phase}.json"
+
+
+def _outline_of(wheel: Wheel) -> str:
+    data = [file for file in wheel.files.values() if file.path.startswith(DATA)]
+    digests = {file.path: file.digest for file in (*data, *wheel.info.values())}
+    return records.digest(wheel.metadata.to_bytes(), wheel.filename, wheel.manifest, digests)

@@ -1,0 +1,180 @@
+"""Ninja alone: after an edit of a C or C++ file, take the new binaries straight from the build folder.
+
+This skips the project's own build script and its packing. It is done only while every other thing that Ninja makes
+stays as it was, because only then can the wheel differ in nothing but those binaries.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import msgspec
+
+from orchestrator.binaries.model import Binary
+from orchestrator.binaries.names import library_stem
+from orchestrator.building.phase import RawBuild
+from orchestrator.building.shells import environment_of, open_shell
+from orchestrator.building.task import Task
+from orchestrator.repair.apply import apply_edits
+from orchestrator.repair.edits import Edit
+from orchestrator.system import records
+from orchestrator.toolchain.build_folders import ninja_folders
+from orchestrator.toolchain.hashing import signature_at
+from orchestrator.toolchain.mirror import Mirror
+from orchestrator.toolchain.ninja import Ninja, ninja_of
+from orchestrator.toolchain.prefix import binary_at
+from orchestrator.toolchain.refresh import is_compile_unit
+from orchestrator.wheels.file import DATA, WheelFile
+from orchestrator.wheels.links import needed_names
+from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.native import NativeWheel
+
+_OBJECTS = (".o", ".obj")
+_ARCHIVES = (".a", ".lib")
+
+
+class _Trace(msgspec.Struct):
+    """How one installed binary came from one of Ninja's outputs."""
+
+    output: str
+    signature: str
+    needs: list[str]
+    """Those of the output."""
+    search: tuple[str, ...]
+    soname: str | None
+    renames: dict[str, str]
+
+
+class _Record(msgspec.Struct):
+    build: str
+    """Tells the build that it describes from later ones, perhaps for another environment."""
+    tree_signature: str
+    folders: list[str]
+    units: set[str]
+    """The source files that Ninja compiles and that the wheel does not hold."""
+    traces: dict[str, _Trace]
+    other_outputs: dict[str, str]
+    """The signature of all else that may reach the wheel."""
+    copied: set[str] = set()
+    """The files that were copied in for a run of Ninja that failed."""
+    schema: int = 1
+
+
+class Relinker:
+    """The caller holds the task's lock."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._path = task.paths.beside(".relinking.json")
+
+    def note(self, build: str, raw: RawBuild, finished: Wheel, moved: Mapping[str, str]) -> None:
+        """Record where the binaries of a full build came from. `moved` has the new paths of those that moved."""
+        folders = ninja_folders([raw.tree, self._task.paths.build])
+        outputs = [folder / name for folder in folders for name in Ninja(folder, {}).outputs()]
+        files = [path for path in outputs if path.suffix not in _OBJECTS and path.is_file() and not path.is_symlink()]
+        traces = _traces(files, raw.wheel, finished, moved)
+        binaries = {path for path, binary in finished.binaries.items() if not binary.is_forwarder}
+        others = set(map(str, files)) - {trace.output for trace in traces.values()}
+        shipped = {file.digest for file in raw.wheel.files.values()}
+        if binaries <= traces.keys() and not any(path.endswith(_ARCHIVES) for path in raw.wheel.files):
+            # Nothing but Ninja links, so a static archive reaches the wheel only inside the traced binaries.
+            others = {path for path in others if not path.endswith(_ARCHIVES)}
+        snapshot = self._task.project.snapshot
+        units = filter(is_compile_unit, snapshot.keys() & (raw.read or set()))
+        record = _Record(
+            build=build,
+            tree_signature=self._tree_signature(),
+            folders=list(map(str, folders)),
+            units={path for path in units if snapshot[path].wheel_digest not in shipped},
+            traces=traces,
+            other_outputs={path: signature_at(path) for path in others},
+        )
+        records.save(self._path, record)
+
+    def relink(
+        self, build: str, edited: Collection[str], wheel: Wheel, native: NativeWheel[StoredWheel] | None
+    ) -> list[WheelFile] | None:
+        """Return the binaries of `wheel` that these edits change, or None if only a full build can tell.
+
+        Raise BuildError if a file does not compile.
+        """
+        record = records.load(self._path, _Record)
+        if record is None or record.build != build or record.tree_signature != self._tree_signature():
+            return None
+        to_copy = {*edited, *record.copied}
+        if not record.traces or not to_copy <= record.units & self._task.project.snapshot.keys():
+            return None
+        self._run_ninja(record, to_copy, native)
+        if any(signature_at(path) != signature for path, signature in record.other_outputs.items()):
+            return None
+        changed = {
+            path: trace for path, trace in record.traces.items() if signature_at(trace.output) != trace.signature
+        }
+        files = self._finished(changed, wheel)
+        if files:
+            for trace in changed.values():
+                trace.signature = signature_at(trace.output)
+            record.copied = set()
+            records.save(self._path, record)
+        return files or None
+
+    def _tree_signature(self) -> str:
+        """Every build in the tree, and every cleaning, writes its state."""
+        return signature_at(self._task.paths.beside(".state.json"))
+
+    def _run_ninja(self, record: _Record, to_copy: set[str], native: NativeWheel[StoredWheel] | None) -> None:
+        task, project = self._task, self._task.project
+        tree = Mirror(task.paths, project.source, project.snapshot, project.history)
+        environment = environment_of(task, project.log(task.job.variant, task.name))
+        shell = open_shell(task, tree, environment, native, f"The {task.job.phase} phase")
+        try:
+            tree.copy_in(to_copy)
+            with tree.building():
+                for folder in record.folders:
+                    shell.run((ninja_of(Path(folder), shell.env), "-C", folder, "-j", "{jobs}"))
+        finally:
+            # So that Ninja alone serves again once a compiler error is mended.
+            record.copied = to_copy
+            record.tree_signature = self._tree_signature()
+            records.save(self._path, record)
+
+    def _finished(self, traces: Mapping[str, _Trace], wheel: Wheel) -> list[WheelFile] | None:
+        """Repeat the repair's edits. A binary that needs other libraries than before needs other edits."""
+        files, edits = [], {}
+        for path, trace in traces.items():
+            binary = binary_at(Path(trace.output))
+            if binary is None or list(needed_names(binary)) != trace.needs:
+                return None
+            files.append(WheelFile.from_disk(path, Path(trace.output), 0o755, binary))
+            search = trace.search if trace.search != binary.search else None
+            edits[path] = Edit(search, trace.soname if trace.soname != binary.soname else None, trace.renames)
+        return list(apply_edits(wheel.with_files(files), edits, self._task.project.scratch).files.values())
+
+
+def _traces(outputs: list[Path], raw: Wheel, finished: Wheel, moved: Mapping[str, str]) -> dict[str, _Trace]:
+    """Installing rewrites a search path in place and changes nothing else, so the size stays. Stripping would not."""
+    by_name_and_size = defaultdict(list)
+    for output in outputs:
+        by_name_and_size[library_stem(output.name), output.stat().st_size].append(output)
+    traces = {}
+    for path, built in raw.binaries.items():
+        place = moved.get(path, path)
+        final = finished.binaries.get(place)
+        candidates = by_name_and_size[library_stem(path), raw.files[path].size]
+        if final is None or final.is_forwarder or place.startswith(DATA) or len(candidates) != 1:
+            continue
+        if _links_alike(binary_at(candidates[0]), built) and len(final.needs) == len(built.needs):
+            names = zip(needed_names(built), needed_names(final), strict=True)
+            traces[place] = _Trace(
+                output=str(candidates[0]),
+                signature=signature_at(candidates[0]),
+                needs=list(needed_names(built)),
+                search=final.search,
+                soname=final.soname,
+                renames={old: new for old, new in names if old != new},
+            )
+    return traces
+
+
+def _links_alike(output: Binary | None, built: Binary) -> bool:
+    return output is not None and (output.soname, output.needs) == (built.soname, built.needs)
