@@ -29,6 +29,7 @@ _SUFFIX_FLAGS = 0b11 << 20
 _SUFFIXES: dict[int, Suffix] = {0: "", 1 << 20: "a", 1 << 21: "f"}
 _ARCHITECTURES = range(10, 1000)
 _ALIGNMENT = 8
+_LARGEST_BLANK = 8192
 _STEP = 1 << 20
 _ZERO_STEPS = (1 << 16, 1 << 11, 1 << 6)
 
@@ -41,6 +42,8 @@ class Image(NamedTuple):
     size: int
     is_zstd: bool = False
     """Its code is compressed so well that compressing it again gains nothing."""
+    is_blank: bool = False
+    """It is seen to hold no kernel and no variable."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +61,17 @@ class Container:
     def targets(self) -> frozenset[Target]:
         return frozenset(image.target for image in self.images)
 
+    @property
+    def matters(self) -> bool:
+        """Whether a GPU needs an image from it. Linking with nvcc adds a container of blank images, which none does."""
+        return self.is_loaded and not all(image.is_blank for image in self.images)
+
     def kept_for(self, gpu: int) -> list[Image]:
         """Return the images that stay when the library is pruned for `gpu`."""
         chosen = chosen_for(gpu, self.targets)
-        if chosen or not self.images:
+        if chosen or not self.matters:
             return [image for image in self.images if image.target in chosen]
-        # nvcc makes no empty container. With one image left, the driver answers as it did for the whole library.
+        # An empty container would pass for a blank one. With one image left, a later check still sees what it lacks.
         return [min(self.images, key=lambda image: image.size)]
 
 
@@ -142,8 +150,16 @@ def _images(window: Window, at: int, end: int) -> Iterator[Image]:
         if size % _ALIGNMENT and at + size < end:
             # Moving the images that follow it would change their alignment.
             raise _NotUnderstoodError("an image of an odd size")
-        yield Image(Target(number, suffix, is_ptx=kind == _PTX), at, size, is_zstd=bool(flags & _ZSTD_FLAG))
+        target = Target(number, suffix, is_ptx=kind == _PTX)
+        is_blank = code_size <= _LARGEST_BLANK and _is_blank(window.read(at + header_size, code_size))
+        yield Image(target, at, size, is_zstd=bool(flags & _ZSTD_FLAG), is_blank=is_blank)
         at += size
+
+
+def _is_blank(code: bytes) -> bool:
+    """Machine code is an ELF file, with a section for each kernel. Of a compressed image we cannot tell."""
+    is_plain = code.startswith(b"\x7fELF") and b".nv.info\0" in code
+    return is_plain and not any(section in code for section in (b".text.", b".nv.global", b".nv.constant"))
 
 
 def write_pruned(source: Path, containers: Sequence[Container], gpu: int, target: Path) -> None:

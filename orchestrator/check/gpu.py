@@ -35,7 +35,18 @@ class CudaLibrary:
     @cached_property
     def choices(self) -> Counter[frozenset[Target]]:
         """How many of the containers that the driver loads offer each set of targets. Hundreds offer the same."""
-        return Counter(item.targets for item in self.containers if item.is_loaded and item.images)
+        offers = [container.targets for container in self.containers if container.matters]
+        # The device linker leaves no PTX. The driver links anew from the relocatable code's, if all of that has some.
+        without_ptx = [targets for targets in offers if not _has_ptx(targets)]
+        if len(without_ptx) == 1:
+            offers.remove(without_ptx[0])
+            offers.append(without_ptx[0] | self._relocatable_ptx())
+        return Counter(offers)
+
+    def _relocatable_ptx(self) -> frozenset[Target]:
+        offers = [container.targets for container in self.containers if not container.is_loaded]
+        in_all = frozenset.intersection(*offers) if offers else frozenset()
+        return frozenset(target for target in in_all if target.is_ptx)
 
     @property
     def architectures(self) -> set[int]:
@@ -47,7 +58,7 @@ class CudaLibrary:
 
     def needing_ptx(self, gpu: int) -> int:
         """Count the containers that the driver must compile for `gpu`."""
-        return sum(count for targets, count in self.choices.items() if _is_ptx(chosen_for(gpu, targets)))
+        return sum(count for targets, count in self.choices.items() if _has_ptx(chosen_for(gpu, targets)))
 
     def shortfall(self, gpu: int) -> str:
         total = self.choices.total()
@@ -73,7 +84,7 @@ class GpuReport:
     findings: list[Finding]
 
 
-def _is_ptx(targets: Iterable[Target]) -> bool:
+def _has_ptx(targets: Iterable[Target]) -> bool:
     return any(target.is_ptx for target in targets)
 
 

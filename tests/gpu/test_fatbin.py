@@ -15,6 +15,7 @@ from kit import run
 from orchestrator.binaries.fatbin import read_containers, write_pruned
 from orchestrator.binaries.gpu_targets import Target, chosen_for, parse_gpu
 from orchestrator.binaries.model import DamagedBinaryError
+from orchestrator.check.gpu import CudaLibrary
 from orchestrator.errors import InputError
 
 TARGETS = (
@@ -147,7 +148,8 @@ def test_a_container_that_is_not_understood_stays_whole(holding, tmp_path, odd):
     assert odd + container("sm_90", seed=1) in (tmp_path / "pruned").read_bytes()
 
 
-def test_against_nvidias_compiler_and_cuobjdump(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["-rdc=true"]], ids=["whole program", "separate compilation"])
+def test_against_nvidias_compiler_and_cuobjdump(tmp_path, flags):
     installed = Path(sysconfig.get_path("platlib")).glob("nvidia/*/bin/cuobjdump")
     cuobjdump = next(installed, None) or shutil.which("cuobjdump")
     if not cuobjdump or not shutil.which("nvcc"):
@@ -155,7 +157,12 @@ def test_against_nvidias_compiler_and_cuobjdump(tmp_path):
     (tmp_path / "k.cu").write_text("__global__ void one(int *p) { *p = 1; }")
     targets = ["-gencode=arch=compute_80,code=[sm_80,compute_80]", "-gencode=arch=compute_90a,code=sm_90a"]
     whole, pruned = tmp_path / "whole.so", tmp_path / "pruned.so"
-    run("nvcc", "-shared", "-Xcompiler=-fPIC", "-cudart=none", *targets, tmp_path / "k.cu", "-o", whole)
+    run("nvcc", "-shared", "-Xcompiler=-fPIC", *flags, *targets, tmp_path / "k.cu", "-o", whole)
     for gpu, left in {86: {"sm_80.cubin"}, 90: {"sm_90a.cubin"}, 120: {"sm_80.ptx"}}.items():
         write_pruned(whole, read_containers(whole), gpu, pruned)
-        assert set(re.findall(r"sm_\w+\.\w+", run(cuobjdump, "--list-elf", "--list-ptx", pruned).stdout)) == left
+        listing = run(cuobjdump, "--list-elf", "--list-ptx", "--all-fatbin", pruned).stdout
+        # Linked code that the driver will have to link anew keeps one image.
+        spare = {"sm_80.cubin"} if flags and gpu == 120 else set()
+        assert set(re.findall(r"sm_\w+\.\w+", listing)) == left | spare
+    library = CudaLibrary(None, "whole.so", whole, read_containers(whole))
+    assert [library.lacking(gpu) for gpu in (75, 86, 90, 120)] == [1, 0, 0, 0]
