@@ -72,7 +72,7 @@ def _prove_as_it_is(shipment: Shipment, standard: Standard, scratch: Path, progr
         outcome = Outcome(findings=_own_findings(checked, shipment), binaries=checked.binaries)
         stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} would not load, so nothing was written.")
         outcome.findings += _usage_findings(wheels, shipment)
-        stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} is no half of a pair, so nothing was written.")
+        stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} ignores its native wheel, so nothing was written.")
     if standard.test:
         with progress.step("verify"):
             verdict = standard.test.run(wheels, shipment.recipe, shipment.cut_from, shipment.beside)

@@ -14,8 +14,7 @@ from orchestrator.system.process import Log, with_path
 from orchestrator.toolchain.environments import Environment
 from orchestrator.toolchain.interpreters import Interpreter
 from orchestrator.toolchain.uv import run_uv
-from orchestrator.verify.pythons import fits
-from orchestrator.verify.pythons import wheel_python as wheel_python
+from orchestrator.verify.pythons import fits, wheel_python
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.platforms import Platform
 

@@ -125,3 +125,9 @@ def test_a_build_prunes_as_its_recipe_says_also_when_all_is_cached(tiny, tmp_pat
         path.unlink()
     assert set(tiny.origins("all")) == {"cached"}
     assert {path: path.read_bytes() for path in tiny.out.rglob("*.whl")} == first
+
+
+def test_windows_is_refused_by_name(tmp_path):
+    wheel = make_wheel(tmp_path, {"demo/__init__.py": ""}, tag="cp311-cp311-win_amd64")
+    for command in ("split", "check"):
+        assert "Windows DLLs" in cli(command, wheel, "--gpu-arch", "sm_90", "--out", tmp_path / "out", status=2).stderr

@@ -2,9 +2,10 @@
 
 import shutil
 import sys
+import sysconfig
 
 import pytest
-from kit import PLATFORM, SUFFIX, cli, cli_json, extension, library, make_wheel, pair_in, split
+from kit import PLATFORM, SUFFIX, cli, cli_json, extension, library, make_wheel, pair_in, split, write
 
 from orchestrator.errors import InputError
 from orchestrator.toolchain.interpreters import find_interpreter
@@ -131,3 +132,28 @@ def test_commands_run_the_sources_tests_against_the_installed_pair(tmp_path, dem
     pair = pair_in(tmp_path / "out")
     done = cli("verify", *pair, "--recipe", source, "--source", elsewhere, env=env, status=1)
     assert "ValueError: a test failed" in done.stdout
+
+
+def test_pytest_gets_the_installed_package_with_the_bindings_relocated(tmp_path, demo_files):
+    test = "import demo\ndef test_it(): assert demo.answer() == 42 and 'site-packages' in demo.__file__"
+    inside = {"demo/tests/__init__.py": "", "demo/tests/test_inside.py": test}
+    # Each of these makes pytest put a folder of the source first on the path.
+    traps = {"conftest.py": "", "tests/__init__.py": "", "pytest.ini": "[pytest]\npythonpath = ."}
+    ours = f"import sys; sys.path.append({sysconfig.get_path('purelib')!r}); import pytest; sys.exit(pytest.main())"
+    recipe = f'[project]\nname = "demo"\n[verify]\ncommands = [["{{python}}", "-c", "{ours}", "{{source}}"]]'
+    files = {"demo/__init__.py": "raise SystemExit", "tests/test_outside.py": test, "split-build.toml": recipe}
+    source = write(tmp_path / "source", files | inside | traps)
+    before = sorted(source.rglob("*"))
+    wheel = make_wheel(tmp_path, demo_files | inside)
+    flags = ["--relocate", "bindings", "--recipe", source, "--out", tmp_path / "out"]
+    done = cli("split", wheel, "--verify", "-v", *flags, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    assert "in one prefix and in two" in done.stdout and done.stderr.count("2 passed") == 2
+    assert sorted(source.rglob("*")) == before
+    assert "needs its bindings" in cli("verify", pair_in(tmp_path / "out")[0], status=2).stderr
+
+
+def test_a_wheel_that_needs_no_pair(tmp_path):
+    code = "import ctypes, os\nassert ctypes.CDLL(os.path.dirname(__file__) + '/libcore.so').answer() == 42"
+    wheel = make_wheel(tmp_path, {"demo/__init__.py": code, "demo/libcore.so": library(tmp_path / "libcore.so")})
+    (line,) = cli_json("split", wheel, "--relocate", "bindings", "--verify", "--out", tmp_path / "out")["verified"]
+    assert f"-py3-none-{PLATFORM}.whl: installed and ran, with" in line
