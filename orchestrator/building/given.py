@@ -35,7 +35,7 @@ def given_native(task: Task, path: Path) -> Built:
         compared = "its version and its symbols" if task.project.declared_version else "its symbols"
         message = f"{wheel.label} does not record its sources, so only {compared} are compared with this source."
         task.project.progress.warn(message)
-        wheel = _with_linker_names(native)
+        wheel = _for_linking(native, task.project)
     return Built(wheel, sha256_of(path), "given")
 
 
@@ -85,18 +85,34 @@ def _thin_beside(native: StoredWheel, project: Project) -> StoredWheel | None:
     return None
 
 
-def _with_linker_names(native: NativeWheel[StoredWheel]) -> StoredWheel:
-    """`-lfoo` looks for libfoo.so, but a release has only a name such as libfoo-1a2b3c4d.so.3.1.
-
-    A build's environment gets a link for each former name in the manifest, so the plain names are added to those.
-    """
+def _for_linking(native: NativeWheel[StoredWheel], project: Project) -> StoredWheel:
+    """Return a wheel that was cut from a release as a build's environment should have it. Its file stays as it is."""
     wheel = native.wheel
+    thin = _thin_beside(wheel, project)
+    borrowed = _needed_to_build(thin, native.manifest) if thin else []
+    complete = wheel.with_files([*borrowed, *wheel.files.values()])
+    # `-lfoo` looks for libfoo.so, but a release may have only libfoo-1a2b3c4d.so.3.1. Each former name gets a link.
     former_names = dict(native.manifest.moved)
-    for path, binary in wheel.binaries.items():
-        if not binary.executable:
+    for path, binary in complete.binaries.items():
+        if not binary.executable and not binary.is_forwarder:
             plain = re.sub(r"\.so\.[\d.]+$", ".so", unhashed(base_name(path)))
             former_names.setdefault(join(folder_of(path), plain), path)
-    return wheel.with_manifest(native.manifest.updated(moved=former_names)).stored_at(wheel.path)
+    return complete.with_manifest(native.manifest.updated(moved=former_names)).stored_at(wheel.path)
+
+
+def _needed_to_build(thin: Wheel, manifest: Manifest) -> list[WheelFile]:
+    """Return the thin wheel's headers and Python-free libraries, at the paths where a build looks for them."""
+    library_folder = next(iter(manifest.library_folders), manifest.package)
+    bindings = thin.links.python_dependent()
+    files = []
+    for path, file in thin.files.items():
+        _, is_included, header = path.partition("/include/")
+        binary = thin.binaries.get(path)
+        if is_included:
+            files.append(file.moved_to(f"{manifest.package}/include/{header}"))
+        elif binary and not (binary.executable or binary.is_forwarder or path in bindings):
+            files.append(file.moved_to(join(library_folder, base_name(path))))
+    return files
 
 
 def _misfit(task: Task, wheel: Wheel) -> str | None:

@@ -34,6 +34,7 @@ from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.paths import folder_of, join
+from orchestrator.wheels.read import read_sound_wheel
 
 
 class BindingsStep:
@@ -163,7 +164,7 @@ class BindingsStep:
         if self._native is None:
             return unbundled.uncut(raw, project)
         built = self._native.built
-        native = NativeWheel.of(built.wheel)
+        native = NativeWheel.of(read_sound_wheel(built.path, project.scratch))
         thin = unbundled.thin_half(completed(raw, built, project), native, project)
         findings = [judge(finding, recipe.accepted) for finding in unused_native(thin, native.wheel)]
         stop_on_errors(findings, "The bindings do not use the native half, so they were not installed.")

@@ -24,6 +24,7 @@ from orchestrator.toolchain.mirror import Mirror
 from orchestrator.toolchain.ninja import Ninja, ninja_of
 from orchestrator.toolchain.prefix import binary_at
 from orchestrator.toolchain.refresh import is_compile_unit
+from orchestrator.toolchain.tracing import NO_TRACE
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import StoredWheel, Wheel
@@ -126,7 +127,7 @@ class Relinker:
         task, project = self._task, self._task.project
         tree = Mirror(task.paths, project.source, project.snapshot, project.history)
         environment = environment_of(task, project.log(task.job.variant, task.name))
-        shell = open_shell(task, tree, environment, native, f"The {task.job.phase} phase")
+        shell = open_shell(task, tree, environment, native, f"The {task.job.phase} phase", NO_TRACE)
         try:
             tree.copy_in(to_copy)
             with tree.building():

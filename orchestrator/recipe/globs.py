@@ -9,6 +9,7 @@ from pathspec import GitIgnoreSpec
 
 
 def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+    """Return a test for paths, by the rules of .gitignore."""
     return _matcher(tuple(globs))
 
 
@@ -18,14 +19,16 @@ def _matcher(globs: tuple[str, ...]) -> Callable[[str], bool]:
         return lambda path: False
     spec = GitIgnoreSpec.from_lines(globs)
     # Most paths of a large tree match no glob at all; one expression says so many times faster.
-    sources = [re.sub(r"\(\?P<\w+>", "(?:", p.regex.pattern) for p in spec.patterns if p.include and p.regex]
-    any_glob = re.compile("|".join(f"(?:{source})" for source in sources)).search
+    expressions = [pattern.regex.pattern for pattern in spec.patterns if pattern.include and pattern.regex]
+    alternatives = "|".join(f"(?:{expression})" for expression in expressions)
+    # pathspec gives a group the same name in each of them, which one expression may not do.
+    any_glob = re.compile(re.sub(r"\(\?P<\w+>", "(?:", alternatives)).search
     return lambda path: bool(any_glob(path)) and spec.match_file(path)
 
 
 @cache
 def any_of(globs: tuple[str, ...]) -> Callable[[str], object]:
-    """Matches a whole name, in any letter case: for variables and libraries, not for paths."""
+    """Return a test for whole names in any letter case: for variables and libraries, not for paths."""
     return re.compile("|".join(map(translate, globs)), re.I).match
 
 

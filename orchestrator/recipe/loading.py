@@ -10,10 +10,16 @@ import msgspec
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
+from orchestrator.recipe.explaining import explain
 from orchestrator.recipe.model import RECIPE_SCHEMA, Project, Recipe
-from orchestrator.recipe.validation import explain, validate
+from orchestrator.recipe.validation import validate
 
 RECIPE_FILE = "split-build.toml"
+
+_NAME_FIELD = re.compile(r"^name *[:=] *(\S+)", re.M | re.I)
+# The value reaches to the next keyword argument, or to the end of the line.
+_NAME_ASSIGNMENT = re.compile(r"\b(?:package_|pkg_|project_)?name *= *(.*?)(?=, *\w+ *=|$)", re.M | re.I)
+_QUOTED_WORD = re.compile(r"""["']([A-Za-z][\w-]*)["']""")
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class LoadedRecipe:
 
 
 def bundled_folder() -> Path:
-    """Inside an installed package; beside it in a checkout."""
+    """The recipes lie inside an installed package, and beside it in a checkout."""
     package = Path(__file__).parent.parent
     return package / "bundled" if (package / "bundled").is_dir() else package.parent / "recipes"
 
@@ -41,13 +47,26 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.", "Correct that line.") from error
 
 
+def table_at(document: dict[str, Any], *keys: str) -> dict[str, Any]:
+    """Return a table inside a TOML document, or an empty one if something else is there."""
+    table = document
+    for key in keys:
+        inner = table.get(key)
+        table = inner if isinstance(inner, dict) else {}
+    return table
+
+
+def pyproject_table(source: Path, *keys: str) -> dict[str, Any]:
+    """Return a table of the folder's pyproject.toml, or an empty one."""
+    path = source / "pyproject.toml"
+    return table_at(read_toml(path), *keys) if path.is_file() else {}
+
+
 def load_recipe(path: Path) -> LoadedRecipe:
+    """Read a recipe file, or the recipe in a pyproject.toml. Raise InputError if it is wrong."""
     document = read_toml(path)
     if path.name == "pyproject.toml":
-        name = document.get("project", {}).get("name")
-        document = document.get("tool", {}).get("split-build", {})
-        if name and isinstance(document.setdefault("project", {}), dict):
-            document["project"].setdefault("name", name)
+        document = _recipe_inside(document)
     # Before the keys are read, because a newer format has keys that we do not know.
     schema = document.get("schema")
     if isinstance(schema, int) and schema > RECIPE_SCHEMA:
@@ -60,8 +79,18 @@ def load_recipe(path: Path) -> LoadedRecipe:
     return LoadedRecipe(recipe, path)
 
 
+def _recipe_inside(pyproject: dict[str, Any]) -> dict[str, Any]:
+    """There the recipe need not repeat the project's name."""
+    recipe = table_at(pyproject, "tool", "split-build")
+    name = table_at(pyproject, "project").get("name")
+    own = recipe.get("project", {})
+    if name and isinstance(own, dict):
+        return recipe | {"project": {"name": name} | own}
+    return recipe
+
+
 def named_recipe(choice: str) -> LoadedRecipe:
-    """What `--recipe` means: a file, a bundled recipe's name, or a folder that holds a recipe."""
+    """Load what `--recipe` names: a file, a bundled recipe, or a folder that holds a recipe."""
     bundled = bundled_recipes()
     for path in (Path(choice), bundled.get(choice), Path(choice, RECIPE_FILE)):
         if path and path.is_file():
@@ -79,14 +108,16 @@ def bundled_recipe_for(project: str) -> LoadedRecipe | None:
 
 
 def own_recipe(source: Path) -> Path | None:
-    """The file in a source tree that holds its recipe."""
+    """Return the file in a source tree that holds its recipe."""
     if (source / RECIPE_FILE).exists():
         return source / RECIPE_FILE
-    pyproject = source / "pyproject.toml"
-    return pyproject if pyproject.is_file() and "split-build" in read_toml(pyproject).get("tool", {}) else None
+    if "split-build" in pyproject_table(source, "tool"):
+        return source / "pyproject.toml"
+    return None
 
 
 def recipe_for_source(source: Path, choice: str | None) -> LoadedRecipe:
+    """Return the chosen recipe, the source's own, or the one bundled for it. Raise InputError if there is none."""
     if choice:
         return named_recipe(choice)
     if path := own_recipe(source):
@@ -98,25 +129,25 @@ def recipe_for_source(source: Path, choice: str | None) -> LoadedRecipe:
 
 
 def recipe_for_wheel(project: str, choice: str | None) -> Recipe:
-    """The chosen recipe, the one bundled for this project, or the defaults."""
+    """Return the chosen recipe, the one bundled for this project, or the defaults."""
     found = named_recipe(choice) if choice else bundled_recipe_for(project)
     return found.recipe if found else Recipe(project=Project(name=project))
 
 
 def project_name(source: Path) -> str | None:
-    """The name that a source tree declares, read without running its code."""
-    pyproject = source / "pyproject.toml"
-    if pyproject.is_file() and (name := read_toml(pyproject).get("project", {}).get("name")):
+    """Return the name that a source tree declares, without running its code."""
+    if name := pyproject_table(source, "project").get("name"):
         return str(name)
-
-    def text_of(file: str) -> str:
-        return (source / file).read_text("utf-8-sig", "replace") if (source / file).is_file() else ""
-
-    if found := re.search(r"^name *[:=] *(\S+)", text_of("PKG-INFO") + text_of("setup.cfg"), re.M | re.I):
-        return found[1]
+    for file in ("PKG-INFO", "setup.cfg"):
+        if found := _NAME_FIELD.search(_text_of(source / file)):
+            return found[1]
+    values = _NAME_ASSIGNMENT.findall(_text_of(source / "setup.py"))
+    words = _QUOTED_WORD.findall("\n".join(values))
+    # A word in capitals is a variable that the script asks for.
+    names = [word for word in words if not word.isupper()]
     # A setup.py may choose between the project's name and a longer one for its native wheel.
-    assignments = re.findall(
-        r"(?i)\b(?:package_|pkg_|project_)?name *= *(.*?)(?=, *\w+ *=|$)", text_of("setup.py"), re.M
-    )
-    literals = (name for text in assignments for name in re.findall(r"""["']([A-Za-z][\w-]*)["']""", text))
-    return min((name for name in literals if not name.isupper()), key=len, default=None)
+    return min(names, key=len, default=None)
+
+
+def _text_of(path: Path) -> str:
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""

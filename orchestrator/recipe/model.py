@@ -27,7 +27,7 @@ def doc(text: str) -> Meta:
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename="kebab"):
-    pass
+    """A table of the recipe. Its keys are spelled with hyphens, and an unknown one is an error."""
 
 
 class Project(Table, frozen=True, kw_only=True):
@@ -222,9 +222,13 @@ class Recipe(Table, frozen=True, kw_only=True):
 
     @property
     def accepted(self) -> tuple[Accept, ...]:
-        """The findings to accept. A library that the system is to supply is missing on purpose."""
-        globs = (glob for rule in self.repair.external if not rule.requirement for glob in rule.libraries)
-        return (*self.check.accept, *(Accept(code="missing-library", pattern=glob) for glob in globs))
+        """The findings to accept."""
+        accepted = list(self.check.accept)
+        for rule in self.repair.external:
+            if not rule.requirement:
+                # A library that the system is to supply is missing on purpose.
+                accepted += [Accept(code="missing-library", pattern=glob) for glob in rule.libraries]
+        return tuple(accepted)
 
     @property
     def installs_to_prefix(self) -> bool:
@@ -237,4 +241,5 @@ def json_schema() -> str:
 
 
 def text_of(value: Value) -> str:
+    """Spell a value for a build. True is 1, the only spelling that every build script understands."""
     return str(int(value)) if isinstance(value, bool) else str(value)

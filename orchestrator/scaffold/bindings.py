@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
+from orchestrator.recipe.loading import pyproject_table
 from orchestrator.scaffold.libraries import NOT_SOURCES, Library
-from orchestrator.scaffold.scripts import calls, code_of, plain_name, pyproject_table, strings_in
+from orchestrator.scaffold.scripts import calls, code_of, plain_name, strings_in
 
 _MEANS_INSTALLED = {"SYSTEM", "EXTERNAL", "INSTALLED", "PKG", "PKGCONFIG"}
 _MEANS_CARRIED = {"BUNDLE", "BUNDLED", "VENDOR", "VENDORED", "INTERNAL", "EMBEDDED", "BUILTIN"}

@@ -4,8 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
+from orchestrator.recipe.loading import pyproject_table
 from orchestrator.scaffold.draft import Draft
-from orchestrator.scaffold.scripts import pyproject_table
 
 _TEST_NAMES = ("test", "tests", "testing")
 _PYTEST = ["{python}", "-m", "pytest"]

@@ -2,9 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from orchestrator.recipe.loading import read_toml
+from typing import NamedTuple
 
 # A string is matched first, so that a # or a bracket inside it stays.
 _STRING = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'"""
@@ -55,16 +53,6 @@ def _closing_bracket(code: str, start: int) -> int:
 
 def strings_in(code: str) -> list[str]:
     return [text[1:-1] for text in re.findall(_STRING, code)]
-
-
-def pyproject_table(source: Path, *keys: str) -> dict[str, Any]:
-    """Return a table of pyproject.toml, or an empty one."""
-    path = source / "pyproject.toml"
-    table = read_toml(path) if path.is_file() else {}
-    for key in keys:
-        inner = table.get(key)
-        table = inner if isinstance(inner, dict) else {}
-    return table
 
 
 def plain_name(name: str) -> str:
