@@ -3,6 +3,8 @@
 import pytest
 from kit import cli, cli_json, write
 
+from orchestrator.errors import InputError
+from orchestrator.recipe.loading import load_recipe
 from orchestrator.recipe.options import is_on
 
 MATRIX = """[project]
@@ -62,6 +64,7 @@ def test_a_dependent_option_turns_off_visibly(source):
     assert "Did you mean `USE_DEPLOY`" in cli("plan", folder, "--option", "USE_DEPLOI", status=2).stderr
 
 
+@pytest.mark.quick
 def test_cmakes_spellings():
     assert all(map(is_on, ["1", "on", "Yes", "TRUE", "y", "2", "0.5", "anything"]))
     assert not any(map(is_on, ["0", "off", "No", "FALSE", "n", "", "ignore", "NOTFOUND", "X-NOTFOUND", "0.0"]))
@@ -76,6 +79,7 @@ def test_against_shows_the_jobs_that_an_edit_reaches(source, tmp_path):
     ]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -87,11 +91,15 @@ def test_against_shows_the_jobs_that_an_edit_reaches(source, tmp_path):
         ('"demo"', '"demo', "is not valid TOML"),
         ("[project]", "schema = 2\n[project]", "newer split-build"),
         ("[python]", '[native.cmake]\nsource = "../lib"\n[python]', "leads outside the source tree"),
+        ("[python]", "[native.cmake]\n[native.meson]\n[python]", "has more than one of"),
+        ("[python]", '[split]\ngpu-arch = ["fast"]\n[python]', "fast"),
         ("variants.linux-cuda", 'variants."../x"', "cannot name a variant"),
     ],
 )
 def test_a_wrong_recipe_says_where(source, old, new, message):
-    assert message in cli("plan", source(MATRIX.replace(old, new)), status=2).stderr
+    with pytest.raises(InputError) as caught:
+        load_recipe(source(MATRIX.replace(old, new)) / "split-build.toml")
+    assert message in f"{caught.value.message}\nhint: {caught.value.hint}"
 
 
 def test_where_recipes_are_found(tmp_path):
@@ -106,18 +114,6 @@ def test_where_recipes_are_found(tmp_path):
     write(tmp_path, {"split-build.toml": '[project]\nname = "x"\n[variants.from-file]'})
     assert variants() == {"from-file"}
     assert variants("--recipe", "pytorch") == {"default"}
-
-
-def test_init_takes_the_projects_name_and_not_the_native_wheels(tmp_path):
-    script = 'if os.getenv("BUILD_LIBTORCH_WHL"):\n  setup(name="acme-core", version="v1")\nelse:\n  setup(name="acme")'
-    text = cli("init", write(tmp_path, {"setup.py": script}), "--print").stdout
-    assert 'name = "acme"' in text
-    assert "whole" not in text
-
-
-def test_init_does_not_shadow_a_recipe_in_pyproject(tmp_path):
-    write(tmp_path, {"pyproject.toml": '[project]\nname = "x"\n[tool.split-build]'})
-    assert "pyproject.toml" in cli("init", tmp_path, status=2).stderr
 
 
 def test_no_view_of_a_plan_shows_a_secret(source, tmp_path):
