@@ -1,7 +1,7 @@
 """Who should have had a missing symbol, and the likely reason that they do not."""
 
 import re
-from bisect import bisect
+from bisect import bisect, bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -53,11 +53,16 @@ class Suspects:
         return {wheel.key for wheel in wheels if any("cuda" in path.lower() for path in wheel.binaries)}
 
     def seem_to_own(self, symbol: str, rivals: Sequence[str]) -> bool:
-        """Whether the symbol's name points to these libraries, and not to `rivals`, whose symbols we cannot list."""
+        """Whether the symbol's name points to these libraries, and not to others whose symbols we cannot list.
+
+        `rivals` is the sorted stems of those others.
+        """
         family = symbol_family(symbol)
-        if family.lower() in self._stems:
+        word = family.lower()
+        if word in self._stems:
             return True
-        if any(library_stem(rival).startswith(family.lower()) for rival in rivals):
+        nearest = bisect_left(rivals, word)
+        if nearest < len(rivals) and rivals[nearest].startswith(word):
             return False
         return family in self._families
 

@@ -4,12 +4,12 @@ An import is *bound* if it names its library, as on Windows and usually on macOS
 any binary of the process may define it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 from orchestrator.binaries.model import Import
-from orchestrator.binaries.names import demangle
+from orchestrator.binaries.names import demangle, library_stem
 from orchestrator.binaries.python_api import is_python_symbol
 from orchestrator.check.causes import Suspects
 from orchestrator.check.gravity import Gravity
@@ -21,6 +21,7 @@ from orchestrator.linkage.outside import may_ship_libraries, outside_library
 from orchestrator.linkage.site import Node
 from orchestrator.linkage.supply import Listed, SystemSupply
 from orchestrator.linkage.system import is_host_library, is_system_library, looks_like_cxx_runtime
+from orchestrator.wheels.model import Wheel
 
 _LONGEST_FORWARD = 8
 
@@ -29,10 +30,10 @@ class _Process(NamedTuple):
     """Where the flat imports of one load are looked up."""
 
     binaries: list[Node]
-    outside: set[str]
-    """The needed libraries that no wheel supplies."""
+    known: list[str]
+    """The libraries from outside the wheels whose symbols we can list or guess."""
     unknown: list[str]
-    """Those of them whose symbols we can neither list nor guess."""
+    """The stems of the other libraries from outside, sorted."""
 
 
 def symbol_findings(graph: Graph) -> Iterator[Finding]:
@@ -47,6 +48,7 @@ class _Resolver:
         self._supply = {wheel: SystemSupply(wheel, graph.site.platform) for wheel in graph.site.wheels}
         self._suppliers = cache(self._suppliers_of)
         self._all_suspects = cache(lambda node: Suspects(list(self._suppliers(node).values())))
+        self._exports_of = cache(self._list_exports)
         self._one_suspect = cache(lambda library: Suspects([library]))
 
     def findings(self) -> Iterator[Finding]:
@@ -58,16 +60,21 @@ class _Resolver:
                     yield from self._version_findings(load, node)
                     yield from self._bound_findings(load, node)
                     unsettled[node] = self._beyond_own_libraries(node)
-            waiting = [node for node in load.links if unsettled[node]]
-            if not waiting:
-                continue
-            process = self._process_of(load)
-            lacking = self._undefined({symbol for node in waiting for symbol in unsettled[node]}, process.binaries)
-            lacking = self._not_made_global(lacking, load.root)
-            for node in waiting:
-                missing = [symbol for symbol in unsettled[node] if symbol in lacking]
-                unsettled[node] = [symbol for symbol in unsettled[node] if symbol not in lacking]
-                yield from self._flat_findings(load, node, missing, process)
+            yield from self._flat_findings(load, unsettled)
+
+    def _flat_findings(self, load: Load, unsettled: dict[Node, list[Import]]) -> Iterator[Finding]:
+        """Look the unsettled imports up in the whole process. Those that it lacks are settled by being judged."""
+        waiting = [node for node in load.links if unsettled[node]]
+        if not waiting:
+            return
+        process = self._process_of(load)
+        lacking = self._undefined((symbol for node in waiting for symbol in unsettled[node]), process.binaries)
+        for node in waiting:
+            missing = [symbol for symbol in unsettled[node] if symbol in lacking]
+            unsettled[node] = [symbol for symbol in unsettled[node] if symbol not in lacking]
+            for symbol in missing:
+                if not self._may_be_outside(node, symbol, process) and not self._may_be_global(symbol, load.root):
+                    yield self._flat_finding(node, symbol, self._gravity.of(load.root))
 
     def _suppliers_of(self, node: Node) -> dict[str, Node]:
         """Return the wheels' library for each needed name.
@@ -181,63 +188,69 @@ class _Resolver:
         outside: set[str] = set()
         for node in binaries:
             outside.update(need.name for need in node.binary.needs if need.name not in self._suppliers(node))
-        return _Process(binaries, outside, sorted(filter(self._is_unknown, outside)))
+        unknown = {name for name in outside if self._is_unknown(name)}
+        return _Process(binaries, sorted(outside - unknown), sorted(map(library_stem, unknown)))
 
     def _is_unknown(self, library: str) -> bool:
         if self._site.platform.system == "macos":
             return not library.startswith(("/usr/lib/libSystem.", "/usr/lib/libc++."))
         return not is_system_library(library, self._site.platform) and outside_library(library) is None
 
-    def _not_made_global(self, symbols: set[Import], root: Node) -> set[Import]:
-        """Leave out what a library that is not linked defines, if Python code may have made that library global."""
-        if not symbols or root.binary.executable:
-            return symbols
+    def _may_be_global(self, symbol: Import, root: Node) -> bool:
+        """Whether a library that is not linked defines the symbol, and Python code may have made it global."""
+        if root.binary.executable:
+            return False
         owners = self._site.requirements.relied_on[root.wheel]
-        undefined = self._undefined(symbols, (node for owner in owners for node in self._site.nodes_of[owner]))
+        if all(self._exports_of(owner).isdisjoint(self._graph.loader.spellings(symbol)) for owner in owners):
+            return False
         # On macOS a library is global unless it is opened with RTLD_LOCAL.
-        if undefined == symbols or root.binary.format == "macho":
-            return undefined
-        return undefined if any(self._site.sources[owner].loads_globally for owner in owners) else symbols
+        return root.binary.format == "macho" or any(self._site.sources[owner].loads_globally for owner in owners)
 
-    def _flat_findings(self, load: Load, node: Node, missing: Sequence[Import], process: _Process) -> Iterator[Finding]:
+    def _list_exports(self, wheel: Wheel) -> set[str]:
+        return {name for node in self._site.nodes_of[wheel] for name in node.binary.exports}
+
+    def _may_be_outside(self, node: Node, symbol: Import, process: _Process) -> bool:
+        """Whether a library that is in no wheel has the symbol, or could have it."""
+        if symbol.library:
+            return False
         supply = self._supply[node.wheel]
-        suspects = self._all_suspects(node)
-        for symbol in missing:
-            if symbol.library:
-                supplier = self._suppliers(node)[symbol.library]
-                yield _missing_symbol(node, symbol, self._one_suspect(supplier), self._gravity.of(load.root))
-                continue
-            if supply.through(process.outside, symbol.name):
-                continue
-            listed = supply.lookup(symbol.name)
-            # It may be of a library that is reported itself. Red Hat's compilers even copy the newer functions of
-            # the C++ runtime into the libraries that they link.
-            if process.unknown and (listed or not suspects.seem_to_own(symbol.name, process.unknown)):
-                continue
-            if listed and supply.is_too_new(listed):
-                yield _too_new(node, symbol, listed, self._gravity.of(load.root))
-            elif listed:
-                yield _not_linked(node, symbol, listed, self._gravity.of(load.root))
-            else:
-                yield self._from_requirement(node, symbol) or self._undefined_anywhere(load, node, symbol)
+        if supply.through(process.known, symbol.name):
+            return True
+        # An unknown library is reported itself. It may even have a symbol of the system's: Red Hat's compilers copy
+        # the newer functions of the C++ runtime into the libraries that they link.
+        if not process.unknown:
+            return False
+        return bool(supply.lookup(symbol.name)) or not self._all_suspects(node).seem_to_own(
+            symbol.name, process.unknown
+        )
 
-    def _undefined_anywhere(self, load: Load, node: Node, symbol: Import) -> Finding:
-        is_runtime = symbol.name.startswith(("_ZSt", "_ZNSt", "_ZNKSt")) or is_python_symbol(symbol.name)
+    def _flat_finding(self, node: Node, symbol: Import, severity: Severity) -> Finding:
+        if symbol.library:
+            return _missing_symbol(node, symbol, self._one_suspect(self._suppliers(node)[symbol.library]), severity)
+        supply = self._supply[node.wheel]
+        listed = supply.lookup(symbol.name)
+        if listed and supply.is_too_new(listed):
+            return _too_new(node, symbol, listed, severity)
+        if listed:
+            return _not_linked(node, symbol, listed, severity)
         suspects = self._all_suspects(node)
-        if is_runtime and not suspects.seem_to_own(symbol.name, ()):
+        if _is_of_a_runtime(symbol) and not suspects.seem_to_own(symbol.name, ()):
             suspects = Suspects([])
-        return _missing_symbol(node, symbol, suspects, self._gravity.of(load.root))
+        return self._from_requirement(node, symbol) or _missing_symbol(node, symbol, suspects, severity)
 
     def _from_requirement(self, node: Node, symbol: Import) -> Finding | None:
         """A module that links no library at all may count on a required package having loaded one globally."""
         absent = [name for name in self._site.requirements.absent[node.wheel] if may_ship_libraries(name)]
-        is_runtime = looks_like_cxx_runtime(symbol.name) or is_python_symbol(symbol.name)
-        if not absent or is_runtime or node.binary.executable or self._suppliers(node):
+        if not absent or _is_of_a_runtime(symbol) or node.binary.executable or self._suppliers(node):
             return None
         message = f"{_needs(node, symbol)}, which may come from a requirement that was not given ({absent[0]})."
         return NOT_CHECKED.finding(
             message, "Give that wheel too.", wheel=node.wheel.label, file=node.file, symbol=symbol.name
         )
+
+
+def _is_of_a_runtime(symbol: Import) -> bool:
+    return looks_like_cxx_runtime(symbol.name) or is_python_symbol(symbol.name)
 
 
 def _needs(node: Node, symbol: Import) -> str:

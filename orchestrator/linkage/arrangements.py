@@ -18,6 +18,7 @@ from orchestrator.wheels.paths import folder_of
 _ADDS_DLL_FOLDER = (b"add_dll_directory", b"AddDllDirectory", b"SetDllDirectory")
 _LISTS_FILES = (b"glob(", b"listdir", b"scandir", b"iterdir", b"walk(")
 _SEARCH_VARIABLES = {"linux": "LD_LIBRARY_PATH", "macos": "DYLD_LIBRARY_PATH", "windows": "PATH"}
+_OPENING_FUNCTIONS = frozenset({"dlopen", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"})
 _SCRIPTS = f"{DATA}scripts/"
 _LARGEST_SCRIPT = 1 << 16
 
@@ -41,6 +42,23 @@ class Module(NamedTuple):
         return any(needle in code for needle in _LISTS_FILES)
 
 
+class PackageImports:
+    """The extension modules that importing one package imports, in order."""
+
+    def __init__(self, modules: Sequence[Node]) -> None:
+        self.modules = modules
+        self._places = {module: place for place, module in enumerate(modules)}
+
+    def comes_first(self, module: Node, other: Node) -> bool:
+        """Whether `module` is imported before `other`. One that the package does not import comes after all."""
+        return self._places[module] < self._places.get(other, len(self.modules))
+
+    @cached_property
+    def openers(self) -> list[Node]:
+        """Those that can open libraries. A compiled __init__ can do all that Python code does."""
+        return [node for node in self.modules if _is_package(node) or node.binary.imports_any(_OPENING_FUNCTIONS)]
+
+
 class Arrangements:
     """Reads the wheels' Python code, so it is asked only about libraries that the loader's own rules do not find."""
 
@@ -50,6 +68,8 @@ class Arrangements:
         self._relied_on = site.requirements.relied_on
         self._containing = cache(self._modules_containing)
         self._import_order = cache(lambda wheel: ImportOrder(self._halves[wheel]))
+        self._package_imports = cache(self._find_package_imports)
+        self._listing_openers = cache(self._find_listing_openers)
         self._has_hidden_code = cache(_has_hidden_code)
         self._has_python_in = cache(_has_python_in)
 
@@ -69,10 +89,9 @@ class Arrangements:
                 if is_library and any(reader.opening(node.file) for reader in readers):
                     yield node
 
-    def imported_before(self, module: Node) -> list[Node]:
-        """Return the extension modules that the package imports before it gets to this one."""
-        names = self._import_order(module.wheel).before(module_name(module.home))
-        return [node for name in names for node in self._extensions.get(name, ())]
+    def imports_around(self, module: Node) -> PackageImports:
+        """Return what the packages that hold an extension module import."""
+        return self._package_imports(module.wheel, folder_of(module.home))
 
     def in_added_dll_folder(self, library: Node, root: Node) -> bool:
         """Whether Python code puts the DLL's folder among those that Windows searches."""
@@ -132,17 +151,17 @@ class Arrangements:
     def _possible_preloader(self, library: Node, root: Node) -> str | None:
         folder = folder_of(library.home)
         for half in self._halves[root.wheel]:
-            sources = self._site.sources[half]
-            for opener in (Module(path, sources) for path in sources.openers):
-                if opener.lists_files and (opener.folder == folder or opener.spells(base_name(folder))):
+            for opener in self._listing_openers(half):
+                if opener.folder == folder or opener.spells(base_name(folder)):
                     return opener.path
             hidden = self._has_hidden_code(half, top_of(root.home))
             if hidden:
                 return hidden
-        for module in self.imported_before(root) if root.binary.extension else ():
-            if _may_open(module, library):
-                return module.file
-        return None
+        if not root.binary.extension:
+            return None
+        imports = self.imports_around(root)
+        earlier = (module for module in imports.openers if imports.comes_first(module, root))
+        return next((module.file for module in earlier if _may_open(module, library)), None)
 
     # Looking things up.
 
@@ -157,6 +176,16 @@ class Arrangements:
     @cached_property
     def _library_folders(self) -> set[str]:
         return {folder_of(node.home) for node in self._site.nodes if not node.binary.extension}
+
+    def _find_package_imports(self, wheel: Wheel, folder: str) -> PackageImports:
+        names = self._import_order(wheel).of(folder.replace("/", "."))
+        return PackageImports([node for name in names for node in self._extensions.get(name, ())])
+
+    def _find_listing_openers(self, wheel: Wheel) -> list[Module]:
+        """Return the modules that may open whatever libraries they find in a folder."""
+        sources = self._site.sources[wheel]
+        openers = [Module(path, sources) for path in sources.openers]
+        return [opener for opener in openers if opener.lists_files]
 
     def _modules_containing(self, wheel: Wheel, needles: Sequence[bytes]) -> list[Module]:
         sources = self._site.sources[wheel]
@@ -195,10 +224,13 @@ def _has_hidden_code(wheel: Wheel, package: str) -> str | None:
     return None
 
 
+def _is_package(module: Node) -> bool:
+    return module.name.startswith("__init__.")
+
+
 def _may_open(module: Node, library: Node) -> bool:
-    """Whether compiled code that runs earlier may open the library."""
-    # A package's own __init__, when it is compiled, may do anything that Python code does.
-    if module.name.startswith("__init__."):
+    """Whether a module that can open libraries may open this one."""
+    if _is_package(module):
         return True
     is_linked = any(base_name(need.name) == library.name for need in module.binary.needs)
     return not is_linked and library.name.encode() in module.wheel.files[module.file].read()

@@ -1,13 +1,13 @@
 """Loading every binary of a site on paper, and recording what each needed library resolves to."""
 
-from collections import ChainMap, deque
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from orchestrator.binaries.model import Need
-from orchestrator.linkage.arrangements import Arrangements
+from orchestrator.linkage.arrangements import Arrangements, PackageImports
 from orchestrator.linkage.loaders import Request, loader_for
 from orchestrator.linkage.site import Node, Site
 from orchestrator.wheels.model import Wheel
@@ -41,6 +41,13 @@ class Load:
     names: Loaded = field(default_factory=dict)
 
 
+class _FirstUse(NamedTuple):
+    """A library, and the first of a package's modules that loads it."""
+
+    module: Node
+    library: Node
+
+
 class Graph:
     """Each extension module is imported in a process of its own, after the packages that its wheel requires."""
 
@@ -53,7 +60,7 @@ class Graph:
         """Each binary's links in the first load that reached it."""
         self._imported: dict[Wheel, Loaded] = {}
         self._opened: dict[Wheel, Loaded] = {}
-        self._plain_loads: dict[Node, Loaded] = {}
+        self._first_users: dict[PackageImports, dict[str, _FirstUse]] = {}
         for wheel in site.wheels:
             self._import(wheel)
         for node in site.nodes:
@@ -128,14 +135,16 @@ class Graph:
 
     def _load(self, root: Node, earlier: Mapping[str, Node]) -> Load:
         """Load `root` into a process that holds `earlier`, with the help that its package's code gives."""
-        load = self._follow(root, earlier)
-        unfound = self._unfound_but_present(load)
-        if not unfound or root.binary.executable:
-            return load
-        # The package's code is read only now, because that is slow and seldom needed.
-        return self._follow(root, earlier, self._arranged_for(root))
 
-    def _follow(self, root: Node, earlier: Mapping[str, Node], arranged: "_Arranged | None" = None) -> Load:
+        def with_help(link: Link) -> Link:
+            # Reading the package's code is slow, and of no use for a library that no wheel has.
+            return self._arranged(link, root) if self.site.named(link.need.name) else link
+
+        return self._follow(root, earlier, on_missing=None if root.binary.executable else with_help)
+
+    def _follow(
+        self, root: Node, earlier: Mapping[str, Node], on_missing: Callable[[Link], Link] | None = None
+    ) -> Load:
         """Do what the loader does: go through the needs breadth first."""
         load = Load(root, {root: []})
         self._name(load, root, asked_for=None)
@@ -146,8 +155,8 @@ class Graph:
             for need in request.node.binary.needs:
                 key = self.site.key(need.name)
                 link = self._resolve(need, request, earlier if key in earlier else load.names)
-                if link.how is How.MISSING and arranged:
-                    link = arranged.mend(link)
+                if link.how is How.MISSING and on_missing:
+                    link = on_missing(link)
                 load.links[request.node].append(link)
                 if link.target is None or key in earlier or not self.loader.loads_now(need):
                     continue
@@ -173,21 +182,26 @@ class Graph:
         for name in self.loader.names_of(node, asked_for):
             load.names.setdefault(self.site.key(name), node)
 
-    def _unfound_but_present(self, load: Load) -> bool:
-        links = (link for links in load.links.values() for link in links)
-        return any(link.how is How.MISSING and self.site.named(link.need.name) for link in links)
+    def _arranged(self, link: Link, root: Node) -> Link:
+        """Return a missing link, mended if Python code has loaded the library or made it findable by now."""
+        key = self.site.key(link.need.name)
+        target = self._opened_by_python(root.wheel).get(key) or self._loaded_by_earlier_module(key, root)
+        if target is None and self.site.platform.system == "windows":
+            dlls = self.site.named(link.need.name)
+            target = next((dll for dll in dlls if self.arrangements.in_added_dll_folder(dll, root)), None)
+        return Link(link.need, How.ALREADY_LOADED, target) if target else link
 
-    def _arranged_for(self, root: Node) -> "_Arranged":
-        modules = self.arrangements.imported_before(root) if root.binary.extension else []
-        imported: Loaded = {}
-        for module in modules:
-            imported |= self._loaded_by(module)
-        return _Arranged(self, root, ChainMap(self._opened_by_python(root.wheel), imported))
-
-    def _loaded_by(self, module: Node) -> Loaded:
-        if module not in self._plain_loads:
-            self._plain_loads[module] = self._follow(module, {}).names
-        return self._plain_loads[module]
+    def _loaded_by_earlier_module(self, key: str, root: Node) -> Node | None:
+        if not root.binary.extension:
+            return None
+        imports = self.arrangements.imports_around(root)
+        if imports not in self._first_users:
+            first_users = self._first_users[imports] = {}
+            for module in imports.modules:
+                for name, library in self._follow(module, {}).names.items():
+                    first_users.setdefault(name, _FirstUse(module, library))
+        first_use = self._first_users[imports].get(key)
+        return first_use.library if first_use and imports.comes_first(first_use.module, root) else None
 
     def _opened_by_python(self, wheel: Wheel) -> Loaded:
         if wheel not in self._opened:
@@ -196,19 +210,3 @@ class Graph:
                 for name, node in self._follow(library, loaded).names.items():
                     loaded.setdefault(name, node)
         return self._opened[wheel]
-
-
-class _Arranged(NamedTuple):
-    """What Python code has done for one binary by the time that it is opened."""
-
-    graph: Graph
-    root: Node
-    preloaded: Mapping[str, Node]
-
-    def mend(self, link: Link) -> Link:
-        site = self.graph.site
-        target = self.preloaded.get(site.key(link.need.name))
-        if target is None and site.platform.system == "windows":
-            is_findable = self.graph.arrangements.in_added_dll_folder
-            target = next((dll for dll in site.named(link.need.name) if is_findable(dll, self.root)), None)
-        return Link(link.need, How.ALREADY_LOADED, target) if target else link

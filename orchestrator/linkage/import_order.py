@@ -26,21 +26,19 @@ class ImportOrder:
         self._modules = {module_name(file.path): file for file in sources}
         self._imports: dict[str, list[str]] = {}
 
-    def before(self, module: str) -> list[str]:
-        """Return the modules that are imported before `module` is, when a fresh process imports it."""
-        order: dict[str, None] = {}
+    def of(self, package: str) -> dict[str, int]:
+        """Return the modules that importing `package` in a fresh process imports, each with its place in the order."""
+        places: dict[str, int] = {}
         # A stack, not recursion: a chain of imports can be longer than our own limit.
-        stack = [_with_packages(module)]
+        stack = [_with_packages(package)]
         while stack:
             name = next(stack[-1], None)
-            if name == module:
-                break
             if name is None:
                 stack.pop()
-            elif name not in order:
-                order[name] = None
+            elif name not in places:
+                places[name] = len(places)
                 stack.append(iter(self._imported_by(name)))
-        return list(order)
+        return places
 
     def _imported_by(self, module: str) -> list[str]:
         if module not in self._imports:

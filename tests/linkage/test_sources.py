@@ -53,6 +53,6 @@ def test_import_order():
         "demo/sub/__init__.py": "from .. import _second",
         "demo/sub/late.py": "from . import _C\nimport after",
     }
-    before = ImportOrder([paper_wheel(files)]).before("demo.sub._C")
+    order = list(ImportOrder([paper_wheel(files)]).of("demo.sub"))
     expected = ["demo", "os", "demo.a", "demo.sub", "demo._second", "demo.sub._first", "demo.sub._first.thing"]
-    assert before == [*expected, "demo.sub.late"]
+    assert order == [*expected, "demo.sub.late", "demo.sub._C", "after"]
