@@ -153,14 +153,22 @@ class _Resolver:
         suppliers = self._suppliers(node)
         flat = [symbol for symbol in node.binary.imports if not symbol.weak and not symbol.library]
         if node.binary.format == "elf":
-            # A versioned symbol of the system is judged by its version, against the wheel's tag.
-            reported = self._lacking_versions(node)
-            versioned = (symbol for symbol in node.binary.imports if symbol.library in suppliers)
-            flat += [symbol for symbol in versioned if not symbol.weak and symbol.version not in reported]
+            flat += self._versioned_imports(node)
         undefined = self._undefined(flat, suppliers.values())
         supply = self._supply[node.wheel]
         remaining = [symbol for symbol in flat if symbol in undefined]
         return [symbol for symbol in remaining if symbol.version or not supply.in_every_process(symbol.name)]
+
+    def _versioned_imports(self, node: Node) -> Iterator[Import]:
+        """Yield those that may be missing. The system's others are judged by their version, against the tag."""
+        suppliers = self._suppliers(node)
+        supply = self._supply[node.wheel]
+        reported = self._lacking_versions(node)
+        for symbol in node.binary.imports:
+            if not symbol.version or symbol.weak or symbol.version in reported:
+                continue
+            if symbol.library in suppliers or supply.has_no_such(symbol):
+                yield symbol
 
     def _is_for_another_c_library(self, node: Node) -> bool:
         """That is reported once, as a wrong tag."""
@@ -226,7 +234,8 @@ class _Resolver:
 
     def _flat_finding(self, node: Node, symbol: Import, severity: Severity) -> Finding:
         if symbol.library:
-            return _missing_symbol(node, symbol, self._one_suspect(self._suppliers(node)[symbol.library]), severity)
+            supplier = self._suppliers(node).get(symbol.library)
+            return _missing_symbol(node, symbol, self._one_suspect(supplier) if supplier else Suspects([]), severity)
         supply = self._supply[node.wheel]
         listed = supply.lookup(symbol.name)
         if listed and supply.is_too_new(listed):

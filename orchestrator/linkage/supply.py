@@ -6,6 +6,7 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from orchestrator.binaries.lists import read_list
+from orchestrator.binaries.model import Import
 from orchestrator.binaries.python_api import API_PREFIXES, is_python_symbol, listed_pythons, pythons_with
 from orchestrator.linkage.outside import outside_library
 from orchestrator.linkage.system import DATA_FOLDER, looks_like_cxx_runtime, promised_policy
@@ -13,6 +14,8 @@ from orchestrator.wheels.model import PythonTag, Wheel
 from orchestrator.wheels.platforms import Platform, oldest_system
 
 _ALWAYS = "always"
+_PARTS_OF_GLIBC = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1")
+_FIRST_GLIBC = {"x86_64": "GLIBC_2.2.5", "aarch64": "GLIBC_2.17"}
 _LISTS_BY_LIBRARY = {
     # libstdc++ needs libgcc_s, and so brings it along.
     "libstdc++.so.6": ("libstdc++", "libgcc_s"),
@@ -71,6 +74,16 @@ class SystemSupply:
         others = (_listed_in(library, symbol) for library in reversed(_LISTS_BY_LIBRARY))
         return self._in_c_library(symbol) or next(filter(None, others), None)
 
+    def has_no_such(self, symbol: Import) -> bool:
+        """Whether a versioned import asks the C library for a name that it has in no version.
+
+        That a version is too new is a matter for the wheel's tag.
+        """
+        if symbol.library not in _PARTS_OF_GLIBC or self._platform.musl:
+            return False
+        arch = self._platform.archs[0]
+        return symbol.name not in _first_versions("glibc", arch) and symbol.version in _fully_listed_versions(arch)
+
     def is_too_new(self, listed: Listed) -> bool:
         return not self._is_old_enough(listed.since)
 
@@ -121,6 +134,14 @@ def _listed_in(library: str, symbol: str) -> Listed | None:
         if since:
             return Listed(library, since)
     return None
+
+
+@cache
+def _fully_listed_versions(arch: str) -> set[str]:
+    """Return the versions of glibc of which we know every symbol. A later glibc may add any name."""
+    if arch not in _FIRST_GLIBC:
+        return set()
+    return {_FIRST_GLIBC[arch], *_first_versions("glibc", arch).values()}
 
 
 @cache

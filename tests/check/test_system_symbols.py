@@ -52,6 +52,15 @@ def test_the_oldest_system_of_the_tag_decides(symbol, needs, too_old, new_enough
     assert missing(symbol, new_enough, needs) == []
 
 
+def test_a_versioned_name_that_glibc_never_had(tmp_path, glibc):
+    code = "int getpid(void); int PyInit__C(void) { return getpid(); }"
+    module = library(tmp_path / "demo/_C.so", code)
+    assert errors(wheel_of_tree(tmp_path)) == []
+    module.write_bytes(module.read_bytes().replace(b"getpid", b"getpiq"))
+    assert "getpiq" in glibc.refusal(module)
+    assert [error.symbol for error in errors(wheel_of_tree(tmp_path))] == ["getpiq"]
+
+
 def test_a_library_that_was_not_given_may_carry_newer_runtime_functions():
     module = paper_module(["libstdc++.so.6", "libbase.so"], [BAD_ARRAY_LENGTH])
     assert verdicts(paper_wheel({"demo/_C.so": module}, headers="Requires-Dist: base")) == {("note", "not-checked")}
