@@ -1,27 +1,25 @@
 """A native wheel from elsewhere, such as last night's or one cut from a release, and whether it fits this source."""
 
-import re
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from orchestrator.binaries.names import base_name, unhashed
 from orchestrator.building import keys
 from orchestrator.building.project import Project
+from orchestrator.building.released import completed, for_linking
 from orchestrator.building.task import Task
 from orchestrator.cache.inputs import NAME_ONLY, mark_of, source_marks, summary_of
-from orchestrator.errors import BadWheelError, InputError
+from orchestrator.errors import InputError
 from orchestrator.finish.shipment import Built
 from orchestrator.system.files import sha256_of
 from orchestrator.verify.targets import host_platform
-from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.manifest import Manifest
-from orchestrator.wheels.model import StoredWheel, Wheel
-from orchestrator.wheels.native import NativeRef, NativeWheel
-from orchestrator.wheels.packages import identifier, is_header
-from orchestrator.wheels.paths import folder_of, join
-from orchestrator.wheels.read import peek_wheel, read_sound_wheel
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.read import read_sound_wheel
+
+__all__ = ["completed", "given_native", "recorded_reads"]
 
 
 def given_native(task: Task, path: Path) -> Built:
@@ -35,7 +33,7 @@ def given_native(task: Task, path: Path) -> Built:
         compared = "its version and its symbols" if task.project.declared_version else "its symbols"
         message = f"{wheel.label} does not record its sources, so only {compared} are compared with this source."
         task.project.progress.warn(message)
-        wheel = _for_linking(native, task.project)
+        wheel = for_linking(native, task.project)
     return Built(wheel, sha256_of(path), "given")
 
 
@@ -44,75 +42,6 @@ def recorded_reads(project: Project, manifest: Manifest) -> set[str]:
     unread = mark_of(NAME_ONLY)
     listed = filter(keys.may_skip_native(project), project.snapshot)
     return {path for path in listed if manifest.sources.get(mark_of(path), unread) != unread}
-
-
-def completed(raw: Wheel, native: Built, project: Project) -> Wheel:
-    """Return the python phase's wheel, with what only a native phase would have made.
-
-    Cutting a release leaves its headers in the thin wheel, and any library that Python opens by path. They are taken
-    from that thin wheel, if it lies beside the native one.
-    """
-    if native.origin != "given" or NativeWheel.of(native.wheel).manifest.sources:
-        return raw
-    thin = _thin_beside(native.wheel, project)
-    if thin is None:
-        return raw
-    # A patched file cannot be patched again.
-    not_wanted = {*raw.files, *thin.links.python_dependent(), *(patch.file for patch in project.recipe.patches)}
-    lent = [file for file in thin.files.values() if file.path not in not_wanted and _is_native_output(file)]
-    if lent:
-        project.progress.say(f"taking {len(lent)} headers and other files of the library from {thin.label}")
-    return raw.adding(lent)
-
-
-def _is_native_output(file: WheelFile) -> bool:
-    if file.binary:
-        return not file.binary.is_forwarder
-    return is_header(file.path) or file.path.endswith((".cmake", ".pc"))
-
-
-def _thin_beside(native: StoredWheel, project: Project) -> StoredWheel | None:
-    start = f"{identifier(project.recipe.project.name)}-{native.version}-".lower()
-    for path in sorted(native.path.parent.glob("*.whl")):
-        if not path.name.lower().startswith(start):
-            continue
-        try:
-            needed = NativeRef.needed_by(peek_wheel(path))
-        except BadWheelError:
-            continue  # the user did not name this file
-        if needed and needed.is_met_by(native):
-            return read_sound_wheel(path, project.scratch)
-    return None
-
-
-def _for_linking(native: NativeWheel[StoredWheel], project: Project) -> StoredWheel:
-    """Return a wheel that was cut from a release as a build's environment should have it. Its file stays as it is."""
-    wheel = native.wheel
-    thin = _thin_beside(wheel, project)
-    borrowed = _needed_to_build(thin, native.manifest) if thin else []
-    complete = wheel.with_files([*borrowed, *wheel.files.values()])
-    # `-lfoo` looks for libfoo.so, but a release may have only libfoo-1a2b3c4d.so.3.1. Each former name gets a link.
-    former_names = dict(native.manifest.moved)
-    for path, binary in complete.binaries.items():
-        if not binary.executable and not binary.is_forwarder:
-            plain = re.sub(r"\.so\.[\d.]+$", ".so", unhashed(base_name(path)))
-            former_names.setdefault(join(folder_of(path), plain), path)
-    return complete.with_manifest(native.manifest.updated(moved=former_names)).stored_at(wheel.path)
-
-
-def _needed_to_build(thin: Wheel, manifest: Manifest) -> list[WheelFile]:
-    """Return the thin wheel's headers and Python-free libraries, at the paths where a build looks for them."""
-    library_folder = next(iter(manifest.library_folders), manifest.package)
-    bindings = thin.links.python_dependent()
-    files = []
-    for path, file in thin.files.items():
-        _, is_included, header = path.partition("/include/")
-        binary = thin.binaries.get(path)
-        if is_included:
-            files.append(file.moved_to(f"{manifest.package}/include/{header}"))
-        elif binary and not (binary.executable or binary.is_forwarder or path in bindings):
-            files.append(file.moved_to(join(library_folder, base_name(path))))
-    return files
 
 
 def _misfit(task: Task, wheel: Wheel) -> str | None:

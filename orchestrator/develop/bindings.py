@@ -8,8 +8,8 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.binaries.names import base_name
 from orchestrator.building import keys
-from orchestrator.building.given import completed
 from orchestrator.building.phase import PhaseBuild
+from orchestrator.building.released import completed
 from orchestrator.building.task import Task
 from orchestrator.cache.inputs import Inputs, summary_of
 from orchestrator.check.static import judge
