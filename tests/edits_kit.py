@@ -224,7 +224,7 @@ def random_trial(folder: Path, seed: int, count: int):
     # The commonest edits come oftener.
     weighted = [*EDITS, "change_a_source", "change_a_header", "add", "interrupt", "interrupt"]
     for _ in range(count):
-        names = trial.random.sample(weighted, trial.random.choice([1, 1, 1, 2]))
+        names = trial.random.sample(weighted, trial.random.choice([1, 2]))
         for name in names:
             getattr(trial, name)()
         yield names, trial.stale_files()

@@ -44,9 +44,14 @@ def configuration(project: Project, job: Job) -> dict[str, str]:
 def version_facts(project: Project, job: Job) -> dict[str, str]:
     """Hash every way in which a build learns its version, but the version file."""
     passed = [job.env.get(name) for name in project.recipe.project.version_env]
-    stamp = job.version if job.names_the_version else None
+    stamp = job.version if job.names_the_version or has_only_the_stamp(project, job) else None
     history = project.history.version_inputs if project.history else None
     return {"the version": records.digest(passed, stamp, history)}
+
+
+def has_only_the_stamp(project: Project, job: Job) -> bool:
+    """Whether the job installs a library, which has no version, and only --set-version gives it one."""
+    return job.installs_to_prefix and job.version is not None and project.declared_version is None
 
 
 def is_restampable(project: Project, job: Job) -> bool:

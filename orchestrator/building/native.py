@@ -17,7 +17,6 @@ from orchestrator.cutting.phases import native_of_phase
 from orchestrator.errors import InputError
 from orchestrator.finish.shipment import Built
 from orchestrator.recipe.globs import matcher
-from orchestrator.recipe.version import normal_version
 from orchestrator.repair.package import with_version
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.file import WheelFile
@@ -156,15 +155,16 @@ def _stamped(task: Task, built: Built, declared_then: str | None) -> Built:
     declared = project.declared_version
     own_version = built.wheel.version
     if declared and declared.written != declared_then:
-        own_version = normal_version(declared.written) or own_version
+        own_version = declared.normal
     version = task.job.version or own_version
+    built_as = None if keys.has_only_the_stamp(project, task.job) else own_version
     if version == built.wheel.version:
-        return replace(built, built_as=own_version)
+        return replace(built, built_as=built_as)
     wheel = stage(with_version(built.wheel, version), project.scratch)
     project.progress.say(f"stamped as {version}")
     if built.origin == "cached":
-        return Built(wheel, sha256_of(wheel.path), "restamped", built_as=own_version)
-    return Built(wheel, sha256_of(wheel.path), "built", built_as=own_version)
+        return Built(wheel, sha256_of(wheel.path), "restamped", built_as=built_as)
+    return Built(wheel, sha256_of(wheel.path), "built", built_as=built_as)
 
 
 def _why(task: Task, base: Inputs, miss: _Miss) -> str:

@@ -15,6 +15,7 @@ from orchestrator.recipe.variants import Setting, phase_settings, variants_of
 from orchestrator.toolchain.commands import phase_commands
 from orchestrator.toolchain.indexes import with_absolute_links
 
+_LOADER_VARIABLES = {"win32": "PATH", "darwin": "DYLD_FALLBACK_LIBRARY_PATH"}
 _PEP_517: Words = ("{python}", "-m", "build", "--wheel", "--no-isolation", "--outdir", "{out}")
 
 
@@ -113,6 +114,9 @@ def _search_paths(recipe: Recipe, phase: Phase) -> dict[str, list[str]]:
         # Plain setuptools asks neither CMake nor pkg-config. It leaves the search to the compiler.
         headers, libraries = ("INCLUDE", "LIB") if sys.platform == "win32" else ("CPATH", "LIBRARY_PATH")
         paths |= {headers: ["{prefix}/include"], libraries: ["{libraries}"]}
+        # A build may import its own module, as stub generators do. CMake gives it no path to a folder in LIBRARY_PATH.
+        loader = _LOADER_VARIABLES.get(sys.platform, "LD_LIBRARY_PATH")
+        paths.setdefault(loader, []).append("{libraries}")
     return paths
 
 

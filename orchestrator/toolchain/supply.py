@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 from orchestrator.binaries.names import base_name
 from orchestrator.system import records
@@ -29,16 +30,19 @@ def install_native(native: NativeWheel[StoredWheel], environment: Environment) -
     if installed == wanted:
         return
     remove(record_path)
-    changed = [path for path in wanted if installed.get(path) != wanted[path]]
-    is_same_release = installed.keys() == wanted.keys() and (site / f"{wheel.stem}.dist-info").is_dir()
-    if is_same_release and not any(path.startswith(DATA) for path in changed):
-        # The other files keep their times, so that nothing that includes an unchanged header is compiled again.
-        for path in changed:
-            remove(site / path)
-            wheel.files[path].extract(site / path)
-    else:
+    if installed.keys() != wanted.keys():
         remove(site / native.manifest.package)
+        installed = {}
+    if _has_scripts_or_data(wheel):
         environment.install_files([wheel])
+        installed = {path: digest for path, digest in wanted.items() if os.path.lexists(site / path)}
+    else:
+        _unpack_metadata(wheel, site)
+    # Not through an installer: unchanged headers must keep their times, or all that includes them is compiled again.
+    for path, file in wheel.files.items():
+        if installed.get(path) != file.digest and not path.startswith(DATA):
+            remove(site / path)
+            file.extract(site / path)
     for old, new in native.manifest.moved.items():
         alias = site / folder_of(new) / base_name(old)
         if alias.relative_to(site).as_posix() not in wheel.files:
@@ -64,6 +68,22 @@ def copy_libraries(native: NativeWheel[StoredWheel], libraries: Path, target: Pa
             shutil.copy2(path, copy)
         copies.append(copy)
     return copies
+
+
+def _has_scripts_or_data(wheel: StoredWheel) -> bool:
+    """Only an installer knows where these go."""
+    entry_points = wheel.info.get("entry_points.txt")
+    has_scripts = entry_points is not None and b"_scripts]" in entry_points.read()
+    return has_scripts or any(path.startswith(DATA) for path in wheel.files)
+
+
+def _unpack_metadata(wheel: StoredWheel, site: Path) -> None:
+    """Backends find the native package through its entry points."""
+    distribution = wheel.stem.partition("-")[0]
+    for old in site.glob(f"{distribution}-*.dist-info"):
+        remove(old)
+    with ZipFile(wheel.path) as archive:
+        archive.extractall(site, [name for name in archive.namelist() if name.partition("/")[0].endswith(".dist-info")])
 
 
 def _is_current(copy: Path, original: Path) -> bool:

@@ -25,14 +25,19 @@ _INCLUDE_FOLDER = re.compile(rf"(?<!\S)-(?:I|isystem|iquote) ?{_WORD}")
 _LIBRARY_PATH = re.compile(r"""(?<![^\s"'=,])/[^\s"',:]+\.(?:a|o|so|dylib|tbd)(?:\.\d+)*(?![^\s"',])""")
 _CMAKE_FOUND_FILE = re.compile(r"^(?!CMAKE_)\w+:FILEPATH=(.+)$", re.M)
 _FLAGS_IN_NINJA = re.compile(r"^ *(?:LINK_\w+|INCLUDES|DEFINES|FLAGS|ARGS|command) = .*$", re.M)
-# As in `subprocess.run(["protoc", ...])`, `find_program(protoc ...)` or `COMMAND protoc`.
-_PROGRAM_IN_SCRIPT = re.compile(r"""(?:\[\s*["']|find_program\(\s*["']|COMMAND\s+)([\w.+-]+)["'\s]""")
+# As in `subprocess.run(["protoc", ...])`, `find_program('protoc')` or `COMMAND protoc`.
+_PROGRAM_IN_SCRIPT = re.compile(
+    r"""(?:(?:run|call|output|Popen|spawn|system|find_program)\(\s*\[?\s*["']|(?:cmd|command) = \[["']|COMMAND\s+)"""
+    r"""([\w.+-]+)["'\s]"""
+)
+# These do not count, because a copy of CMake in an environment comes and goes.
+_CMAKES_OWN_FILE = re.compile(r"/share/cmake[\d.-]*/(Modules|Templates)/")
 _SYSTEM_INCLUDE = "/usr/include"
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 _ALWAYS_RUN = ("as", "ld")
 # The interpreter has its own place in a key, and these do not shape a wheel.
-_HARMLESS_PROGRAM = re.compile(r"python.*|pip.*|uv|git|ninja|cmake|meson|s?ccache")
+_HARMLESS_PROGRAM = re.compile(r"(python|pip)[\d.]*|uv|git|ninja|cmake|meson|s?ccache")
 
 
 @dataclass(frozen=True)
@@ -70,16 +75,14 @@ class FinishedBuild:
             return {path for path in absolute if not os.path.join(os.path.normpath(path), "").startswith(inside)}
 
         used = self.reads.compiled | self.reads.declared | self.headers
-        # CMake's own modules are left out: a copy of CMake in an environment comes and goes.
-        used |= {path for path in self.reads.configuring if not re.search(r"/share/cmake[\d.-]*/(Mod|Templ)", path)}
+        used |= {path for path in self.reads.configuring if not _CMAKES_OWN_FILE.search(path)}
         used |= set(_LIBRARY_PATH.findall(self.commands))
         for folder in self.build_folders:
             used.update(_CMAKE_FOUND_FILE.findall(_text(folder / "CMakeCache.txt")))
         used = set(filter(os.path.isfile, outside(used)))
         used = {path for path in used if not _HARMLESS_PROGRAM.fullmatch(os.path.basename(path).removesuffix(".exe"))}
-        return used | outside(
-            [*self._hiding_places(used), *self._package_files(), *self._linked_libraries(), *self._loaded_libraries()]
-        )
+        libraries = [*self._linked_libraries(), *self._loaded_libraries()]
+        return used | outside([*libraries, *self._hiding_places(used), *self._package_files()])
 
     def _hiding_places(self, used: Iterable[str]) -> list[str]:
         """Return where a new header would be found before one that the build read."""
