@@ -32,8 +32,6 @@ from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.read import read_sound_wheel
 
-__all__ = ["PhaseBuild", "RawBuild", "Task"]
-
 _TOP_LEVEL_SCRIPT = re.compile(r"[^/]+\.(py|sh|cmake|mk)|CMakeLists\.txt|meson\.build|Makefile")
 
 
