@@ -43,7 +43,7 @@ def _needing_bundled_copies(raw: Wheel, native: Wheel, project: Project) -> Whee
 
     Otherwise a second copy would be bundled, and the process would hold both.
     """
-    bundled = {}
+    bundled: dict[str, str] = {}
     for path, binary in native.binaries.items():
         name = base_name(path)
         if unhashed(name) != name and not binary.is_forwarder:
