@@ -12,8 +12,10 @@ from orchestrator.cutting.advice import advice_on
 from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.cutting.splitting import Splitter
+from orchestrator.finish.architectures import preview_gpu_code
 from orchestrator.finish.delivery import check_out_folder
 from orchestrator.report.findings import findings_text
+from orchestrator.report.gpu import gpu_sizes_text
 from orchestrator.report.output import show, to_json
 from orchestrator.report.splitting import cut_text, gain_text, placement_fields
 from orchestrator.system.files import scratch_folder
@@ -44,7 +46,7 @@ def run(args: Namespace) -> int:
     with scratch_folder() as scratch:
         splitter = _splitter(args, scratch)
         if args.dry_run:
-            return _dry_run(args, splitter.plan(args.wheels))
+            return _dry_run(args, splitter.plan(args.wheels), scratch)
         outcome = splitter.split(args.wheels, args.out, standard)
     return finish(args, outcome, closing=gain_text(args.wheels, outcome.wheels, args.out))
 
@@ -56,11 +58,18 @@ def _splitter(args: Namespace, scratch: Path) -> Splitter:
     return replace(splitter, given=[read_sound_wheel(path, scratch) for path in args.native_wheel])
 
 
-def _dry_run(args: Namespace, cuts: list[Cut]) -> int:
-    advice = [finding for cut in cuts for finding in advice_on(cut)]
+def _dry_run(args: Namespace, cuts: list[Cut], scratch: Path) -> int:
+    findings = [finding for cut in cuts for finding in advice_on(cut)]
+    gpu_code = []
+    for cut in cuts:
+        preview = preview_gpu_code([cut.source], wheel_recipe(args, cut.source.name), scratch)
+        gpu_code += preview.code
+        findings += preview.findings
     if args.json:
-        show(to_json(files=[fields for cut in cuts for fields in placement_fields(cut)], findings=advice))
+        files = [fields for cut in cuts for fields in placement_fields(cut)]
+        show(to_json(files=files, findings=findings, gpu_code=gpu_code))
     else:
         show("\n".join(cut_text(cut, args.verbose) for cut in cuts))
-        show(findings_text(advice))
+        show(gpu_sizes_text(gpu_code))
+        show(findings_text(findings))
     return 0

@@ -7,7 +7,6 @@ from orchestrator.binaries.names import base_name
 from orchestrator.linkage.reach import Placing, outward_folders, still_finds
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import top_of
 from orchestrator.wheels.paths import folder_of, is_vendored, search_folders
 
 Shape = Literal["auto", "flat", "nested"]
@@ -52,16 +51,16 @@ def _flat(wheel: Wheel, moving: Collection[str], main: str, package: str) -> dic
 
 
 def _bytes_to_edit(wheel: Wheel, placed: dict[str, str]) -> int:
-    own_tops = set(map(top_of, wheel.binaries))
+    own_folders = set(map(folder_of, wheel.binaries))
     binaries = [path for path in placed if path in wheel.binaries]
-    return sum(wheel.files[path].size for path in binaries if _needs_edit(wheel, path, placed, own_tops))
+    return sum(wheel.files[path].size for path in binaries if _needs_edit(wheel, path, placed, own_folders))
 
 
-def _needs_edit(wheel: Wheel, path: str, placed: dict[str, str], own_tops: set[str]) -> bool:
+def _needs_edit(wheel: Wheel, path: str, placed: dict[str, str], own_folders: set[str]) -> bool:
     binary, needs = wheel.binaries[path], wheel.links.edges[path]
     for name, library in needs.items():
         after = Placing(placed[path], placed.get(library, library))
         if not still_finds(binary, name, Placing(path, library), after):
             return True
-    outward = outward_folders(binary, path, needs, own_tops, wheel.platform)
+    outward = outward_folders(binary, path, needs, own_folders, wheel.platform)
     return not set(outward) <= set(search_folders(binary, placed[path]))

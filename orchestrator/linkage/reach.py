@@ -59,9 +59,14 @@ def outside_needs(binary: Binary, served: Collection[str], platform: Platform | 
 
 
 def outward_folders(
-    binary: Binary, path: str, served: Collection[str], own_tops: Collection[str], platform: Platform | None
+    binary: Binary, path: str, served: Collection[str], own_folders: Collection[str], platform: Platform | None
 ) -> list[str]:
-    """Return the folders of other distributions in which the binary may find its outside needs."""
+    """Return the folders in which the binary may find its outside needs. `own_folders` hold the project's binaries."""
     if not outside_needs(binary, served, platform):
         return []
-    return [folder for folder in search_folders(binary, path) if top_of(folder) not in own_tops]
+    searched = search_folders(binary, path)
+    own_tops = set(map(top_of, own_folders))
+    if all(top_of(folder) in own_tops for folder in searched):
+        # Several distributions may install into one folder, as those of cmeel and PySide6 do.
+        return searched
+    return [folder for folder in searched if folder not in own_folders]

@@ -13,7 +13,7 @@ from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier, main_package, top_of
-from orchestrator.wheels.pins import exact_requirement
+from orchestrator.wheels.pins import exact_requirement, pin_lines
 from orchestrator.wheels.sets import WheelSet
 
 # The first version of the metadata format that has Requires-Dist.
@@ -31,7 +31,7 @@ def with_pin(wheel: Wheel, partner: Wheel) -> Wheel:
     if manifest and manifest.phase_name and manifest.project == wheel.name:
         names.add(canonicalize_name(manifest.phase_name))
     names.discard(wheel.key)
-    lines = [exact_requirement(partner.name, partner.version)]
+    lines = pin_lines(partner.name, partner.version)
     for line in wheel.metadata.get_all("Requires-Dist"):
         requirement = parse_requirement(line)
         if requirement is None or canonicalize_name(requirement.name) not in names:

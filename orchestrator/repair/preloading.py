@@ -12,7 +12,7 @@ from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.links import LinkGraph
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
-from orchestrator.wheels.packages import top_of
+from orchestrator.wheels.paths import folder_of
 from orchestrator.wheels.plugins import openers_in, unlinked_libraries
 from orchestrator.wheels.sets import WheelSet
 
@@ -98,14 +98,14 @@ def _add_plugin_needs(thin: Wheel, links: LinkGraph, handles: dict[str, str], ta
 def _add_outside_needs(native: NativeWheel[Wheel], links: LinkGraph, tables: Preloading, job: RepairJob) -> None:
     """A library's search path to another distribution, such as NVIDIA's, may lead into the wrong prefix too."""
     platform = native.wheel.platform
-    own_tops = {top_of(path) for path in (*links.binaries, *native.manifest.moved)}
+    own_folders = set(map(folder_of, (*links.binaries, *native.manifest.moved)))
     folders: list[str] = []
     names: dict[str, list[str]] = {}
     for path, binary in links.binaries.items():
         outside = outside_needs(binary, links.edges[path], platform)
         if outside and not binary.executable and not binary.is_forwarder:
             names[path] = [base_name(name) for name in outside]
-            folders += outward_folders(binary, path, links.edges[path], own_tops, platform)
+            folders += outward_folders(binary, path, links.edges[path], own_folders, platform)
             folders += job.external_folders(outside)
     if folders:
         tables.outside_needs = names

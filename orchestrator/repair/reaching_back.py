@@ -16,7 +16,7 @@ from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.links import LinkGraph, needed_names
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import identifier, top_of
+from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.paths import expand_origin, folder_of, is_machine_path, search_entry, search_folders
 from orchestrator.wheels.plugins import opens_libraries
 
@@ -85,14 +85,14 @@ class ReachingBack:
 
     def preloading(self) -> Preloading:
         tables = Preloading()
-        own_tops = set(map(top_of, self._links.binaries))
+        own_folders = set(map(folder_of, self._links.binaries))
         for old, binary in self._moved.items():
             new, needs = self._new_paths[old], self._links.edges[old]
             moved_needs = [self._new_paths[path] for path in named_needs(self._links, old) if path in self._moved]
             handles = self._handles(old, binary)
             tables.needs[new] = [*handles, *moved_needs]
             tables.opened.update(handles)
-            folders = outward_folders(binary, old, needs, own_tops, self._platform)
+            folders = outward_folders(binary, old, needs, own_folders, self._platform)
             if folders:
                 tables.outside_needs[new] = [base_name(name) for name in outside_needs(binary, needs, self._platform)]
                 tables.outside_folders += folders

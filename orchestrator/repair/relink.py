@@ -10,7 +10,6 @@ from orchestrator.repair.edits import Edit
 from orchestrator.repair.job import RepairJob
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import top_of
 from orchestrator.wheels.paths import (
     expand_origin,
     folder_of,
@@ -59,7 +58,7 @@ class Relinker(ABC):
         self.is_native = wheel.role == "native"
         moved = wheel.manifest.moved if wheel.manifest and self.is_native else {}
         self.former_paths = {new: old for old, new in moved.items()}
-        self.own_tops = {top_of(path) for path in (*moved, *self.links.binaries)}
+        self.own_folders = set(map(folder_of, (*moved, *self.links.binaries)))
 
     def edits(self) -> dict[str, Edit]:
         # A DLL has no search path: the loader module adds folders instead.
@@ -89,7 +88,7 @@ class Relinker(ABC):
         """Return the folders of other distributions that it searched before it moved, or that the recipe names."""
         served = self.links.edges[path]
         former_place = self.former_paths.get(path, installed_path(path))
-        searched = outward_folders(binary, former_place, served, self.own_tops, self.wheel.platform)
+        searched = outward_folders(binary, former_place, served, self.own_folders, self.wheel.platform)
         return searched + self.job.external_folders([name for name in needed_names(binary) if name not in served])
 
     def _new_soname(self, path: str, binary: Binary) -> str | None:

@@ -127,6 +127,24 @@ def test_libraries_with_no_package_are_served_by_a_startup_file(tmp_path, demo_f
     )
 
 
+def test_another_distribution_installs_a_needed_library_into_the_same_folder(tmp_path, layout):
+    base = library(tmp_path / "libbase.so", "int base(void) { return 5; }")
+    source = "int base(void); int answer(void) { return base(); }"
+    core = library(tmp_path / "libcore.so", source, needs=[base], runpath="$ORIGIN")
+    direct = extension(tmp_path, "_direct", "base()", "int base(void);", needs=[base], runpath="$ORIGIN/lib")
+    files = {
+        "demo/__init__.py": "",
+        f"demo/_C{SUFFIX}": extension(tmp_path, needs=[core], runpath="$ORIGIN/lib"),
+        f"demo/{direct.name}": direct,
+        "demo/lib/libcore.so": core,
+    }
+    other = make_wheel(tmp_path, {"demo/lib/libbase.so": base}, "other")
+    for name in ("_C", "_direct"):
+        (tmp_path / name).mkdir()
+        code = f"import demo.{name} as module; print(module.answer())"
+        behaves_as_whole(make_wheel(tmp_path / name, files), code, layout, [other])
+
+
 def test_a_soname_need_not_be_the_files_name(tmp_path, layout):
     """As in torchvision: one module needs the bundled copy by file name, and another by its SONAME."""
     by_file = library(tmp_path / "link/libcore.0a1b2c3d.so.1")
