@@ -1,6 +1,7 @@
 """Describing the files that are to be published, and refusing those that would break the index."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -58,7 +59,7 @@ class Catalogue:
                     raise BuildError(f"{file.filename} is already in the index with other contents.", NEVER_REPLACED)
                 return Upload(other, upload.path, upload.metadata)
         for other in siblings:
-            _refuse_rival_natives(file, other)
+            _refuse_rivals(file, other)
         siblings.append(file)
         if file.is_pinned_half:
             self._half_names.add(file.project)
@@ -78,12 +79,12 @@ class Catalogue:
             build_id=manifest.build_id if manifest else None,
             needs=self._require_pinned(wheel),
             source=source,
+            gpu_archs=_gpu_archs(wheel),
             pins=self._pins_on_halves(wheel),
             size=wheel.size,
         )
         if manifest:
-            owner = canonicalize_name(manifest.project)
-            file = replace(file, owner=owner, layout=manifest.layout, gpu_archs=tuple(manifest.gpu_archs))
+            file = replace(file, owner=canonicalize_name(manifest.project), layout=manifest.layout)
         return Upload(file, wheel.path, metadata)
 
     def _pins_on_halves(self, wheel: StoredWheel) -> tuple[PinnedVersion, ...]:
@@ -135,9 +136,11 @@ def _is_same_file(file: File, other: File) -> bool:
     return file.is_wheel == other.is_wheel
 
 
-def _refuse_rival_natives(file: File, other: File) -> None:
-    """Of two native wheels for one machine, an installer takes the same one for every user."""
-    if file.role != "native" or other.role != "native" or not share_a_machine(file.platform_tags, other.platform_tags):
+def _refuse_rivals(file: File, other: File) -> None:
+    """Of two wheels that fit the same machine and Python, an installer takes the same one for every user."""
+    both_native = file.role == other.role == "native" and share_a_machine(file.platform_tags, other.platform_tags)
+    both_whole = file.role is None and other.role is None and file.tags == other.tags
+    if not both_native and not both_whole:
         return
     if file.gpu_archs != other.gpu_archs:
         message = f"{file.filename} and {other.filename} hold code for different GPUs, and installers cannot choose."
@@ -145,6 +148,14 @@ def _refuse_rival_natives(file: File, other: File) -> None:
     if file.build_id != other.build_id:
         message = f"{file.filename} and {other.filename} are different builds for the same machines."
         raise BuildError(message, "Split all of a platform's wheels against one native wheel, with --native-wheel.")
+
+
+def _gpu_archs(wheel: StoredWheel) -> tuple[str, ...]:
+    if wheel.manifest:
+        return tuple(wheel.manifest.gpu_archs)
+    # A wheel that was pruned whole has no manifest, and only its build tag tells, as in 1sm90.
+    pruned_for = re.search(r"sm(\d+)$", wheel.build)
+    return (f"sm_{pruned_for[1]}",) if pruned_for else ()
 
 
 def _metadata_of(wheel: Path) -> bytes:

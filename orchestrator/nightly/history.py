@@ -12,6 +12,7 @@ from orchestrator.building.project import Project
 from orchestrator.findings import Finding
 from orchestrator.index.index import index_name
 from orchestrator.index.ledger import File, read_ledger
+from orchestrator.index.storage import Storage
 from orchestrator.nightly.model import Request
 from orchestrator.nightly.versions import free_serial, nightly_versions, order_findings
 from orchestrator.system import records
@@ -44,7 +45,10 @@ def _published_files(project: Project, request: Request) -> list[File]:
         return []
     files: list[File] = []
     with request.index.session():
-        for name in _index_names(project, request):
+        names = request.variants
+        if project.recipe.split.gpu_arch:
+            names = _with_gpu_indexes(request.index, names)
+        for name in names:
             ledger = read_ledger(request.index, name)
             files += [*ledger.files, *ledger.retiring, *ledger.retired]
     # Other projects may share the index.
@@ -52,13 +56,10 @@ def _published_files(project: Project, request: Request) -> list[File]:
     return [file for file in files if ours in (file.project, file.owner)]
 
 
-def _index_names(project: Project, request: Request) -> Sequence[str]:
-    wanted = project.recipe.split.gpu_arch
-    if not wanted or request.index is None:
-        return request.variants
-    # `all` says which architectures there are only after the build, so every index of that shape is read.
-    patterns = [re.escape(index_name(variant, "sm_")) + r"\w+" for variant in request.variants]
-    return [name for name in request.index.folders() if re.fullmatch("|".join(patterns), name)]
+def _with_gpu_indexes(index: Storage, variants: Sequence[str]) -> list[str]:
+    """Return the variants' indexes, with those of their GPU architectures, which only a build could list."""
+    gpu_starts = tuple(index_name(variant, "sm_") for variant in variants)
+    return [*variants, *(name for name in index.folders() if name.startswith(gpu_starts))]
 
 
 def _tagged_versions(project: Project) -> list[Version]:

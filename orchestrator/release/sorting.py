@@ -71,13 +71,15 @@ def _without_copies(wheels: Iterable[StoredWheel]) -> list[StoredWheel]:
     """CI jobs for several Pythons each deliver the same native wheel."""
     found: dict[object, StoredWheel] = {}
     for wheel in wheels:
-        first = found.setdefault((Pin.on(wheel), wheel.build, wheel.tags), wheel)
+        first = found.setdefault((Pin.on(wheel), wheel.tags), wheel)
         if first is not wheel and sha256_of(first.path) != sha256_of(wheel.path):
             raise InputError(f"{first.path} and {wheel.path} are two builds under one name.", _which_one(first, wheel))
     return sorted(found.values(), key=lambda wheel: wheel.filename)
 
 
 def _which_one(first: StoredWheel, second: StoredWheel) -> str:
+    if first.build != second.build:
+        return "Installers always take the higher build tag. Release each GPU architecture's folder by itself."
     if first.role != second.role:
         return "Leave out the whole wheel that was split."
     return "Keep one. To give several Pythons one native wheel, split their wheels together, or use --native-wheel."

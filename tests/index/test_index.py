@@ -99,6 +99,7 @@ REFUSALS = {
     "no bindings wheel": lambda at: relocated_pair(at, version="2")[:1],
     "different builds": lambda at: [native(at, "manylinux_2_28_x86_64", build="b")],
     "different GPUs": lambda at: [native(at, "manylinux_2_28_x86_64", gpu_archs=["sm_90"])],
+    "for different GPUs": lambda at: [whole(at, WINDOWS, python=f"1sm{gpu}-cp311-cp311") for gpu in (80, 90)],
     "has none for its platform": lambda at: [whole(at, WINDOWS, requires=["demo-native==1.0"])],
 }
 

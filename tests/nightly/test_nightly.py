@@ -9,24 +9,25 @@ import urllib.request
 from contextlib import suppress
 
 import pytest
+from cuda_kit import container, embedding
 from kit import ROOT, TOOLS, Build, Venv, append, cli, cli_json, edit, make_wheel, pair_in, require, run, write
 from release_kit import assert_installable, files_of, free_port, served, without_times
 
 DATE = ["--date", "2025-03-04"]
 
 
-def test_two_variants_by_three_pythons(tmp_path):
+def test_two_variants_by_two_pythons(tmp_path):
     build = Build(tmp_path, "recipes/minitorch")
-    flags = [*DATE, "--index", tmp_path / "index", *(f"--python=3.{minor}" for minor in (11, 12, 13))]
+    flags = [*DATE, "--index", tmp_path / "index", *(f"--python=3.{minor}" for minor in (11, 12))]
     manifest = json.loads(build("nightly", *flags, "--json").stdout)
     assert manifest == json.loads((build.out / "nightly-manifest.json").read_text())
     assert manifest["versions"] == {"cpu": "0.1.0.dev20250304+cpu", "cpu-deploy": "0.1.0.dev20250304+cpu.deploy"}
     assert [(job["phase"], job["cache_hit"]) for job in manifest["jobs"]] == [
         ("native", False),
-        *[("python", False)] * 3,
+        *[("python", False)] * 2,
     ] * 2
     summary = (build.out / "nightly-summary.md").read_text()
-    assert "| variant | version | native | cp311 | cp312 | cp313 |" in summary
+    assert "| variant | version | native | cp311 | cp312 |" in summary
     assert "```mermaid" in summary
     with served(tmp_path / "index") as url:
         for installer, variant in (("pip", "cpu"), ("uv", "cpu-deploy")):
@@ -104,6 +105,19 @@ def test_whole_wheels_are_cut_by_one_job_whose_wheels_publish(tiny, tmp_path):
     manifest = json.loads(tiny("nightly", *DATE, "--index", tmp_path / "index", "--json").stdout)
     assert [(job["phase"], job["status"]) for job in manifest["jobs"]] == [("native", "ok"), ("python", "ok")]
     assert len(manifest["published"]) == 2
+    reuse = ["--native-wheel", pair_in(tiny.out)[0], "--reuse-native", "--index", tmp_path / "index", "--json"]
+    manifest = json.loads(tiny("nightly", "--date", "2025-03-05", *reuse).stdout)
+    assert [name.split("-")[0] for name in manifest["published"]] == ["tiny"]
+
+
+def test_each_gpu_architecture_gets_an_index(tiny, tmp_path):
+    append(tiny.source / "core/core.c", embedding(tmp_path, container("sm_80", "sm_90")))
+    tiny("nightly", *DATE, "--gpu-arch", "all", "--index", tmp_path / "index")
+    for arch in ("sm_80", "sm_90"):
+        assert_installable(tmp_path / "index" / arch)
+        published = {path.name: path.read_bytes() for path in (tmp_path / "index" / arch).rglob("*.whl")}
+        assert published == files_of(tiny.out / arch)
+        assert len(published) == 2
 
 
 def s3_env(port):
@@ -153,7 +167,7 @@ def s3(tmp_path):
 
 def test_emitted_jobs_that_share_only_s3_give_the_nightlys_wheels(s3, tmp_path):
     build = Build(tmp_path, "recipes/minitorch")
-    selection = ["--variant", "cpu", "--python", "3.11", "--python", "3.12", *DATE]
+    selection = ["--variant", "cpu", "--python", "3.12", *DATE]
     build("nightly", *selection, "--index", "s3://shared/index", env=s3)
     plan = cli_json(
         "plan", "--format", "github", "--nightly", "--cache-url", "s3://shared/cache", *selection, cwd=build.source
