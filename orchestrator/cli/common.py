@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.binaries.gpu_targets import parse_gpu
 from orchestrator.findings import errors_in, has_errors
 from orchestrator.finish.outcome import Outcome
 from orchestrator.finish.proof import Standard
@@ -57,6 +58,9 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
         relocate=given.get("relocate") or recipe.split.relocate,
         gpu_arch=tuple(given.get("gpu_arch") or recipe.split.gpu_arch),
     )
+    for word in split.gpu_arch:
+        if word != "all":
+            parse_gpu(word)  # a misspelt name must stop the run before a long build
     check = replace(recipe.check, accept=(*recipe.check.accept, *accepted))
     return replace(recipe, repair=repair, split=split, check=check)
 
