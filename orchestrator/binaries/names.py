@@ -32,7 +32,9 @@ def library_stem(name: str) -> str:
 
 def symbol_family(symbol: str) -> str:
     """The outermost C++ namespace, or a C name's first word: a guess at whose symbol this is."""
-    if scope := _ITANIUM_SCOPE.match(symbol):
+    # A mangled name gives the length of each part, and then the part.
+    scope = _ITANIUM_SCOPE.match(symbol)
+    if scope:
         return symbol[scope.end() : scope.end() + int(scope[1])]
     return symbol.lstrip("_").partition("_")[0]
 

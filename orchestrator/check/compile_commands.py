@@ -8,9 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.check.macros import Source
+from orchestrator.check.preprocessor import Source
 from orchestrator.errors import InputError
 
+_DATABASE = "compile_commands.json"
 _WITH_VALUE = ("-I", "-D", "-U", "-isystem", "-iquote", "-include", "-std", "--std")
 
 
@@ -22,26 +23,41 @@ class _Command(msgspec.Struct):
 
 
 def sources_with_flags(files: Sequence[Path], flags: Sequence[str], database: Path | None) -> list[Source]:
-    """Without `database`, the nearest one in or above the first file's folder is used, if any."""
+    """Give each file the flags that the database has for it, and then `flags`.
+
+    Without `database` the nearest one is used, if there is one. Raise InputError for a file that does not exist.
+    """
     for file in files:
         if not file.is_file():
             raise InputError(f"{file}: no such source file.", "Give C, C++ or CUDA sources.")
-    if database is None:
-        folders = [Path.cwd(), *files[0].absolute().parents]
-        candidates = (folder / sub / "compile_commands.json" for folder in folders for sub in (".", "build"))
-        database = next((path for path in candidates if path.is_file()), None)
-    commands = _load(database / "compile_commands.json" if database.is_dir() else database) if database else {}
+    database = database or _nearest_database(files[0])
+    if database and database.is_dir():
+        database /= _DATABASE
+    commands = _load(database) if database else {}
     sources = []
     for file in files:
-        if command := commands.get(file.resolve()):
-            words = command.arguments or shlex.split(command.command)
-            if re.search(r"\b(clang-)?cl(\.exe)?$", words[0], re.I):
-                words = [re.sub(r"^/(?=[DUI])", "-", word) for word in words]
-            folder = Path(command.directory)
-            sources.append(Source(file, [*_preprocessor_flags(_expanded(words[1:], folder)), *flags], folder))
+        command = commands.get(file.resolve())
+        if command:
+            sources.append(Source(file, [*_flags_of(command), *flags], Path(command.directory)))
         else:
             sources.append(Source(file, flags, Path.cwd()))
     return sources
+
+
+def _nearest_database(file: Path) -> Path | None:
+    for folder in (Path.cwd(), *file.absolute().parents):
+        for path in (folder / _DATABASE, folder / "build" / _DATABASE):
+            if path.is_file():
+                return path
+    return None
+
+
+def _flags_of(command: _Command) -> list[str]:
+    compiler, *words = command.arguments or shlex.split(command.command) or [""]
+    # Microsoft's compiler spells -D as /D.
+    if re.search(r"\b(clang-)?cl(\.exe)?$", compiler, re.I):
+        words = [re.sub(r"^/(?=[DUI])", "-", word) for word in words]
+    return list(_preprocessor_flags(_expanded(words, Path(command.directory))))
 
 
 def _load(path: Path) -> dict[Path, _Command]:
@@ -54,7 +70,7 @@ def _load(path: Path) -> dict[Path, _Command]:
 
 
 def _expanded(words: Sequence[str], folder: Path) -> Iterator[str]:
-    """With the contents of response files. CMake gives nvcc its include folders in one."""
+    """Replace each response file by its contents. CMake gives nvcc its include folders in one."""
     for before, word in pairwise(["", *words]):
         file = folder / word.removeprefix("@")
         if (word.startswith("@") or before == "--options-file") and file.is_file():
@@ -67,9 +83,12 @@ def _preprocessor_flags(words: Iterable[str]) -> Iterator[str]:
     """Output and dependency flags would write into the user's build folder, so only these pass."""
     remaining = iter(words)
     for word in remaining:
-        if word in _WITH_VALUE:
-            value = next(remaining, "")
-            yield from [f"-std={value}"] if word.endswith("std") else [word, value]
+        # nvcc accepts spellings that other compilers do not: `-std c++17`, `--std=c++17` and `-isystem=DIR`.
+        if word in ("-std", "--std"):
+            yield f"-std={next(remaining, '')}"
+        elif word in _WITH_VALUE:
+            yield word
+            yield next(remaining, "")
         elif word.startswith(("-isystem=", "--std=")):
             yield word.replace("-isystem=", "-I").replace("--std", "-std")
         elif word.startswith((*_WITH_VALUE, "-march=", "-mavx", "-O", "-fopenmp")):

@@ -76,7 +76,7 @@ _LIBRARIES = (
     OutsideLibrary(_HOST, r"libp?mpi(_abi)?\.", r"P?MPI[RX]?_|p?mpi_|o(mpi|pal)_|OMPI_"),
     # Microsoft's redistributable runtimes. Their debug builds, whose names end in "d", may not be redistributed.
     OutsideLibrary(_HOST, r"(msvcp|vcomp|concrt)1\d0(_\d|_atomic_wait|_codecvt_ids)?\.dll|vcruntime140_threads\.dll"),
-    OutsideLibrary(_COMMON, r"libgomp\.so\.1$", r"GO(MP|ACC)_|omp_|acc_"),
+    OutsideLibrary(_COMMON, r"libgomp\.so\.1(\.0\.0)?$", r"GO(MP|ACC)_|omp_|acc_"),
     OutsideLibrary(_COMMON, r"libquadmath\.so\.0$", r"[a-z0-9]+q$|quadmath_|strtoflt128"),
     OutsideLibrary(_COMMON, r"libcom_err\.so\.2$", _COM_ERR),
     OutsideLibrary(_COMMON, r"lib(gssapi_krb5\.so\.2|krb5\.so\.3|k5crypto\.so\.3)$", f"{_KERBEROS}|{_COM_ERR}"),

@@ -1,30 +1,60 @@
 """Findings for a terminal. Long lists are grouped here, and whole in JSON."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from orchestrator.findings import Finding
+from orchestrator.findings import SEVERITIES, Finding, Severity
 
-_SHOWN = {"error": 10, "warning": 3, "note": 2}
+_MOST_SHOWN: dict[Severity, int] = {"error": 10, "warning": 3, "note": 2}
+
+
+class _Heading(NamedTuple):
+    """What the findings of one group have in common."""
+
+    severity: Severity
+    code: str
+    wheel: str | None
+    file: str | None
+
+    @classmethod
+    def of(cls, finding: Finding) -> "_Heading":
+        # One binary can lack hundreds of symbols, which must not crowd out the next binary's.
+        is_by_file = finding.severity == "error" and finding.symbol is not None
+        return cls(finding.severity, finding.code, finding.wheel, finding.file if is_by_file else None)
+
+    def __str__(self) -> str:
+        place = f" in {self.wheel}" if self.wheel else ""
+        return f"{self.severity}: {self.code}{place}"
 
 
 def findings_text(findings: Sequence[Finding], whole: bool = False) -> str:
-    groups: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
+    """Group the findings under headings. Unless `whole`, show only the first few of each group."""
+    groups: dict[_Heading, list[Finding]] = defaultdict(list)
     for finding in findings:
-        place = finding.file if finding.severity == "error" and finding.symbol else None
-        groups[finding.severity, finding.code, finding.wheel, place].append(finding)
+        groups[_Heading.of(finding)].append(finding)
     lines = []
-    for group in groups.values():
-        first = group[0]
-        shown = group if whole else group[: _SHOWN[first.severity]]
-        lines.append(f"{first.severity}: {first.code}" + (f" in {first.wheel}" if first.wheel else ""))
-        lines += ["  " + finding.message.replace("\n", "\n  ") for finding in shown]
-        if len(shown) < len(group):
-            lines.append(f"  ... and {len(group) - len(shown)} more (-v or --json lists all)")
-        lines += [f"  hint: {hint}" for hint in dict.fromkeys(finding.hint for finding in shown) if hint]
+    for heading, group in groups.items():
+        lines.append(str(heading))
+        lines += _group_lines(group, len(group) if whole else _MOST_SHOWN[heading.severity])
     return "\n".join(lines)
 
 
+def _group_lines(group: Sequence[Finding], limit: int) -> Iterator[str]:
+    shown = group[:limit]
+    for finding in shown:
+        yield "  " + finding.message.replace("\n", "\n  ")
+    if len(group) > limit:
+        yield f"  ... and {len(group) - limit} more (-v or --json lists all)"
+    for hint in dict.fromkeys(finding.hint for finding in shown if finding.hint):
+        yield f"  hint: {hint}"
+
+
 def tally(findings: Sequence[Finding]) -> str:
-    counts = Counter[str](finding.severity for finding in findings)
-    return ", ".join(f"{counts[kind]} {kind}{'s' * (counts[kind] != 1)}" for kind in _SHOWN)
+    """Return a line such as "1 error, 0 warnings, 2 notes"."""
+    counts = Counter(finding.severity for finding in findings)
+    return ", ".join(_counted(counts[severity], severity) for severity in SEVERITIES)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,18 +1,24 @@
 """The table of `match`."""
 
-from typing import TYPE_CHECKING
-
+from orchestrator.check.match import Candidate, Match
 from orchestrator.report.findings import findings_text
 from orchestrator.report.output import table
 
-if TYPE_CHECKING:
-    from orchestrator.check.match import Match
+_HEADINGS = ["candidate", "resolves", "declared range", "detail"]
+_DECLARED = {True: "admitted", False: "excluded", None: "-"}
 
 
-def match_text(match: "Match", whole: bool) -> str:
-    declared = {True: "admitted", False: "excluded", None: "-"}
-    rows = [["candidate", "resolves", "declared range", "detail"]]
-    rows += [[c.wheel, "yes" if c.resolves else "no", declared[c.declared], c.reason] for c in match.candidates]
-    details = [finding for candidate in match.candidates for finding in candidate.findings] if whole else []
-    pin = f"Suggested pin: {match.pin}" if match.pin else "No candidate resolves. -v lists what is missing."
-    return "\n".join(filter(None, [table(rows), findings_text([*details, *match.findings], whole), pin, match.caveat]))
+def match_text(match: Match, whole: bool) -> str:
+    """Return the verdicts and the suggested pin. With `whole`, list what each candidate lacks too."""
+    findings = []
+    if whole:
+        for candidate in match.candidates:
+            findings += candidate.findings
+    findings += match.findings
+    conclusion = f"Suggested pin: {match.pin}" if match.pin else "No candidate resolves. -v lists what is missing."
+    parts = [table([_HEADINGS, *map(_row, match.candidates)]), findings_text(findings, whole), conclusion, match.caveat]
+    return "\n".join(part for part in parts if part)
+
+
+def _row(candidate: Candidate) -> list[str]:
+    return [candidate.wheel, "yes" if candidate.resolves else "no", _DECLARED[candidate.declared], candidate.reason]
