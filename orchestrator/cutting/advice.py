@@ -7,12 +7,17 @@ from orchestrator.findings.splitting import BETTER_LAYOUT, SMALL_GAIN
 _WORTHWHILE_SHARE = 0.1
 
 
+def is_small_gain(cut: Cut) -> bool:
+    shared = cut.packed_size("native")
+    return shared < (shared + cut.packed_size("thin")) * _WORTHWHILE_SHARE
+
+
 def advice_on(cut: Cut) -> list[Finding]:
     wheel = cut.source
     shared, for_each_python = cut.packed_size("native"), cut.packed_size("thin")
     total = max(shared + for_each_python, 1)
     findings = []
-    if shared < total * _WORTHWHILE_SHARE:
+    if is_small_gain(cut):
         message = f"only {shared / total:.0%} of it is shared between Pythons, too little to be worth a second package."
         findings.append(SMALL_GAIN.finding(message, "`--dry-run` shows what stays and why.", wheel=wheel.label))
     if cut.layout == "libraries" and wheel.binaries:

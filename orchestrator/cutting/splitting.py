@@ -1,5 +1,6 @@
 """`split`: finished wheels in, one native wheel and a thin wheel for each out."""
 
+from orchestrator.cutting.advice import is_small_gain
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -98,12 +99,23 @@ def _check_reusable(recipe: Recipe) -> None:
 
 def _assemble(layout: Layout, cuts: Sequence[Cut], recipe: Recipe) -> Assembled | None:
     """Return None for wheels that stay whole, and are only to be pruned for a GPU."""
+    if recipe.split.gpu_arch and _is_better_pruned_whole(cuts[0]):
+        return None
     try:
         return layout.assemble(cuts)
     except NothingToMoveError:
         if recipe.split.gpu_arch:
             return None
         raise
+
+
+def _is_better_pruned_whole(cut: Cut) -> bool:
+    """Whether all the CUDA code would stay in the thin wheel, which is never pruned, and for little gain."""
+    cuda = [path for path, binary in cut.source.binaries.items() if binary.gpu_sections]
+    if not cuda or any(cut.relocations[path].side == "native" for path in cuda):
+        return False
+    is_held_back = any(item.path in cuda for item in cut.held_back)
+    return is_held_back or is_small_gain(cut)
 
 
 def split_built(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from cuda_kit import container, cuda_files, embedding, image, payload
-from kit import SUFFIX, Venv, append, cli, cli_json, contents, extension, make_wheel, pair_in, split
+from kit import SUFFIX, Venv, append, cli, cli_json, contents, extension, library, make_wheel, pair_in, split
 
 CODE = container("sm_80", "sm_86", "sm_90", "sm_90a") + container("sm_80", "sm_89", "sm_90", seed=1)
 EVERY_IMAGE = [("sm_80", 0), ("sm_86", 0), ("sm_90", 0), ("sm_90a", 0), ("sm_80", 1), ("sm_89", 1), ("sm_90", 1)]
@@ -131,3 +131,14 @@ def test_windows_is_refused_by_name(tmp_path):
     wheel = make_wheel(tmp_path, {"demo/__init__.py": ""}, tag="cp311-cp311-win_amd64")
     for command in ("split", "check"):
         assert "Windows DLLs" in cli(command, wheel, "--gpu-arch", "sm_90", "--out", tmp_path / "out", status=2).stderr
+
+
+def test_so_is_one_whose_cuda_library_has_to_stay(tmp_path):
+    files = cuda_files(tmp_path, CODE)
+    files["demo/lib/libunlinked.so"] = library(
+        tmp_path / "libunlinked.so", embedding(tmp_path / "other", CODE), needs=[files["demo/lib/libcore.so.1"]]
+    )
+    files["demo/lib/libcore.so.1"] = library(tmp_path / "plain/libcore.so.1")
+    cli("split", make_wheel(tmp_path, files), "--gpu-arch", "sm_80", "--out", tmp_path / "out")
+    (pruned,) = (tmp_path / "out/sm_80").iterdir()
+    assert images_in(pruned) == [("sm_80", 0), ("sm_80", 1)]
