@@ -1,7 +1,7 @@
 """Which of several library wheels an extension can load against."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.utils import canonicalize_name
@@ -80,7 +80,7 @@ def try_candidate(extension: Wheel, wheels: Sequence[Wheel], own_stems: Collecti
     assumed = replace(extension, metadata=extension.metadata.with_field("Requires-Dist", requirements))
     checked = check_together(WheelSet([assumed, *wheels]))
     used = _libraries_used(checked, assumed, wheels)
-    blame = _Blame(extension, library, used, own_stems)
+    blame = _Blame(wheels, used, own_stems)
     findings = in_order(finding for finding in checked.findings if finding.wheel == assumed.label)
     return Trial(
         library.label,
@@ -130,22 +130,26 @@ def _supplied(extension: Wheel, wheels: Sequence[Wheel], used: Collection[str]) 
 class _Blame:
     """Tells what the candidate lacks from what the extension needs of others."""
 
-    def __init__(self, extension: Wheel, library: Wheel, used: Collection[str], own_stems: Collection[str]) -> None:
-        self._extension = extension
-        self._library = library
+    def __init__(self, wheels: Sequence[Wheel], used: Collection[str], own_stems: Collection[str]) -> None:
+        self._candidate = wheels[0]
+        self._present = {base_name(path).lower() for wheel in wheels for path in wheel.binaries}
         self._used = used
         self._used_stems = set(map(library_stem, used))
         self._own_stems = own_stems
 
-    def faults(self, findings: Iterable[Finding]) -> list[Finding]:
-        faults = []
+    def faults(self, findings: Iterable[Finding]) -> Iterator[Finding]:
         for finding in findings:
-            if _is_about_a_library(finding) and self._is_candidates(finding):
-                faults.append(self._lacking_library(finding))
-            # Even a plug-in's symbols count: some extensions choose among their plug-ins at run time.
-            elif finding.code in _SYMBOL_CODES and (finding.severity == "error" or finding.library in self._used):
-                faults.append(finding)
-        return faults
+            if finding.code in _SYMBOL_CODES:
+                # Even a plug-in's symbols count: some extensions choose among their plug-ins at run time.
+                if finding.severity == "error" or finding.library in self._used:
+                    yield finding
+            elif _is_about_a_library(finding) and self._is_candidates(finding):
+                if finding.severity == "error":
+                    yield finding
+                elif finding.code == NOT_CHECKED.code and self._is_absent(finding):
+                    # `check` allows that another requirement has it, but we know whose it is.
+                    message = f"{finding.file} needs {finding.library}, which {title(self._candidate)} does not have."
+                    yield replace(finding, code=MISSING_LIBRARY.code, severity="error", message=message, hint=None)
 
     def outside(self, findings: Iterable[Finding]) -> list[Finding]:
         return [finding for finding in findings if _is_about_a_library(finding) and not self._is_candidates(finding)]
@@ -154,11 +158,8 @@ class _Blame:
         stem = library_stem(finding.library or "")
         return stem in self._own_stems or not self._used_stems.isdisjoint(family_stems(stem))
 
-    def _lacking_library(self, finding: Finding) -> Finding:
-        if finding.code == MISSING_LIBRARY.code:
-            return finding
-        message = f"{finding.file} needs {finding.library}, which {title(self._library)} does not supply."
-        return MISSING_LIBRARY.finding(message, wheel=self._extension.label, file=finding.file, library=finding.library)
+    def _is_absent(self, finding: Finding) -> bool:
+        return base_name(finding.library or "").lower() not in self._present
 
 
 def _is_about_a_library(finding: Finding) -> bool:

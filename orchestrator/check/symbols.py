@@ -4,6 +4,7 @@ An import is *bound* if it names its library, as on Windows and usually on macOS
 any binary of the process may define it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
@@ -30,6 +31,8 @@ class _Process(NamedTuple):
     """Where the flat imports of one load are looked up."""
 
     binaries: list[Node]
+    stems: set[str]
+    """Those of the libraries among them."""
     known: list[str]
     """The libraries from outside the wheels whose symbols we can list or guess."""
     unknown: list[str]
@@ -48,7 +51,7 @@ class _Resolver:
         self._supply = {wheel: SystemSupply(wheel, graph.site.platform) for wheel in graph.site.wheels}
         self._suppliers = cache(self._suppliers_of)
         self._all_suspects = cache(lambda node: Suspects(list(self._suppliers(node).values())))
-        self._exports_of = cache(self._list_exports)
+        self._definers_in = cache(self._index_definers)
         self._one_suspect = cache(lambda library: Suspects([library]))
 
     def findings(self) -> Iterator[Finding]:
@@ -73,8 +76,9 @@ class _Resolver:
             missing = [symbol for symbol in unsettled[node] if symbol in lacking]
             unsettled[node] = [symbol for symbol in unsettled[node] if symbol not in lacking]
             for symbol in missing:
-                if not self._may_be_outside(node, symbol, process) and not self._may_be_global(symbol, load.root):
-                    yield self._flat_finding(node, symbol, self._gravity.of(load.root))
+                if self._may_be_outside(node, symbol, process) or self._may_be_global(symbol, load.root, process):
+                    continue
+                yield self._flat_finding(node, symbol, self._gravity.of(load.root))
 
     def _suppliers_of(self, node: Node) -> dict[str, Node]:
         """Return the wheels' library for each needed name.
@@ -197,25 +201,37 @@ class _Resolver:
         for node in binaries:
             outside.update(need.name for need in node.binary.needs if need.name not in self._suppliers(node))
         unknown = {name for name in outside if self._is_unknown(name)}
-        return _Process(binaries, sorted(outside - unknown), sorted(map(library_stem, unknown)))
+        stems = {library_stem(node.name) for node in binaries if not node.binary.extension}
+        return _Process(binaries, stems, sorted(outside - unknown), sorted(map(library_stem, unknown)))
 
     def _is_unknown(self, library: str) -> bool:
         if self._site.platform.system == "macos":
             return not library.startswith(("/usr/lib/libSystem.", "/usr/lib/libc++."))
         return not is_system_library(library, self._site.platform) and outside_library(library) is None
 
-    def _may_be_global(self, symbol: Import, root: Node) -> bool:
+    def _may_be_global(self, symbol: Import, root: Node, process: _Process) -> bool:
         """Whether a library that is not linked defines the symbol, and Python code may have made it global."""
         if root.binary.executable:
             return False
         owners = self._site.requirements.relied_on[root.wheel]
-        if all(self._exports_of(owner).isdisjoint(self._graph.loader.spellings(symbol)) for owner in owners):
+        definers: set[str] = set()
+        for owner in owners:
+            for spelling in self._graph.loader.spellings(symbol):
+                definers.update(self._definers_in(owner).get(spelling, ()))
+        # Another copy of a library that is in the process already is not loaded as well.
+        if definers <= process.stems:
             return False
         # On macOS a library is global unless it is opened with RTLD_LOCAL.
         return root.binary.format == "macho" or any(self._site.sources[owner].loads_globally for owner in owners)
 
-    def _list_exports(self, wheel: Wheel) -> set[str]:
-        return {name for node in self._site.nodes_of[wheel] for name in node.binary.exports}
+    def _index_definers(self, wheel: Wheel) -> dict[str, list[str]]:
+        """Return the stems of the wheel's libraries, by the symbols that they define."""
+        definers = defaultdict(list)
+        for node in self._site.nodes_of[wheel]:
+            stem = library_stem(node.name)
+            for name in node.binary.exports:
+                definers[name].append(stem)
+        return definers
 
     def _may_be_outside(self, node: Node, symbol: Import, process: _Process) -> bool:
         """Whether a library that is in no wheel has the symbol, or could have it."""

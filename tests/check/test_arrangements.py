@@ -102,3 +102,13 @@ def test_a_symbol_of_a_library_that_is_not_linked_needs_global_loading():
     assert error_codes(paper_wheel(files)) == {"missing-symbol"}
     assert verdicts(paper_wheel({**files, "demo/__init__.py": "CDLL(core, RTLD_GLOBAL)"})) == set()
     assert verdicts(paper_wheel({"demo/_C.so": files["demo/_C.so"]}, headers="Requires-Dist: base")) == NOTE
+
+
+def test_a_spare_copy_of_a_linked_library_does_not_supply_what_that_lacks():
+    files = {
+        "demo/__init__.py": "sys.setdlopenflags(RTLD_GLOBAL)",
+        "demo/_C.so": paper_module(["libcore.so.1"], ["answer"], search=("$ORIGIN",)),
+        "demo/libcore.so.1": paper_binary(exports=["another"]),
+        "demo/libcore.so": paper_binary(exports=["answer"]),
+    }
+    assert error_codes(paper_wheel(files)) == {"missing-symbol"}
