@@ -162,12 +162,8 @@ class _Diagnosis:
             hint = f"Call os.add_dll_directory on {folder}."
         else:
             hint = f"Add a relative search path to {folder}."
-        # We placed the libraries of this native wheel, so even a plug-in among them has to find its neighbours.
-        manifest = node.wheel.manifest
-        was_placed = manifest is not None and manifest.layout == "libraries" and library.wheel.role == "native"
-        is_certain = was_placed and node.wheel is library.wheel and not node.binary.executable and not need.optional
-        severity: Severity | None = "error" if is_certain else None
-        return _Cause(MISSING_LIBRARY, f"but no search path leads to {place}", hint, severity)
+        detail = f"but no search path leads to {place}"
+        return _Cause(MISSING_LIBRARY, detail, hint, _severity_out_of_reach(unmet, library))
 
     def _unusable(self, unmet: _Unmet) -> _Cause | None:
         """The wheel has a file of that name, which is damaged or is for another platform."""
@@ -238,6 +234,18 @@ class _Diagnosis:
         if manifest and manifest.layout == "libraries" and is_lone_native:
             return [*absent, manifest.project]  # its requirements are the thin wheel's
         return absent
+
+
+def _severity_out_of_reach(unmet: _Unmet, library: Node) -> Severity | None:
+    """Return None if it depends only on how much the binary matters."""
+    node, need, _ = unmet
+    manifest = library.wheel.manifest
+    if manifest is None or manifest.layout != "libraries" or manifest.role != "native":
+        # The machine's own copy usually steps in for such a library.
+        return "warning" if is_host_library(need.name) else None
+    # We placed the libraries of this native wheel, so even a plug-in among them has to find its neighbours.
+    is_neighbour = node.wheel is library.wheel and not node.binary.executable
+    return "error" if is_neighbour and not need.optional else None
 
 
 def family_stems(stem: str) -> list[str]:

@@ -13,7 +13,7 @@ from orchestrator.linkage.sources import PythonSources
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import top_of
-from orchestrator.wheels.paths import folder_of
+from orchestrator.wheels.paths import folder_of, is_test_path
 
 _ADDS_DLL_FOLDER = (b"add_dll_directory", b"AddDllDirectory", b"SetDllDirectory")
 _LISTS_FILES = (b"glob(", b"listdir", b"scandir", b"iterdir", b"walk(")
@@ -122,8 +122,8 @@ class Arrangements:
 
     def possible_launcher(self, program: Node) -> str | None:
         """Return the file or distribution that may start the program with a search path in its environment."""
-        # The user starts these, with nothing in between.
-        if program.file.startswith(DATA):
+        # Users start what is under .data themselves, and a project gives its test programs no launcher.
+        if program.file.startswith(DATA) or is_test_path(program.file):
             return None
         variable = _SEARCH_VARIABLES[self._site.platform.system]
         script = program.wheel.files.get(_SCRIPTS + program.name)
@@ -134,8 +134,8 @@ class Arrangements:
         for owner in self._relied_on[program.wheel]:
             is_own = owner in self._halves[program.wheel]
             for module in self._containing(owner, (variable.encode(),)):
-                is_near = program.file.startswith(f"{module.folder}/") or module.spells(program.name.split(".")[0])
-                if variable in module.sources.strings_of(module.path) and (is_near if is_own else is_for_others):
+                may_start_it = _is_near(module, program) if is_own else is_for_others
+                if may_start_it and variable in module.sources.strings_of(module.path):
                     return module.path
         absent = [name for name in self._site.requirements.absent[program.wheel] if may_ship_libraries(name)]
         return absent[0] if absent and is_for_others else None
@@ -209,6 +209,11 @@ class Arrangements:
             return False
         # A module that names no other folder of libraries means its own.
         return not any(module.spells(base_name(other)) for other in self._library_folders - {folder})
+
+
+def _is_near(module: Module, program: Node) -> bool:
+    """Whether the module lies in a folder above the program, or names it."""
+    return program.file.startswith(f"{module.folder}/") or module.spells(program.name.partition(".")[0])
 
 
 def _has_python_in(wheel: Wheel, top: str) -> bool:

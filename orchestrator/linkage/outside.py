@@ -51,7 +51,7 @@ _LIBRARIES = (
     OutsideLibrary(_PROMISED, r"libnsl\.so", r"_*(yp|nis_|xdr_)"),
     OutsideLibrary(_HOST, r"libcuda\.so", r"cu[A-Z]|cudbg"),
     OutsideLibrary(_HOST, r"libnvidia-|libnvcuvid|libnvoptix", r"_?[Nn][Vv]|cu[A-Z]|cuvid|optix"),
-    OutsideLibrary(_HOST, r"nv(cuda|ml|cuvid|api|encodeapi)\w*\.dll|(ze_loader|vulkan-1|msmpi)\.dll"),
+    OutsideLibrary(_HOST, r"nv(cuda|ml|cuvid|api|encodeapi)\w*\.dll|(ze_loader|vulkan-1|msmpi|impi)\.dll"),
     OutsideLibrary(_HOST, r"libze_loader", r"ze[lstx]?[A-Z]"),
     OutsideLibrary(_HOST, r"(lib)?opencl\.", r"cl[A-Z]"),
     OutsideLibrary(_HOST, r"libvulkan", r"vk[A-Z]"),

@@ -78,6 +78,9 @@ class PythonSources:
 
     def spells(self, path: str, word: str) -> bool:
         """Whether one of the module's strings holds `word`, as a whole word, in any letter case."""
+        # Parsing is slow, so the plain text is asked first.
+        if path not in self._strings and _key_word(word).encode() not in self._code[path].lower():
+            return False
         return self._has_string(path, word, re.escape(word))
 
     def naming(self, word: str) -> str | None:

@@ -83,3 +83,10 @@ def test_the_wheel_that_requires_the_libraries_may_add_their_folder():
     init = "import os; os.environ['PATH'] = os.path.dirname(__file__) + '\\\\Qt6\\\\bin'"
     user = paper_wheel({"qt/__init__.py": init}, WINDOWS_TAG, "qt", headers="Requires-Dist: qt-libraries")
     assert verdicts(libraries, user) == set()
+
+
+@pytest.mark.quick
+def test_the_machines_cxx_runtime_steps_in_for_a_bundled_one_that_is_out_of_reach():
+    program = paper_binary(["MSVCP140.dll"], format="pe", executable=True)
+    files = {"demo/bin/tool.exe": program, "demo.libs/msvcp140.dll": paper_dll()}
+    assert verdicts(paper_wheel(files, WINDOWS_TAG)) == WARNING
