@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from orchestrator.building.project import Project
-from orchestrator.linkage.sources import opens_libraries
+from orchestrator.linkage.sources import calls_a_library_opener
 from orchestrator.recipe.globs import matcher
 from orchestrator.toolchain.sources import SourceFile
 from orchestrator.wheels.file import WheelFile
@@ -38,7 +38,7 @@ def updated_wheel(project: Project, last: Wheel, before: Mapping[str, str], read
         new = old.rewritten((project.source / path).read_bytes())
         if new.digest != edit.wheel_digest:
             return None  # edited again since the snapshot
-        if opens_libraries(old.read()) or opens_libraries(new.read()):
+        if calls_a_library_opener(old.read()) or calls_a_library_opener(new.read()):
             return None  # the repair looks at how Python code opens libraries
         replacements.append(new)
     return last.adding(replacements)

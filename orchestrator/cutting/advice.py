@@ -20,14 +20,20 @@ def advice_on(cut: Cut) -> list[Finding]:
     if is_small_gain(cut):
         message = f"only {shared / total:.0%} of it is shared between Pythons, too little to be worth a second package."
         findings.append(SMALL_GAIN.finding(message, "`--dry-run` shows what stays and why.", wheel=wheel.label))
+    # Relocating the bindings never shares less, so the reverse needs no advice.
     if cut.layout == "libraries" and wheel.binaries:
-        # Relocating the bindings moves hardly more than these. It never shares less, so the reverse needs no advice.
-        bindings = [item.path for item in cut.relocations.values() if item.reason.rule is Rule.DEPENDS_ON_PYTHON]
-        least = sum(wheel.files[path].packed_size for path in bindings)
-        gain = for_each_python - least
-        if gain >= total * _WORTHWHILE_SHARE and (least * 2 <= for_each_python or gain >= shared):
-            message = (
-                f"relocating the bindings would share about {1 - least / total:.0%} of it, not {shared / total:.0%}."
-            )
+        bindings = _size_of_bindings(cut)
+        shared_more = for_each_python - bindings
+        halves_thin_wheel = bindings * 2 <= for_each_python
+        doubles_shared = shared_more >= shared
+        if shared_more >= total * _WORTHWHILE_SHARE and (halves_thin_wheel or doubles_shared):
+            other_share = 1 - bindings / total
+            message = f"relocating the bindings would share about {other_share:.0%} of it, not {shared / total:.0%}."
             findings.append(BETTER_LAYOUT.finding(message, "Try `--relocate bindings`.", wheel=wheel.label))
     return findings
+
+
+def _size_of_bindings(cut: Cut) -> int:
+    """The other layout's thin wheel holds hardly more than these."""
+    bindings = [item.path for item in cut.relocations.values() if item.reason.rule is Rule.DEPENDS_ON_PYTHON]
+    return sum(cut.source.files[path].packed_size for path in bindings)

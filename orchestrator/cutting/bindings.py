@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from orchestrator.cutting.decide_bindings import plan_bindings
 from orchestrator.cutting.differences import check_fits_given, check_same_build, differing_modules, library_renames
-from orchestrator.cutting.layout import Assembled, NothingToMoveError, check_package_is_free
+from orchestrator.cutting.layout import LEAVE_IT_WHOLE, Assembled, NothingToMoveError, check_package_is_free
 from orchestrator.cutting.modules import old_places
-from orchestrator.cutting.native import native_from
+from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.relocation import Cut
 from orchestrator.errors import InputError
 from orchestrator.repair.job import RepairJob
@@ -64,7 +64,7 @@ class BindingsLayout:
     def _one_wheel(self, source: Wheel, retagged: Wheel) -> Assembled:
         """Nothing depends on Python's ABI, so one wheel serves every Python."""
         if not any(tag.python.startswith(("cp", "pp")) for tag in source.interpreters):
-            raise NothingToMoveError(f"{source.label} has nothing to move: it suits every Python.", "Ship it as it is.")
+            raise NothingToMoveError(f"{source.label} has nothing to move: it suits every Python.", LEAVE_IT_WHOLE)
         if not retagged.metadata.get("Requires-Python"):
             # The tag was all that kept older Pythons away.
             oldest = min(int(tag.python[3:] or 0) for tag in source.interpreters)
@@ -82,7 +82,7 @@ class BindingsLayout:
         check_package_is_free(cut.source, cut.package, "Use `--relocate libraries`.")
         places = old_places(cut)
         manifest = native_manifest.updated(role="thin", moved=cut.moved_binaries)
-        thin = native_from(cut.source, cut.moved, manifest)
+        thin = wheel_of_moved_files(cut.source, cut.moved, manifest)
         thin = thin.with_tags(thin.interpreters, self._platform_tags(thin))
         renames = library_renames(native, cut.remainder)
         return relocate_bindings(thin, manifest, native, renames, places, self.job)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import NamedTuple
 
 from orchestrator.cutting.mentions import BinaryMentions
 from orchestrator.wheels.file import DATA
@@ -13,7 +14,8 @@ from orchestrator.wheels.plugins import finds_itself, opens_libraries, unlinked_
 
 # Data up to this size is copied, so that it is also still where Python code or a user expects it.
 _LARGEST_COPIED = 1 << 20
-_EVERYWHERE = ("",)
+_WHOLE_WHEEL = ("",)
+"""As folders: only the root, under which every path lies."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,17 @@ class Companions:
     copied: tuple[str, ...] = ()
     is_far: bool = False
     """Some may be reached by way of site-packages, so the whole tree's shape must be kept."""
+
+
+class _Reach(NamedTuple):
+    """Where one library may look for files."""
+
+    top: str
+    """The top-level folder that it lies in."""
+    data_folders: tuple[str, ...]
+    plugin_folders: tuple[str, ...]
+    far: tuple[str, ...]
+    """Files outside those folders that its strings name."""
 
 
 class Surroundings:
@@ -61,9 +74,10 @@ class Surroundings:
         if knows_its_place:
             # A compiler may turn a short path into instructions, where no search for strings finds it.
             # So if all the wheel's data is small, all of it is taken along.
-            data_folders = _EVERYWHERE if self.data_size <= _LARGEST_COPIED else folders
+            data_folders = _WHOLE_WHEEL if self.data_size <= _LARGEST_COPIED else folders
             far = self._named(library, [*_outside(self.data, data_folders), *_outside(self.plugins, folders)])
-        return self._companions(top_of(library), data_folders, folders if opens else (), far)
+        plugin_folders = folders if opens else ()
+        return self._companions(_Reach(top_of(library), data_folders, plugin_folders, far))
 
     def _folders_near(self, library: str) -> tuple[str, ...]:
         """Return its parent folder, since lib/ has siblings such as share/, and the folders that it searches."""
@@ -83,16 +97,14 @@ class Surroundings:
         mentions = self.mentions(library)
         return tuple(path for path in candidates if path != library and mentions.leads_to(path))
 
-    def _gather(
-        self, top: str, data_folders: tuple[str, ...], plugin_folders: tuple[str, ...], far: tuple[str, ...]
-    ) -> Companions:
-        data = [path for path in far if path not in self._wheel.binaries]
-        plugins = [path for path in far if path in self._wheel.binaries]
-        for folder in data_folders:
+    def _gather(self, reach: _Reach) -> Companions:
+        data = [path for path in reach.far if path not in self._wheel.binaries]
+        plugins = [path for path in reach.far if path in self._wheel.binaries]
+        for folder in reach.data_folders:
             data += self.data[_span(self.data, folder)]
-        for folder in plugin_folders:
+        for folder in reach.plugin_folders:
             plugins += self.plugins[_span(self.plugins, folder)]
-        is_far = bool(far) or any(top_of(path) != top for path in data)
+        is_far = bool(reach.far) or any(top_of(path) != reach.top for path in data)
         if self._packed_size(data) > _LARGEST_COPIED:
             return Companions(tied=(*plugins, *data), is_far=is_far)
         return Companions(tied=tuple(plugins), copied=tuple(data), is_far=is_far)
@@ -112,6 +124,7 @@ def _span(paths: list[str], folder: str) -> slice:
 
 
 def _outside(paths: list[str], folders: tuple[str, ...]) -> list[str]:
+    """Return the paths that lie under none of the folders. Both are sorted."""
     rest: list[str] = []
     start = 0
     for folder in folders:

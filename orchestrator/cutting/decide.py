@@ -4,7 +4,7 @@ The recipe and the dependence on Python decide first. Every other binary moves u
 a staying binary would be cut off from stays too. When in doubt, a file stays.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,40 +54,60 @@ class _Decider:
         self.surroundings = Surroundings(wheel, self.bindings)
         self.settled = self._settled_by(rules)
         self.undecided = [path for path in wheel.binaries if path not in self.settled]
+        # A library's "companions" are the data and plug-ins that it may look for. It is their "seeker".
         self.companions = {path: self.surroundings.companions(path) for path in self.undecided}
         self.seekers: dict[Companions, list[str]] = defaultdict(list)
         """For each set of companions, the libraries that may look for them."""
         for path, companions in self.companions.items():
             self.seekers[companions].append(path)
         self.tied_into: dict[str, list[Companions]] = defaultdict(list)
+        """For each file, the sets of companions with which it must move or stay."""
         for companions in self.seekers:
             for path in companions.tied:
                 self.tied_into[path].append(companions)
 
     def choices(self) -> Choices:
         staying = self._staying()
-        chosen = dict.fromkeys(self.wheel.files, Choice("thin", Reason(Rule.NOT_A_LIBRARY)))
-        for path in self.undecided:
-            chosen[path] = Choice("native", Reason(Rule.NEEDS_NO_PYTHON))
-        keeps_shape = False
-        for companions, seekers in self.seekers.items():
-            mover = next((path for path in seekers if path not in staying), None)
-            if mover:
-                keeps_shape |= companions.is_far
-                chosen |= dict.fromkeys(companions.copied, Choice("native", Reason(Rule.COPIED, base_name(mover))))
-                tied = [path for path in companions.tied if path != mover]
-                chosen |= dict.fromkeys(tied, self._going_with(mover))
-        chosen |= {path: Choice("thin", reason) for path, reason in staying.items() if path in self.wheel.binaries}
-        chosen |= {path: choice for path, choice in self.settled.items() if self._recipe_wins(choice, chosen[path])}
+        travelling = self._travelling_companions(staying)
+        taken_along = self._taken_along(travelling)
+        chosen = {path: self._choice(path, staying, taken_along.get(path)) for path in self.wheel.files}
         chosen |= self._import_libraries(chosen)
-        return Choices(chosen, keeps_shape)
+        return Choices(chosen, keeps_shape=any(companions.is_far for companions in travelling))
 
-    def _going_with(self, library: str) -> Choice:
-        return Choice("native", Reason(Rule.LOOKED_FOR, base_name(library)))
+    def _choice(self, path: str, staying: dict[str, Reason], taken_along: Reason | None) -> Choice:
+        """The first rule that applies decides."""
+        if path in self.settled:
+            settled = self.settled[path]
+            is_copied = taken_along is not None and taken_along.rule is Rule.COPIED
+            # A copy leaves the file in its place, which is all that `keep` asks for.
+            if not (is_copied and settled.reason.rule is Rule.RECIPE_KEEPS):
+                return settled
+        is_binary = path in self.wheel.binaries
+        if is_binary and path in staying:
+            return Choice("thin", staying[path])
+        if taken_along:
+            return Choice("native", taken_along)
+        if is_binary:
+            return Choice("native", Reason(Rule.NEEDS_NO_PYTHON))
+        return Choice("thin", Reason(Rule.NOT_A_LIBRARY))
 
-    def _recipe_wins(self, settled: Choice, found: Choice) -> bool:
-        """A file that the recipe keeps may still be copied."""
-        return not (settled.reason.rule is Rule.RECIPE_KEEPS and found.reason.rule is Rule.COPIED)
+    def _travelling_companions(self, staying: dict[str, Reason]) -> dict[Companions, str]:
+        """Return each set of companions that a moving library seeks, with the first such library."""
+        travelling = {}
+        for companions, seekers in self.seekers.items():
+            movers = [path for path in seekers if path not in staying]
+            if movers:
+                travelling[companions] = movers[0]
+        return travelling
+
+    def _taken_along(self, travelling: dict[Companions, str]) -> dict[str, Reason]:
+        """Return the files that go to the native wheel only because a library there looks for them."""
+        reasons: dict[str, Reason] = {}
+        for companions, mover in travelling.items():
+            tied = [path for path in companions.tied if path != mover]
+            reasons |= dict.fromkeys(companions.copied, Reason(Rule.COPIED, base_name(mover)))
+            reasons |= dict.fromkeys(tied, Reason(Rule.LOOKED_FOR, base_name(mover)))
+        return reasons
 
     def _settled_by(self, rules: Split) -> dict[str, Choice]:
         drop, keep, move = matcher(rules.drop), matcher(rules.keep), matcher(rules.move)
@@ -110,17 +130,30 @@ class _Decider:
             reason = self._reason_to_stay(path)
             if reason:
                 staying[path] = reason
+        for path, reason in self._seekers_of_what_stays():
+            staying.setdefault(path, reason)
+        return self._with_all_held_back(staying)
+
+    def _seekers_of_what_stays(self) -> Iterator[tuple[str, Reason]]:
+        """Yield the libraries that look for a file which cannot leave its place."""
         for companions, seekers in self.seekers.items():
             used_in_place = next(filter(self._is_used_in_place, companions.tied), None)
             if used_in_place:
                 for path in seekers:
                     rule = Rule.UNLINKED if path == used_in_place else Rule.LOOKS_FOR
-                    staying.setdefault(path, Reason(rule, used_in_place))
+                    yield path, Reason(rule, used_in_place)
+
+    def _with_all_held_back(self, first: dict[str, Reason]) -> dict[str, Reason]:
+        """A file that stays holds others back, and those hold back more. Follow that to its end."""
+        staying = dict(first)
         kept = [path for path, choice in self.settled.items() if choice.side == "thin" and path in self.wheel.binaries]
-        waiting = [*kept, *staying]
-        untouched = set(self.seekers)
-        for path in waiting:
-            for other, reason in self._held_back_by(path, untouched):
+        waiting = deque([*kept, *staying])
+        done: set[Companions] = set()
+        while waiting:
+            path = waiting.popleft()
+            groups = [companions for companions in self._groups_with(path) if companions not in done]
+            done.update(groups)
+            for other, reason in self._held_back_by(path, groups):
                 if other not in staying and other not in self.settled:
                     staying[other] = reason
                     waiting.append(other)
@@ -178,14 +211,17 @@ class _Decider:
     def _binding_that_opens(self, path: str) -> str | None:
         if is_vendored(path):
             return None
-        for binding, linked in self._opening_bindings.items():
-            # What a binding links is loaded before it runs, and is then found through the forwarder.
-            is_served = path in linked and self.can_forward
-            # A Mach-O file has the name of each library that it links among its strings.
-            is_only_a_link = path in self.links.edges[binding].values() and not self.can_forward
-            if not is_served and not is_only_a_link and self.surroundings.mentions(binding).names(path):
+        for binding in self._opening_bindings:
+            if not self._may_name_harmlessly(binding, path) and self.surroundings.mentions(binding).names(path):
                 return binding
         return None
+
+    def _may_name_harmlessly(self, binding: str, library: str) -> bool:
+        if self.can_forward:
+            # What a binding links is loaded before it runs, and is then found through the forwarder.
+            return library in self._opening_bindings[binding]
+        # A Mach-O file has the name of each library that it links among its strings, so that shows nothing.
+        return library in self.links.edges[binding].values()
 
     @cached_property
     def _unlinked(self) -> set[str]:
@@ -194,7 +230,8 @@ class _Decider:
     def _is_orphan(self, path: str) -> bool:
         """Whether nothing is seen to link or open the library, so that unknown code must know its path."""
         is_unlinked = path in self._unlinked or (is_test_path(path) and not self.links.users[path])
-        has_seeker = any(self.seekers[companions] != [path] for companions in self.tied_into.get(path, ()))
+        seekers = (seeker for companions in self.tied_into.get(path, ()) for seeker in self.seekers[companions])
+        has_seeker = any(seeker != path for seeker in seekers)
         # A bundling tool put it there because something needed it.
         return is_unlinked and not has_seeker and not is_vendored(path)
 
@@ -208,42 +245,54 @@ class _Decider:
             words.append(f"*{file.suffix}")
         return any(self.python.naming(word) for word in words)
 
-    def _held_back_by(self, path: str, untouched: set[Companions]) -> Iterator[tuple[str, Reason]]:
-        """Yield what must stay because `path` does. `untouched` loses the companions that are dealt with here."""
+    def _groups_with(self, path: str) -> list[Companions]:
+        """Return the sets of tied companions that the file is in, or seeks."""
+        groups = list(self.tied_into.get(path, ()))
+        if path in self.companions and self.companions[path].tied:
+            groups.append(self.companions[path])
+        return groups
+
+    def _held_back_by(self, path: str, groups: list[Companions]) -> Iterator[tuple[str, Reason]]:
+        """Yield what must stay because `path` does."""
         if path in self.wheel.binaries:
             # The native wheel has to load by itself.
             for user in self.links.users[path]:
                 yield user, Reason(Rule.NEEDS_WHAT_STAYS, path)
             yield from self._needed_in_place(path)
-        related = list(self.tied_into.get(path, ()))
-        if path in self.companions:
-            related.append(self.companions[path])
-        for companions in related:
-            if companions.tied and companions in untouched:
-                untouched.remove(companions)
-                for other in (*self.seekers[companions], *companions.tied):
-                    yield other, Reason(Rule.GOES_WITH, path)
+        for companions in groups:
+            for other in (*self.seekers[companions], *companions.tied):
+                yield other, Reason(Rule.GOES_WITH, path)
 
     def _needed_in_place(self, path: str) -> Iterator[tuple[str, Reason]]:
         """Yield the libraries that our loader could not preload for `path`, because it does not see that start."""
         if self.wheel.binaries[path].executable and not is_test_path(path):
             for library in self.links.reachable([path]):
                 yield library, Reason(Rule.NEEDED_BY_PROGRAM, path)
-        elif path in self._unlinked and self._loaded_before_plugins is not None:
+        elif path in self._unlinked and self._opens_plugins_unseen:
             for library in self.links.reachable([path]):
                 if library not in self._loaded_before_plugins:
                     yield library, Reason(Rule.NEEDED_BY_PLUGIN, path)
 
     @cached_property
-    def _loaded_before_plugins(self) -> set[str] | None:
-        """The libraries that are surely loaded when C code opens a plug-in. None if that needs no preloading."""
+    def _modules_that_open_plugins(self) -> list[str]:
+        return [path for path in openers_in(self.links) if self.wheel.binaries[path].extension]
+
+    @cached_property
+    def _opens_plugins_unseen(self) -> bool:
+        """Whether C code may open a plug-in, which gives our loader no chance to preload what that needs."""
+        # Windows needs no preloading: it searches the folders that the loader has added, whoever asks.
         if self.wheel.platform and self.wheel.platform.system == "windows":
-            return None
+            return False
+        return self.python.uses_cffi_dlopen or bool(self._modules_that_open_plugins)
+
+    @cached_property
+    def _loaded_before_plugins(self) -> set[str]:
+        """The libraries that are surely loaded when C code opens a plug-in."""
         if self.python.uses_cffi_dlopen:
             return set()
-        modules = [path for path in openers_in(self.links) if self.wheel.binaries[path].extension]
-        closures = [set(self.links.reachable([module])) for module in modules]
-        return set.intersection(*closures) if closures else None
+        # Any one of the modules may be the opener, so only what all of them link is sure.
+        linked = [set(self.links.reachable([module])) for module in self._modules_that_open_plugins]
+        return set.intersection(*linked)
 
     def _import_libraries(self, chosen: dict[str, Choice]) -> dict[str, Choice]:
         dlls = [path for path, binary in self.wheel.binaries.items() if binary.format == "pe"]

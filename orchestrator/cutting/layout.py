@@ -17,11 +17,16 @@ class Assembled:
     """A native wheel that exists already, and that the thin wheels are made for."""
 
 
+LEAVE_IT_WHOLE = "Leave it out here. If other platforms' wheels are split, give it to `split-build release` with them."
+
+
 class NothingToMoveError(InputError):
     """A cut would leave one of the two wheels without any binary."""
 
 
-class Layout(Protocol):
+class Cutter(Protocol):
+    """Cuts wheels in one of the two layouts."""
+
     def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
         """Say where each file goes. The wheels are one release's, for one platform; the first gives the libraries."""
 

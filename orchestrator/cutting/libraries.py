@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from orchestrator.cutting.decide import decide
-from orchestrator.cutting.layout import Assembled, NothingToMoveError, check_package_is_free
-from orchestrator.cutting.native import native_from
+from orchestrator.cutting.layout import LEAVE_IT_WHOLE, Assembled, NothingToMoveError, check_package_is_free
+from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.place import place
 from orchestrator.cutting.relocation import Cut, Relocation
 from orchestrator.cutting.siblings import as_seen_by
@@ -83,10 +83,10 @@ def _check(cut: Cut) -> None:
         return
     other_layout = "`--relocate bindings` shares everything but the bindings."
     if not wheel.binaries:
-        raise NothingToMoveError(f"{wheel.label} has nothing to move: it holds no native library.", "Ship it as it is.")
+        raise NothingToMoveError(f"{wheel.label} has nothing to move: it holds no native library.", LEAVE_IT_WHOLE)
     if not cut.held_back:
         message = f"{wheel.label} has nothing to move: every binary in it depends on Python."
-        raise NothingToMoveError(message, f"Ship it as it is. Or {other_layout}")
+        raise NothingToMoveError(message, f"{LEAVE_IT_WHOLE} Or {other_layout}")
     reasons = "".join(f"\n  {item.path}: {item.reason}" for item in cut.held_back[:_LISTED])
     hint = f"{other_layout} Or if one of these is safe to move, list it under `split.move` in a recipe."
     raise NothingToMoveError(f"{wheel.label} has nothing to move safely:{reasons}", hint)
@@ -102,7 +102,7 @@ def _native_half(cut: Cut) -> NativeWheel[Wheel]:
         build_id="",
         moved=cut.moved_binaries,
     )
-    native = native_from(source, cut.moved, manifest)
+    native = wheel_of_moved_files(source, cut.moved, manifest)
     if _bill_moves(cut):
         native = native.with_info([*native.info.values(), source.info[_BILL_OF_BUNDLED]])
     return NativeWheel.of(native)

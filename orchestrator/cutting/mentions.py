@@ -7,7 +7,7 @@ from functools import cached_property
 
 from orchestrator.binaries.names import base_name
 from orchestrator.binaries.sections import constant_data
-from orchestrator.linkage.sources import opens_libraries
+from orchestrator.linkage.sources import calls_a_library_opener
 from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
@@ -17,8 +17,11 @@ _PATH_LIKE = re.compile(rb"[\w./\\%+{}-]{4,}")
 # Compilers leave the names of source files in assertions, and these say nothing about the wheel.
 _SOURCE_FILE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|inl|rs|f|f90|go|proto|py|pyx|pxd|pxi)$")
 _NOT_IN_A_WHEEL = ("/usr/", "/etc/", "/proc/", "/sys/", "/dev/", "/opt/", "/tmp/", "/var/", "/home/", "//")
+# A string literal with no space in it: "lib/*.so"
 _QUOTED = re.compile(rb"""["']([^"'\s]+)(?=["'])""")
+# `import a.b`, or `from a import (b, c)` over several lines
 _IMPORT_STATEMENT = re.compile(rb"^[ \t]*(?:from[ \t]+\S+[ \t]+import[ \t]*\([^)]*|(?:from|import)[ \t][^\n#]*)", re.M)
+# `_core` in `CDLL(_core.__file__)`, but not in `dirname(_core.__file__)`
 _FILE_ATTRIBUTE = re.compile(rb"^(?![^\n]*(?:dirname|parent))[^\n]*?(\w+)\.__file__", re.M)
 _LISTS_A_FOLDER = (b"listdir", b"scandir", b"iterdir", b"os.walk")
 _LARGEST_SOURCE = 16 << 20
@@ -49,9 +52,10 @@ class BinaryMentions:
     def leads_to(self, path: str) -> bool:
         """Whether it names the file, or by a path with a slash in it, a folder that the file lies in."""
         parts = path.split("/")
-        # The top-level package is named everywhere, for many reasons.
-        tails = ("/".join(parts[start:end]) for end in range(2, len(parts) + 1) for start in range(end))
-        return self.names(path) or not self._folders.isdisjoint(tails)
+        # For demo/share/x these are demo/share, share, demo/share/x, share/x and x.
+        # "demo" alone is left out, because the top-level package is named everywhere.
+        sub_paths = ("/".join(parts[start:end]) for end in range(2, len(parts) + 1) for start in range(end))
+        return self.names(path) or not self._folders.isdisjoint(sub_paths)
 
 
 def _path_like_strings(file: WheelFile) -> set[str]:
@@ -127,5 +131,5 @@ class PythonMentions:
     @cached_property
     def opened_by_file(self) -> set[str]:
         """The modules whose `__file__` some code seems to open as a library."""
-        openers = [code for code in self._code.values() if b".__file__" in code and opens_libraries(code)]
+        openers = [code for code in self._code.values() if b".__file__" in code and calls_a_library_opener(code)]
         return {name.decode() for code in openers for name in _FILE_ATTRIBUTE.findall(code)}

@@ -16,34 +16,35 @@ _LISTED = 8
 
 
 def old_places(cut: Cut) -> OldPlaces:
-    """Raise InputError if something moves for which nothing can stand in."""
+    """Say which old paths need a module stub, and which a forwarder. A file may need both.
+
+    Raise InputError if something moves for which nothing can stand in.
+    """
     wheel = cut.source
     python, sources = PythonMentions(wheel), PythonSources(wheel)
-    modules, libraries, opened = [], [], set()
-    for item in cut.relocations.values():
-        path = item.path
-        if not item.moves or item.is_copy:
-            continue
-        if path not in wheel.binaries:
-            modules.append(MovedModule(path, stub=path))
-        elif not _is_importable(wheel, path):
-            libraries.append(path)
-        else:
-            # Some "modules" are libraries that Python code opens by path, or that others link.
-            if _stem(path) not in python.imported_names and sources.opening(path):
-                opened.add(path)
-            is_library_too = bool(wheel.links.users[path]) or path in opened
-            if is_library_too:
-                libraries.append(path)
-            stub = _stub_path(wheel, path, is_library_too)
+    moved = [item.path for item in cut.relocations.values() if item.moves and not item.is_copy]
+    binaries = [path for path in moved if path in wheel.binaries]
+    extensions = {path for path in binaries if _is_importable(wheel, path)}
+    # Some "modules" are libraries too: Python code opens them by path, or other binaries link them.
+    only_opened = {path for path in extensions if _stem(path) not in python.imported_names and sources.opening(path)}
+    used_as_library = only_opened | {path for path in extensions if wheel.links.users[path]}
+    loaded_by_path = [path for path in binaries if path not in extensions or path in used_as_library]
+    _refuse(wheel, _obstacles(cut, loaded_by_path, sources))
+
+    modules = []
+    for path in moved:
+        if path in extensions:
+            stub = _stub_path(wheel, path, has_forwarder=path in used_as_library)
             modules.append(MovedModule(path, stub, is_opened_by_file=_stem(path) in python.opened_by_file))
-    _refuse(wheel, _obstacles(cut, libraries, sources))
-    libraries = [path for path in libraries if not wheel.binaries[path].executable]
-    imported = [module.path for module in modules if module.path in wheel.binaries and module.path not in opened]
-    loaded_by_imports = set(wheel.links.reachable(imported))
+        elif path not in wheel.binaries:
+            modules.append(MovedModule(path, stub=path))
+
+    libraries = [path for path in loaded_by_path if not wheel.binaries[path].executable]
+    loaded_by_imports = set(wheel.links.reachable(sorted(extensions - only_opened)))
     return OldPlaces(
         modules=modules,
         libraries=libraries,
+        # If no import of ours loads a library, only other distributions use it, and they do not run our loader.
         serves_only_others=not loaded_by_imports.issuperset(libraries),
         may_be_opened_first=any(_may_be_opened_first(path, python, sources) for path in libraries),
     )

@@ -41,7 +41,7 @@ def native_name(recipe: Recipe, source: Wheel) -> str:
     return f"{recipe.project.name}-native"
 
 
-def native_from(source: Wheel, placed: Mapping[str, str], manifest: Manifest) -> Wheel:
+def wheel_of_moved_files(source: Wheel, placed: Mapping[str, str], manifest: Manifest) -> Wheel:
     """Make a wheel of the files of `source` that `placed` moves, with the licences and links of `source`.
 
     Requirements, entry points and import names stay with the wheel that keeps the project's name.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 
 from orchestrator.binaries.names import base_name, library_stem
-from orchestrator.cutting.native import native_from, native_name, with_declarations
+from orchestrator.cutting.native import native_name, wheel_of_moved_files, with_declarations
 from orchestrator.cutting.place import flat_path, place
 from orchestrator.errors import BuildError
 from orchestrator.linkage.sources import PythonSources
@@ -73,7 +73,7 @@ def _native_half(raw: Wheel, recipe: Recipe, is_python_only: IsPythonOnly) -> Na
         phase_name=raw.name,
         phase_requires=raw.metadata.get_all("Requires-Dist"),
     )
-    native = native_from(raw, placed, manifest)
+    native = wheel_of_moved_files(raw, placed, manifest)
     has_code = any(path.endswith(".py") and top_of(path) == packages.native for path in raw.files)
     return NativeWheel.of(with_declarations(native, raw) if has_code else native)
 

@@ -1,16 +1,15 @@
 """`split`: finished wheels in, one native wheel and a thin wheel for each out."""
 
-from orchestrator.cutting.advice import is_small_gain
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.check.releases import partly_split_findings
 from orchestrator.check.static import judge
-from orchestrator.cutting.advice import advice_on
+from orchestrator.cutting.advice import advice_on, is_small_gain
 from orchestrator.cutting.bindings import BindingsLayout
 from orchestrator.cutting.groups import Siblings, given_native_for, read_siblings
-from orchestrator.cutting.layout import Assembled, Layout, NothingToMoveError
+from orchestrator.cutting.layout import Assembled, Cutter, NothingToMoveError
 from orchestrator.cutting.libraries import FindEarlier, LibrariesLayout, find_none
 from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
@@ -76,7 +75,7 @@ class Splitter:
         self.earlier.check_projects([siblings[0].name for siblings in groups])
         return groups
 
-    def _layout(self, siblings: Siblings, recipe: Recipe) -> Layout:
+    def _layout(self, siblings: Siblings, recipe: Recipe) -> Cutter:
         """The one place that chooses the layout for released wheels."""
         job = RepairJob(recipe, self.scratch)
         given = given_native_for(siblings, self.given, recipe.split.relocate)
@@ -97,7 +96,7 @@ def _check_reusable(recipe: Recipe) -> None:
         raise InputError("--reuse-native does not apply to wheels that are pruned for a GPU.", "Leave one of them out.")
 
 
-def _assemble(layout: Layout, cuts: Sequence[Cut], recipe: Recipe) -> Assembled | None:
+def _assemble(layout: Cutter, cuts: Sequence[Cut], recipe: Recipe) -> Assembled | None:
     """Return None for wheels that stay whole, and are only to be pruned for a GPU."""
     if recipe.split.gpu_arch and _is_better_pruned_whole(cuts[0]):
         return None
@@ -127,7 +126,7 @@ def split_built(
     """
     job = RepairJob(recipe, scratch)
     repairer = BuildRepairer(job)
-    layout: Layout
+    layout: Cutter
     if recipe.split.relocate == "bindings":
         layout, wheels = BindingsLayout(job), [repairer.released(wheel) for wheel in wholes]
     else:

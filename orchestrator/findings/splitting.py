@@ -11,6 +11,7 @@ SMALL_GAIN = Kind(
 BETTER_LAYOUT = Kind(
     "better-layout",
     "note",
-    meaning="The other layout would leave at most half as much in each Python's wheel.",
+    meaning="The other layout would share at least a tenth more of the wheel. It would also halve each Python's wheel, "
+    "or double what is shared.",
     remedy="Try it with `--relocate`.",
 )

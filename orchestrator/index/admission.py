@@ -138,6 +138,10 @@ def _is_same_file(file: File, other: File) -> bool:
 
 def _refuse_rivals(file: File, other: File) -> None:
     """Of two wheels that fit the same machine and Python, an installer takes the same one for every user."""
+    both_split = file.role is not None and other.role is not None
+    if both_split and file.layout != other.layout and share_a_machine(file.platform_tags, other.platform_tags):
+        message = f"{file.filename} and {other.filename} are the two layouts of one version, for the same machines."
+        raise BuildError(message, "Publish one layout only. Split into an empty folder, so that the two do not mix.")
     both_native = file.role == other.role == "native" and share_a_machine(file.platform_tags, other.platform_tags)
     both_whole = file.role is None and other.role is None and file.tags == other.tags
     if not both_native and not both_whole:

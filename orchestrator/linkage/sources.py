@@ -22,7 +22,7 @@ _WORD = re.compile(r"[0-9A-Za-z_]+")
 _WORDS_APART = bytes(byte if _WORD.match(chr(byte)) else ord(" ") for byte in range(256))
 
 
-def opens_libraries(code: bytes) -> bool:
+def calls_a_library_opener(code: bytes) -> bool:
     return any(needle in code for needle in _OPENERS)
 
 

@@ -3,6 +3,8 @@
 import shlex
 from collections import Counter, defaultdict
 
+from packaging.utils import canonicalize_name
+
 from orchestrator.check.pypi import FILE_LIMIT, PROJECT_LIMIT
 from orchestrator.index.index import Published
 from orchestrator.release.assembly import Assembled
@@ -38,13 +40,17 @@ def release_text(release: Assembled, whole: bool) -> str:
     lines.append(f"PyPI's default limits are {FILE_LIMIT >> 20} MiB a file and {PROJECT_LIMIT >> 30} GiB a project:")
     lines.append(table(_project_rows(release), "  "))
     lines.append(f"Saved {size_text(release.bytes_saved)} against unsplit wheels.")
+    release_key = canonicalize_name(release.project)
+    new_names = sorted({file.name for file in release.files if canonicalize_name(file.name) != release_key})
+    for name in new_names:
+        lines.append(f"Make sure that the name {name} is yours on the index: its owner's code runs for your users.")
     for tool, commands in upload_commands(release).items():
         lines += ["", f"To upload with {tool}:", *(f"  {shlex.join(command)}" for command in commands)]
     return "\n".join(lines)
 
 
 def _row(file: ReleasedFile) -> list[str]:
-    share = "over the limit" if file.is_over_limit else f"{file.size / FILE_LIMIT:.0%} of the limit"
+    share = "over PyPI's limit" if file.is_over_limit else f"{file.size / FILE_LIMIT:.0%} of PyPI's limit"
     return [file.role, size_text(file.size).rjust(9), share, file.path.name]
 
 

@@ -97,6 +97,7 @@ REFUSALS = {
     "for all the machines": lambda at: [thin(at, "manylinux_2_5_x86_64")],
     "have the native wheel": lambda at: [thin(at, LINUX, python="cp312-cp312", build="b")],
     "no bindings wheel": lambda at: relocated_pair(at, version="2")[:1],
+    "the two layouts": relocated_pair,
     "different builds": lambda at: [native(at, "manylinux_2_28_x86_64", build="b")],
     "different GPUs": lambda at: [native(at, "manylinux_2_28_x86_64", gpu_archs=["sm_90"])],
     "for different GPUs": lambda at: [whole(at, WINDOWS, python=f"1sm{gpu}-cp311-cp311") for gpu in (80, 90)],

@@ -9,7 +9,7 @@ from packaging.tags import parse_tag
 from release_kit import ARM, LINUX, MAC, MUSL, WINDOWS, pair, relocated_pair, thin, whole
 
 from orchestrator.check.releases import partly_split_findings
-from orchestrator.cutting.native import native_from
+from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.errors import InputError
 from orchestrator.system.progress import Progress
@@ -109,11 +109,13 @@ def test_the_new_wheel_shares_licences_and_links_and_describes_itself():
         "Project-URL: Source, https://example.com\nRequires-Dist: six\nClassifier: Private :: Do Not Upload\n\nOurs."
     )
     source = wheel_of(f"cp311-cp311-{LINUX}", text).with_info([WheelFile.of(p, "") for p in ("licenses/A", "top.txt")])
-    made = native_from(source, {}, MANIFEST)
+    made = wheel_of_moved_files(source, {}, MANIFEST)
     assert (made.name, made.version, list(made.info)) == ("demo-native", "1.0.post1", ["licenses/A"])
     assert [name for name, _ in made.metadata.headers[4:-1]] == ["License-Expression", "Project-URL", "Classifier"]
     assert "native libraries of `demo`" in made.metadata.body
-    bindings = native_from(source, {}, MANIFEST.updated(role="thin", layout="bindings", thin_name="demo-bindings"))
+    bindings = wheel_of_moved_files(
+        source, {}, MANIFEST.updated(role="thin", layout="bindings", thin_name="demo-bindings")
+    )
     assert bindings.name == "demo-bindings"
     assert "bindings of `demo`" in bindings.metadata.body
 
