@@ -7,15 +7,13 @@ from filelock import FileLock
 
 from orchestrator.building.steps import VariantTasks
 from orchestrator.building.task import Task
-from orchestrator.cache.folder import tree_lock
 from orchestrator.develop.bindings import BindingsStep
 from orchestrator.develop.compile_commands import database_path
 from orchestrator.develop.debugging import for_debugging
-from orchestrator.develop.half import Action, Half, site_of
+from orchestrator.develop.half import Action, Half, beside_trees
 from orchestrator.develop.loading import LoadCheck
 from orchestrator.develop.native import GivenNativeStep, NativeStep
 from orchestrator.errors import InputError
-from orchestrator.system import records
 from orchestrator.toolchain.interpreters import active_python
 
 
@@ -54,7 +52,8 @@ def develop(plan: VariantTasks, native_wheel: Path | None, debug: bool) -> Edita
     _check_is_environment(plan.pythons[0])
     task = for_debugging(plan.pythons[0]) if debug else _for_developing(plan.pythons[0])
     native = _native_step(plan.native, native_wheel, debug)
-    with _environment_lock(task):
+    # Two runs must not write the same files of one environment.
+    with FileLock(beside_trees(task, ".lock")):
         check = LoadCheck(task)
         parts = []
         if native:
@@ -97,12 +96,6 @@ def _native_step(task: Task | None, native_wheel: Path | None, debug: bool) -> N
         return GivenNativeStep(task, native_wheel)
     # Without --debug it builds in the tree that `all` keeps.
     return NativeStep(for_debugging(task) if debug else task)
-
-
-def _environment_lock(task: Task) -> FileLock:
-    """Two runs must not write the same files of one environment."""
-    name = records.digest(str(site_of(task.interpreter)))[:16]
-    return tree_lock(task.project.folder / f"environment-{name}")
 
 
 def _part(half: Half, action: Action) -> Part:

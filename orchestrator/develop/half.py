@@ -119,6 +119,12 @@ def site_of(interpreter: Interpreter) -> Path:
     raise InputError(f"{interpreter.executable} has no site-packages folder.", "Give a virtual environment's Python.")
 
 
+def beside_trees(task: Task, suffix: str) -> Path:
+    """Return a file in the cache that belongs to this project and the task's environment."""
+    environment = records.digest(str(site_of(task.interpreter)))[:16]
+    return task.project.folder / f"environment-{environment}{suffix}"
+
+
 def _state_name(task: Task) -> str:
     return f"split-build-develop-{identifier(task.project.recipe.project.name)}-{task.job.phase}.json"
 

@@ -1,9 +1,9 @@
 """Making sure that an editable loads, whenever its binaries have changed."""
 
 from orchestrator.building.task import Task
-from orchestrator.develop.half import Action, Half, site_of
+from orchestrator.develop.half import Action, Half, beside_trees
 from orchestrator.errors import BuildError
-from orchestrator.system import process, records
+from orchestrator.system import process
 from orchestrator.system.files import remove, write_whole
 
 # RTLD_NOW makes the loader look up every symbol, without running the package's Python code.
@@ -15,9 +15,8 @@ _LAST_LINES = 12
 class LoadCheck:
     def __init__(self, task: Task) -> None:
         self._task = task
-        environment = records.digest(str(site_of(task.interpreter)))[:16]
         # It outlasts a run that fails, so that the next does not call a broken install up to date.
-        self._due = task.project.folder / f"environment-{environment}.unchecked"
+        self._due = beside_trees(task, ".unchecked")
 
     def note(self, action: Action) -> None:
         if action not in ("unchanged", "updated"):

@@ -1,0 +1,212 @@
+"""`develop` on minitorch. The tests of one installer are steps of one working day, so they share an editable."""
+
+import json
+import shutil
+import sys
+
+import pytest
+from kit import Build, Venv, append, cli, edit, library, pair_in, require, run, write
+
+SUM = "import minitorch; print(minitorch.add([[1]], [[2]]))"
+
+
+class Checkout(Build):
+    def __init__(self, folder, project="recipes/minitorch"):
+        super().__init__(folder, project)
+        self.env = Venv(folder / "env")
+
+    def develop(self, *flags, env=None, **options):
+        self.before = self.listing()
+        done = self("develop", "--python", (env or self.env).python, "--json", *flags, **options)
+        assert self.listing() == self.before
+        self.result, self.stderr = json.loads(done.stdout), done.stderr
+        return [part["action"] for part in self.result.get("parts", ())]
+
+    def objects(self):
+        return {path: path.stat().st_mtime_ns for path in self.cache.rglob("*.o")}
+
+    def compiled_by(self, *flags):
+        before = self.objects()
+        actions = self.develop(*flags)
+        return actions, {path.name for path, time in self.objects().items() if before.get(path) != time}
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    checkout = Checkout(tmp_path_factory.mktemp("day") / "my work")
+    assert checkout.develop() == ["built", "built"]
+    return checkout
+
+
+def test_it_works_and_a_second_run_does_nothing(checkout):
+    assert "Fibonacci number is 55" in run(checkout.env.python, "-m", "minitorch", cwd=checkout.source).stdout
+    assert checkout.compiled_by() == (["unchanged", "unchanged"], set())
+    assert not list(checkout.source.rglob("__pycache__"))
+    assert not list(checkout.cache.rglob("*.whl"))
+
+
+def test_edits_and_new_modules_are_live_and_tracebacks_name_the_checkout(checkout):
+    package = checkout.source / "minitorch"
+    append(package / "__init__.py", "VALUE = 1\n")
+    assert checkout.env.output("import minitorch; print(minitorch.VALUE)") == "1"
+    edit(package / "__init__.py", "VALUE = 1", "VALUE = 2")
+    write(package, {"new.py": "X = 3\n", "nn/__init__.py": "", "nn/deep/layer.py": "Y = 4\n"})
+    code = "import minitorch as m, minitorch.new as n, minitorch.nn.deep.layer as d; print(m.VALUE, n.X, d.Y)"
+    assert checkout.env.output(code) == "2 3 4"
+    # The second time from bytecode.
+    for _ in range(2):
+        failure = checkout.env.output("import minitorch; minitorch.matrix_power(None, 1)", status=1)
+        assert f'File "{package}/functional.py", line 7' in failure
+    shutil.rmtree(package / "nn")
+    assert checkout.compiled_by() == (["unchanged", "updated"], set())
+    (package / "new.py").unlink()
+    assert "ModuleNotFoundError" in checkout.env.output("import minitorch.new", status=1)
+    assert checkout.develop() == ["unchanged", "updated"]
+    assert not list(checkout.source.rglob("__pycache__"))
+
+
+def test_a_patched_file_is_named_and_needs_develop_again(checkout):
+    patched = checkout.source / "minitorch/_paths.py"
+    assert checkout.result["patched"] == [str(patched)]
+    append(patched, "MARK = 5\n")
+    assert "need `split-build develop` again" in run(checkout.env.python, "-c", "import minitorch").stderr
+    assert checkout.compiled_by() == (["unchanged", "updated"], set())
+    done = run(checkout.env.python, "-c", "from minitorch._paths import *; print(MARK, shm_manager())")
+    assert done.stdout.startswith(f"5 {checkout.env.site}/libminitorch/bin/")
+    assert not done.stderr
+
+
+def test_an_error_names_the_checkout_and_a_binding_edit_compiles_no_library(checkout):
+    bindings = checkout.source / "csrc/python/bindings.cpp"
+    edit(bindings, "The sum of two", 'The " sum of two')
+    checkout.develop(status=1)
+    assert f"{bindings}:" in checkout.result["error"]["message"]
+    edit(bindings, 'The " sum of two', "The total of two")
+    assert checkout.compiled_by() == (["unchanged", "relinked"], {"bindings.cpp.o"})
+    assert checkout.env.output("import minitorch; print(minitorch.add.__doc__)") == "The total of two matrices."
+
+
+def test_a_library_edit_compiles_that_file_alone(checkout):
+    edit(checkout.source / "csrc/cpu/kernels.cpp", "left.values[i] + right", "left.values[i] - right")
+    assert checkout.compiled_by() == (["relinked", "updated"], {"kernels.cpp.o"})
+    assert checkout.env.output(SUM) == "[[-1.0]]"
+
+
+def test_a_library_that_lost_a_symbol_fails_until_it_is_mended(checkout):
+    kernels = checkout.source / "csrc/cpu/kernels.cpp"
+    edit(kernels, "Tensor add(", "Tensor added(")
+    for _ in range(2):
+        checkout.develop(status=1)
+        assert "undefined symbol" in checkout.result["error"]["message"]
+    edit(kernels, "Tensor added(", "Tensor add(")
+    assert checkout.develop() == ["relinked", "updated"]
+
+
+def test_compile_commands_name_the_checkout_and_run(checkout):
+    with open(checkout.result["compile_commands"]) as file:
+        commands = {entry["file"]: entry["command"] for entry in json.load(file)}
+    assert {str(path) for path in checkout.source.rglob("*.cpp")} == commands.keys()
+    assert str(checkout.cache) not in str(commands)
+    run("sh", "-c", commands[str(checkout.source / "csrc/shm/shm.cpp")] + " -fsyntax-only")
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_installers_list_and_remove_it_and_it_outlives_the_cache(checkout, installer, tmp_path):
+    env = checkout.env
+    if installer == "pip":
+        env = Venv(tmp_path / "env", "pip")
+        checkout.develop(env=env)
+    else:
+        cli("cache", "prune", "--cache-dir", checkout.cache, "--max-size", "0")
+        assert not checkout.objects()
+    write(checkout.source, {f"minitorch/for_{installer}.py": ""})
+    assert env.output(f"import minitorch.for_{installer}; {SUM}").startswith("[[")
+    listed = json.loads(env.pip("list", "--editable", "--format", "json").stdout)
+    assert [(item["name"], item["editable_project_location"]) for item in listed] == [
+        ("minitorch", str(checkout.source))
+    ]
+    before = checkout.listing()
+    env.pip("uninstall", "minitorch", "minitorch-no-python")
+    assert "ModuleNotFoundError" in env.output("import minitorch", status=1)
+    assert not list(env.site.glob("*minitorch*"))
+    assert checkout.listing() == before
+
+
+def test_gdb_stops_in_the_library_and_the_bindings_and_shows_the_checkout(tmp_path):
+    require("gdb")
+    tiny = Checkout(tmp_path, "tests/projects/tiny")
+    # Its setup.py asks for -g0, which must not win.
+    edit(tiny.recipe, "isolated = false", "isolated = true")
+    tiny.develop("--debug")
+    shutil.rmtree(tiny.cache)
+    script = ["set breakpoint pending on", "break module.c:call", "break core.c:3", "run", "info source", "continue"]
+    options = [word for line in (*script, "info source") for word in ("-ex", line)]
+    code = "import tiny; tiny.answer()"
+    shown = run("gdb", "-batch", "-nx", *options, "--args", tiny.env.python, "-c", code).stdout
+    assert f"Located in {tiny.source}/bindings/module.c" in shown
+    assert f"Located in {tiny.source}/core/core.c" in shown
+
+
+def test_a_whole_build_survives_its_tree(tmp_path):
+    tiny = Checkout(tmp_path, "tests/projects/tiny")
+    tiny.recipe.write_text('[project]\nname = "tiny"\n[build]\nmode = "whole"\n')
+    assert tiny.develop() == ["built"]
+    shutil.rmtree(tiny.cache)
+    append(tiny.source / "tiny/__init__.py", "LIVE = True\n")
+    assert tiny.env.output("import tiny; print(tiny.LIVE, tiny.answer() > 0)") == "True True"
+
+
+def test_an_installed_library_keeps_its_outside_needs_and_what_ninja_generates_stays_current(tmp_path):
+    tiny = Checkout(tmp_path, "tests/projects/tiny")
+    outside = library(tmp_path / "outside/libfar.so", "int far(void) { return 7; }")
+    write(tiny.source, {"core/core.c": "int far(void);\nint answer(void) { return far(); }\n"})
+    more = f"""target_link_libraries(core {outside})
+    set_target_properties(core PROPERTIES INSTALL_RPATH {outside.parent})
+    add_custom_command(OUTPUT size.txt COMMAND wc -c ${{sources}} > size.txt DEPENDS ${{sources}})
+    add_custom_target(size ALL DEPENDS size.txt)
+    install(FILES ${{CMAKE_BINARY_DIR}}/size.txt DESTINATION share)"""
+    append(tiny.source / "CMakeLists.txt", more)
+    edit(tiny.recipe, "[native]\nisolated = false", "[native.cmake]")
+    edit(tiny.recipe, "isolated = false", "")
+    assert tiny.develop() == ["built", "built"]
+    assert not list(tiny.env.site.rglob("libfar*"))
+    before = int(tiny.env.output("import tiny; print(tiny.answer())"))
+    edit(tiny.source / "core/core.c", "return far()", "return far() + 1")
+    assert tiny.develop() == ["built", "built"]
+    assert int(tiny.env.output("import tiny; print(tiny.answer())")) == before + 1
+    size = (tiny.env.site / "tiny_native/share/size.txt").read_text().split()[0]
+    assert int(size) == (tiny.source / "core/core.c").stat().st_size
+
+
+def test_it_needs_one_virtual_environment(tiny):
+    assert "no active environment" in tiny("develop", status=2).stderr
+    assert "not in a virtual environment" in tiny("develop", "--python", sys._base_executable, status=2).stderr
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    """minitorch as an ordinary wheel, cut in two."""
+    built = Build(tmp_path_factory.mktemp("release"), "recipes/minitorch")
+    run(sys.executable, "setup.py", "bdist_wheel", cwd=built.source)
+    cli("split", *built.source.glob("dist/*.whl"), "--out", built.out)
+    return pair_in(built.out)
+
+
+def test_bindings_build_against_a_native_wheel_cut_from_a_release(release, tmp_path):
+    native, _ = release
+    checkout = Checkout(tmp_path)
+    (checkout.source / "csrc/cpu/kernels.cpp").write_text("#error this is never compiled\n")
+    assert checkout.develop("--native-wheel", native) == ["given", "built"]
+    assert "only its version and its symbols are compared" in checkout.stderr
+    assert "Fibonacci number is 55" in run(checkout.env.python, "-m", "minitorch").stdout
+    assert checkout.develop("--native-wheel", native) == ["unchanged", "unchanged"]
+
+    checkout("python", "--native-wheel", native, "--verify")
+    assert Venv(tmp_path / "pair").install(*pair_in(checkout.out)).output(SUM) == "[[3.0]]"
+
+    code = "namespace minitorch { int newer(); }\nint uses = minitorch::newer();\n"
+    append(checkout.source / "csrc/python/bindings.cpp", code)
+    checkout.develop("--native-wheel", native, status=1)
+    assert "newer" in checkout.result["error"]["message"]
+    (checkout.source / "version.txt").write_text("0.2.0\n")
+    assert "it is version 0.1.0" in checkout("python", "--native-wheel", native, status=2).stderr
