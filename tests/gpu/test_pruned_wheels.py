@@ -142,3 +142,17 @@ def test_so_is_one_whose_cuda_library_has_to_stay(tmp_path):
     cli("split", make_wheel(tmp_path, files), "--gpu-arch", "sm_80", "--out", tmp_path / "out")
     (pruned,) = (tmp_path / "out/sm_80").iterdir()
     assert images_in(pruned) == [("sm_80", 0), ("sm_80", 1)]
+
+
+def test_cuda_code_that_would_all_stay_behind_is_pruned_in_one_wheel(tmp_path):
+    """As in XGBoost, whose Python code opens its library by path, while a small bundled one could move."""
+    helper = library(tmp_path / "libhelper-12345678.so")
+    code = embedding(tmp_path, CODE) + "int answer(void); int twice(void) { return 2 * answer(); }"
+    files = {
+        "demo/__init__.py": "import ctypes, os\nctypes.CDLL(os.path.join(__path__[0], 'lib', 'libcore.so'))",
+        "demo/lib/libcore.so": library(tmp_path / "libcore.so", code, needs=[helper], rpath="$ORIGIN/../../demo.libs"),
+        f"demo.libs/{helper.name}": helper,
+    }
+    cli("split", make_wheel(tmp_path, files), "--gpu-arch", "sm_80", "--out", tmp_path / "out")
+    images = [found for wheel in (tmp_path / "out/sm_80").iterdir() for found in images_in(wheel)]
+    assert images == [("sm_80", 0), ("sm_80", 1)]
