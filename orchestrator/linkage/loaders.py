@@ -194,6 +194,9 @@ class Windows(Loader):
     """As Python 3.8 and later call LoadLibraryEx: the first file's folder serves everything that it loads."""
 
     def find(self, name: str, request: Request) -> Node | None:
+        # Windows maps the name of an API set to one of its own DLLs before it looks in any folder.
+        if name.lower().startswith(("api-ms-", "ext-ms-")):
+            return None
         return self._search(name, SearchPath(self._folders(request.root)))
 
     def passed_on(self, request: Request) -> SearchPath | None:

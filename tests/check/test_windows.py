@@ -6,7 +6,7 @@ import pytest
 from check_kit import WINDOWS_TAG, paper_binary, paper_module, paper_wheel, verdicts
 from kit import TOOLS, compile_to, make_wheel, module_code, require, run
 
-from orchestrator.binaries.model import Need
+from orchestrator.binaries.model import Import, Need
 
 MINGW = "x86_64-w64-mingw32-gcc"
 PYTHON = TOOLS / "windows"
@@ -90,3 +90,10 @@ def test_the_machines_cxx_runtime_steps_in_for_a_bundled_one_that_is_out_of_reac
     program = paper_binary(["MSVCP140.dll"], format="pe", executable=True)
     files = {"demo/bin/tool.exe": program, "demo.libs/msvcp140.dll": paper_dll()}
     assert verdicts(paper_wheel(files, WINDOWS_TAG)) == WARNING
+
+
+@pytest.mark.quick
+def test_a_bundled_file_does_not_stand_for_an_api_set():
+    name = "api-ms-win-crt-utility-l1-1-0.dll"
+    module = paper_module([name], [Import("qsort", name)], format="pe")
+    assert verdicts(paper_wheel({"demo/_C.pyd": module, f"demo/{name}": paper_dll()}, WINDOWS_TAG)) == set()
