@@ -86,7 +86,7 @@ def is_system_library(name: str, platform: Platform) -> bool:
         return True
     if platform.system == "macos":
         return name.startswith(MACOS_FOLDERS)
-    return _WINDOWS_OR_PYTHON.match(name.lower()) is not None or name.lower() in _windows_dlls(platform.archs[0])
+    return _WINDOWS_OR_PYTHON.match(name.lower()) is not None or name.lower() in _windows_dlls()
 
 
 def is_host_library(name: str) -> bool:
@@ -105,9 +105,9 @@ def _comes_with_linux(name: str, platform: Platform) -> bool:
 
 
 @cache
-def _windows_dlls(arch: str) -> frozenset[str]:
-    sections = [section for section in read_list(DATA_FOLDER / "windows.txt") if arch in section.labels]
-    return frozenset(name for section in sections for name in section.names)
+def _windows_dlls() -> frozenset[str]:
+    (section,) = read_list(DATA_FOLDER / "windows.txt")
+    return frozenset(section.names)
 
 
 def looks_like_cxx_runtime(symbol: str) -> bool:

@@ -115,6 +115,8 @@ def test_libraries_that_no_tag_promises(needed, verdict):
     [
         ("MSVFW32.dll", set()),
         ("winsatapi.dll", set()),
+        ("ucrtbase.dll", set()),
+        ("d3d12.dll", set()),
         ("api-ms-win-crt-heap-l1-1-0.dll", set()),
         ("MSVCP140.dll", {("note", "host-library")}),
         ("MSVCP140D.dll", {("error", "missing-library")}),
