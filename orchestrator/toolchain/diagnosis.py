@@ -1,6 +1,7 @@
 """Picking the first real error from a build's log, and naming its cause when it is of a known kind."""
 
 import re
+import shutil
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -19,9 +20,11 @@ _OUT_OF_MEMORY = (
     "The compiler was killed, most likely for lack of memory. Lower MAX_JOBS and CMAKE_BUILD_PARALLEL_LEVEL."
 )
 _FULL_DISK = r"No space left on device|Disk quota exceeded"
+_FULL_DISK_HINT = "The disk is full. Free space; `split-build cache prune` frees ours."
+_AS_GOOD_AS_FULL = 1 << 20
 # Each is a pattern, and the hint for an error that matches it.
 _KINDS = [
-    (_FULL_DISK, "The disk is full. Free space; `split-build cache prune` frees ours."),
+    (_FULL_DISK, _FULL_DISK_HINT),
     (
         r"Killed signal terminated|: Killed|^Killed|virtual memory exhausted|out of memory|out of heap space",
         _OUT_OF_MEMORY,
@@ -74,6 +77,9 @@ def diagnose(log: Path, status: int, tree: Path, source: Path) -> Diagnosis:
     lines = [line for line in re.split(r"(?m)^\$ .*$", text)[-1].splitlines() if line.strip()]
     shown = _first_error(lines) or lines[-_CONTEXT:]
     hint = _hint("\n".join(shown)) or (_OUT_OF_MEMORY if status in _KILLED else None)
+    if shutil.disk_usage(tree).free < _AS_GOOD_AS_FULL:
+        # CMake writes half a file without a word, and fails later on reading it.
+        hint = _FULL_DISK_HINT
     shown = [f"  {_in_source(line, tree, source)[:_WIDEST]}" for line in shown]
     return Diagnosis("\n".join(shown) or f"  exit status {status}", hint)
 

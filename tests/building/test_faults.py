@@ -66,7 +66,7 @@ def test_no_compiler_outlives_us(plain, tmp_path, command, how, status):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_stopped_at_every_step_the_next_run_succeeds(plain, how):
     cues = ["native: building", "Building C", "Installing: ", "native: done", "python (cp", "module.c.o", "repair (cp"]
-    for cue in [*cues, "split_build_probe"]:
+    for cue in [*cues, "Installed 2 packages"]:
         # Whatever is stopped may have been about to finish, and the next cue must not be skipped as cached.
         append(plain.source / ("core/core.c" if cue in cues[:3] else "bind/module.c"), "\n")
         before = plain.listing()
@@ -127,7 +127,7 @@ def test_two_builds_at_once_share_the_work(plain):
 @pytest.mark.parametrize(
     ("file", "text", "env", "hint"),
     [
-        ("core/core.c", "#define ANSWER 1\n", {"CFLAGS": "-Werror"}, "Put `#undef ANSWER`"),
+        ("core/core.c", "#define VALUE 5\n", {"CFLAGS": "-Werror"}, "Put `#undef VALUE`"),
         ("CMakeLists.txt", "target_link_libraries(core absent)\n", {}, "A library was not found (absent)"),
         (
             "CMakeLists.txt",
