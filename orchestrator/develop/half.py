@@ -57,8 +57,8 @@ class Half:
         """Return what an earlier `develop` installed for the task, unless files of it are gone."""
         for path in site_of(task.interpreter).glob(f"*.dist-info/{_state_name(task)}"):
             state = records.load(path, State)
-            installed = Installed.at(path.parent)
-            if state and state.schema == _SCHEMA and not installed.missing_files():
+            installed = Installed(path.parent)
+            if state and state.schema == _SCHEMA and installed.has_all(state.paths):
                 return cls(installed, state)
         return None
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,18 +41,18 @@ class Link(NamedTuple):
 class Installed:
     folder: Path
     """Its .dist-info folder."""
-    rows: dict[str, RecordRow]
-
-    @classmethod
-    def at(cls, folder: Path) -> "Installed":
-        return cls(folder, parse_record((folder / "RECORD").read_bytes()))
 
     @classmethod
     def anew(cls, wheel: Wheel, python: Path, site: Path, log: Log, scratch: Path) -> "Installed":
         """Have an installer replace any earlier install with this wheel's metadata and scripts, and no other file."""
         scripts_and_data = [file for file in wheel.files.values() if file.path.startswith(DATA)]
         install_files(log, python, [stage(wheel.with_files(scripts_and_data), scratch)])
-        return cls.at(site / f"{wheel.stem}.dist-info")
+        return cls(site / f"{wheel.stem}.dist-info")
+
+    @cached_property
+    def rows(self) -> dict[str, RecordRow]:
+        """Read late, because a run with nothing to do does not need them."""
+        return parse_record((self.folder / "RECORD").read_bytes())
 
     @property
     def site(self) -> Path:
@@ -60,9 +61,9 @@ class Installed:
     def info_path(self, name: str) -> str:
         return f"{self.folder.name}/{name}"
 
-    def missing_files(self) -> list[str]:
+    def has_all(self, paths: Iterable[str]) -> bool:
         site = str(self.site)
-        return [path for path in self.rows if not os.path.lexists(f"{site}/{path}")]
+        return all(os.path.lexists(f"{site}/{path}") for path in paths)
 
     def without_files(self) -> Wheel:
         """Return its metadata, tags and manifest as a wheel."""
@@ -90,7 +91,7 @@ class Installed:
             self._remove(path)
         changed = [item for item in wanted if not self._holds(item)]
         # RECORD first, so that an uninstall finds all that an interrupted run wrote.
-        self.rows |= {item.path: _NO_HASH for item in changed}
+        self.rows.update({item.path: _NO_HASH for item in changed})
         self._save_record()
         for item in changed:
             self._write(item)
