@@ -105,19 +105,19 @@ class _Writer:
     def _symbols(self) -> tuple[bytes, bytes]:
         """Return the symbol table and the version of each symbol. Both start with an entry for no symbol."""
         model, size = self.stub.model, self.symbol_size
-        table, versions = bytearray(size), [0]
         info_at, section_at = (4, 6) if self.wide else (12, 14)
-        section_number = struct.Struct(self.order + "H")
-        for index, version in enumerate(model.symbol_versions if self.stub.linkable else ()):
-            start = index * size
-            binding, kind = divmod(model.symbols[start + info_at], 16)
-            (section,) = section_number.unpack_from(model.symbols, start + section_at)
+        # Only a symbol's section number changes, so the fields before and after it are copied as they are.
+        layout = struct.Struct(f"{self.order}{section_at}sH{size - section_at - 2}s")
+        table, versions = [bytes(size)], [0]
+        symbols = layout.iter_unpack(model.symbols if self.stub.linkable else b"")
+        for (before, section, after), version in zip(symbols, model.symbol_versions, strict=False):
+            binding, kind = divmod(before[info_at], 16)
             if section and binding != _LOCAL_BINDING:
-                table += model.symbols[start : start + size]
                 if section != _ABSOLUTE_SECTION:
-                    section_number.pack_into(table, len(table) - size + section_at, _SECTION_OF_TYPE.get(kind, _DATA))
+                    section = _SECTION_OF_TYPE.get(kind, _DATA)
+                table.append(layout.pack(before, section, after))
                 versions.append(version)
-        return bytes(table), self._pack(f"{len(versions)}H", *versions)
+        return b"".join(table), self._pack(f"{len(versions)}H", *versions)
 
     def _empty_hash_table(self) -> bytes:
         """A loader finds symbols only through this table, so it passes on to the real library. Linkers ignore it."""

@@ -268,9 +268,12 @@ class _Decider:
         if self.wheel.binaries[path].executable and not is_test_path(path):
             for library in self.links.reachable([path]):
                 yield library, Reason(Rule.NEEDED_BY_PROGRAM, path)
-        elif path in self._unlinked and self._opens_plugins_unseen:
+        elif path in self._unlinked:
+            # These questions read all the Python code, so they are not asked about what the recipe has settled.
             for library in self.links.reachable([path]):
-                if library not in self._loaded_before_plugins:
+                if library in self.settled or library == path:
+                    continue
+                if self._opens_plugins_unseen and library not in self._loaded_before_plugins:
                     yield library, Reason(Rule.NEEDED_BY_PLUGIN, path)
 
     @cached_property

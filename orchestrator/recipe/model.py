@@ -140,6 +140,9 @@ class Repair(Table, frozen=True, kw_only=True):
     search: Annotated[Words, doc("Further folders in which to find libraries to bundle.")] = ()
     external: Annotated[tuple[External, ...], doc("Libraries that other wheels or the system supply.")] = ()
     loader: Annotated[LoaderPlace | None, doc("Default: after the docstring and `__future__` imports.")] = None
+    imported_first: Annotated[
+        bool, doc("Packages that link the libraries always import the project first, so it needs no `.pth` file.")
+    ] = False
 
 
 class Patch(Table, frozen=True, kw_only=True):

@@ -12,7 +12,8 @@ from orchestrator.wheels.manifest import LOADER_SUFFIX, Manifest
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
-from orchestrator.wheels.packages import identifier, main_package, top_of
+from orchestrator.wheels.packages import identifier, is_header, main_package, top_of
+from orchestrator.wheels.paths import is_vendored
 from orchestrator.wheels.pins import exact_requirement, pin_lines
 from orchestrator.wheels.sets import WheelSet
 
@@ -54,6 +55,14 @@ def startup_files(wheel: Wheel, preloader: str, package: str) -> list[WheelFile]
     return [module, WheelFile.of(f"{name}.pth", f"import {name}\n")]
 
 
+def _others_may_come_first(wheel: Wheel, job: RepairJob) -> bool:
+    """Whether another package may link one of the libraries without importing the project. Headers invite that."""
+    if job.recipe.repair.imported_first:
+        return False
+    forwarders = [path for path, binary in wheel.binaries.items() if binary.is_forwarder and not is_vendored(path)]
+    return bool(forwarders) and any(map(is_header, wheel.files))
+
+
 def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launched: dict[str, str]) -> Wheel:
     """Add the loader, its calls and the manifest. `launched` maps each launcher to the program behind it."""
     name = loader_name(wheel)
@@ -82,7 +91,7 @@ def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launch
     generated = [loader]
     if wheel.platform is None or wheel.platform.system != "windows":
         generated.append(preloading.module(f"{preloader}.py"))
-        if not has_way_in(wheel, users, main):
+        if not has_way_in(wheel, users, main) or _others_may_come_first(wheel, job):
             generated += startup_files(wheel, preloader, ref.package)
     manifest = Manifest(
         role="thin",

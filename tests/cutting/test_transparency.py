@@ -59,6 +59,11 @@ def test_another_package_links_the_library_where_it_was(tmp_path, counting, layo
     pair = behaves_as_whole(make_wheel(tmp_path, counting), code, layout, [addon])
     first = "import addon._solve as s, demo._C as c; print(s.answer(), c.answer())"
     assert output(first, unpack(tmp_path / "site", *pair, addon)) == "1 2"
+    assert not any(path.endswith(".pth") for wheel in pair for path in contents(wheel))
+
+    # With headers, others are expected to link it, also in two prefixes and before anything imports the project.
+    (tmp_path / "sdk").mkdir()
+    behaves_as_whole(make_wheel(tmp_path / "sdk", counting | {"demo/include/core.h": ""}), first, layout, [addon])
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
