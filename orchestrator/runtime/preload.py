@@ -23,8 +23,9 @@ SERVING: "dict[str, str]" = {}
 # NEEDS has each binary's direct needs, by their paths in the wheels. Of those, we open the ones in OPENED;
 # the system's loader finds the others. SERVING says what to open when another package needs a library by name.
 
-_PT_LOAD, _PT_DYNAMIC, _DT_NEEDED, _DT_STRTAB = 1, 2, 1, 5
-_LONGEST_NAME = 256
+_PT_LOAD, _PT_DYNAMIC = 1, 2
+_DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
+_LONGEST_STRING = 4096
 
 
 class _Preloader:
@@ -33,6 +34,7 @@ class _Preloader:
         self._outside_dirs = outside_dirs
         self._opened = frozenset(OPENED)
         self._ready: "set[str]" = set()
+        self._served: "set[str]" = set()
         self._by_name: "dict[str, list[str]]" = {}
         for path in NEEDS:
             self._by_name.setdefault(os.path.basename(path), []).append(path)
@@ -45,9 +47,22 @@ class _Preloader:
         if ours:
             self._load_needs(ours[0], set())
             return
-        for needed in [name, *_needed_names(file)]:
-            if needed in SERVING:
-                self.load(SERVING[needed], set())
+        if name in SERVING:
+            self.load(SERVING[name], set())
+        self._serve(file, [])
+
+    def _serve(self, foreign: str, inherited: "list[str]") -> None:
+        """Load those of our libraries that another package's binary needs, itself or through its own libraries."""
+        self._served.add(foreign)
+        names, own_folders = _needs_and_search(foreign)
+        folders = own_folders + inherited
+        for name in names:
+            if name in SERVING:
+                self.load(SERVING[name], set())
+                continue
+            found = _first_in(folders, name)
+            if found and found not in self._served:
+                self._serve(found, folders)
 
     def load(self, path: str, visited: "set[str]") -> None:
         if path in self._ready or path in visited:
@@ -60,12 +75,16 @@ class _Preloader:
     def _load_needs(self, path: str, visited: "set[str]") -> None:
         visited.add(path)
         for name in OUTSIDE_NEEDS.get(path, ()):
-            places = [os.path.join(folder, name) for folder in self._outside_dirs()]
-            found = next(filter(os.path.exists, places), None)
+            found = _first_in(self._outside_dirs(), name)
             if found:
                 _open(found)
         for need in NEEDS.get(path, ()):
             self.load(need, visited)
+
+
+def _first_in(folders: "list[str]", name: str) -> "str | None":
+    places = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
+    return next(filter(os.path.exists, places), None)
 
 
 _opening: "set[str]" = set()
@@ -92,8 +111,20 @@ def _open_lazily(file: str) -> bool:
     return bool(function(os.fsencode(file), os.RTLD_LOCAL | os.RTLD_LAZY))
 
 
-def _needed_names(file: str) -> "list[str]":
-    """The libraries that a 64-bit ELF file names. Any other file names none."""
+def _needs_and_search(file: str) -> "tuple[list[str], list[str]]":
+    """The libraries that a file names, and the folders that it searches for them."""
+    names, folders = [], []
+    origin = os.path.dirname(file)
+    for tag, text in _dynamic_strings(file):
+        if tag == _DT_NEEDED:
+            names.append(text)
+        else:
+            folders += text.replace("${ORIGIN}", origin).replace("$ORIGIN", origin).split(":")
+    return names, folders
+
+
+def _dynamic_strings(file: str) -> "list[tuple[int, str]]":
+    """The needed names and search paths of a 64-bit ELF file, each with its tag. Any other file has none."""
     try:
         with open(file, "rb") as stream:
 
@@ -110,8 +141,9 @@ def _needed_names(file: str) -> "list[str]":
             for kind, offset, address, size in segments:
                 if kind == _PT_LOAD and address <= names_address < address + size:
                     names_at = names_address - address + offset
-                    names = [read(names_at + value, _LONGEST_NAME) for tag, value in tags if tag == _DT_NEEDED]
-                    return [os.fsdecode(name.partition(b"\0")[0]) for name in names]
+                    wanted = [(tag, value) for tag, value in tags if tag in (_DT_NEEDED, _DT_RPATH, _DT_RUNPATH)]
+                    texts = [(tag, read(names_at + value, _LONGEST_STRING)) for tag, value in wanted]
+                    return [(tag, os.fsdecode(text.partition(b"\0")[0])) for tag, text in texts]
     except (OSError, KeyError, struct.error):
         pass  # the system's loader will say what is wrong with it
     return []

@@ -66,6 +66,18 @@ def test_another_package_links_the_library_where_it_was(tmp_path, counting, layo
     behaves_as_whole(make_wheel(tmp_path / "sdk", counting | {"demo/include/core.h": ""}), first, layout, [addon])
 
 
+def test_another_package_links_it_through_a_library_of_its_own(tmp_path, counting, layout):
+    source = "int answer(void); int middle(void) { return answer(); }"
+    middle = library(tmp_path / "libmiddle.so", source, needs=[counting["demo/lib/libcore.so"]])
+    search = "$ORIGIN:$ORIGIN/../demo/lib"
+    solver = extension(tmp_path, "_solve", "middle()", "int middle(void);", needs=[middle], rpath=search)
+    addon = make_wheel(tmp_path, {f"addon/{solver.name}": solver, "addon/libmiddle.so": middle}, "addon")
+    counting["demo/__init__.py"] = ""
+    behaves_as_whole(
+        make_wheel(tmp_path, counting), "import demo, addon._solve as s; print(s.answer())", layout, [addon]
+    )
+
+
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
 def test_a_program_links_and_runs_from_the_old_folder(tmp_path, counting, layout, linker):
     require(f"ld.{linker}")
