@@ -15,7 +15,7 @@ from orchestrator.check.platform_tags import platform_tag_findings
 from orchestrator.check.static import check_together
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.metadata import Metadata
-from orchestrator.wheels.model import StoredWheel, by_path
+from orchestrator.wheels.model import Wheel, by_path
 from orchestrator.wheels.sets import WheelSet
 
 ARCH = os.uname().machine
@@ -110,4 +110,4 @@ def paper_wheel(files, tag="cp311-cp311-manylinux_2_28_x86_64", name="demo", ver
     metadata = Metadata.parse(f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n{headers}".encode())
     members = by_path(file(path, content) for path, content in files.items())
     path = Path(f"{name.replace('-', '_')}-{version}-{tag}.whl")
-    return StoredWheel(metadata=metadata, tags=parse_tag(tag), files=members, manifest=manifest, path=path)
+    return Wheel(metadata=metadata, tags=parse_tag(tag), files=members, manifest=manifest).stored_at(path)

@@ -11,7 +11,6 @@ from packaging.metadata import Metadata as CoreMetadata
 from packaging.metadata import RawMetadata, parse_email
 from packaging.version import Version
 
-from orchestrator.archive.directory import read_directory
 from orchestrator.findings import Finding
 from orchestrator.findings.pypi import (
     PYPI_ARCHIVE,
@@ -114,9 +113,9 @@ def name_problems(wheel: StoredWheel) -> Iterator[str]:
     if name != normal_name:
         yield f"its file name must start with {normal_name}, not {name}."
     # PyPI looks for the metadata under the file name's own spelling, in which 1.0-1 is not 1.0.post1.
-    expected = f"{name}-{version}.dist-info/METADATA"
-    if all(entry.name != expected for entry in read_directory(wheel.path).entries):
-        yield f"PyPI looks for {expected}, and its .dist-info folder is spelled differently."
+    expected = f"{name}-{version}.dist-info/"
+    if wheel.info_folder != expected:
+        yield f"PyPI looks for {expected}METADATA, and its .dist-info folder is spelled differently."
 
 
 def _archive_problems(wheel: StoredWheel) -> Iterator[str]:

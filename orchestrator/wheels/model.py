@@ -187,7 +187,7 @@ class Wheel:
 
     def stored_at(self, path: Path) -> "StoredWheel":
         """Record that the archive at `path` holds exactly this wheel."""
-        return StoredWheel(**self._fields(), path=path)
+        return StoredWheel(**self._fields(), path=path, info_folder=f"{self.stem}.dist-info/")
 
     def _fields(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(Wheel)}
@@ -210,6 +210,8 @@ class StoredWheel(Wheel):
     """A wheel that an archive on disk holds, so that it can be installed or delivered."""
 
     path: Path
+    info_folder: str = ""
+    """Its .dist-info folder as the archive spells it, with a slash."""
     purelib: bool = False
     """Its WHEEL file says Root-Is-Purelib: true."""
     faults: tuple[Fault, ...] = ()

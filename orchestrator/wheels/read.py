@@ -97,6 +97,7 @@ def _open(path: Path, scratch: Path | None) -> StoredWheel:
         info=_info_files(members, info),
         manifest=_manifest(path, entries, info + MANIFEST_NAME),
         path=path,
+        info_folder=info,
         purelib=settings.get("Root-Is-Purelib").lower() == "true",
         faults=tuple(faults),
     )
