@@ -11,6 +11,7 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import is_runtime_data
 from orchestrator.wheels.paths import folder_of, is_test_path
+from orchestrator.wheels.plugins import finds_itself
 from orchestrator.wheels.sets import WheelSet
 
 _FOLDER_FUNCTIONS = ("get_cmake_dir", "get_include", "get_library_dir", "get_pkgconfig_dir")
@@ -102,7 +103,10 @@ def _with_folder_functions(wheel: Wheel, package: str) -> Wheel:
 
 
 def _found_by_path(native: NativeWheel[Wheel], thins: list[Wheel]) -> list[str]:
-    """Return the data, programs and plug-ins. A freezer finds the other libraries by following links."""
+    """Return the data, programs and plug-ins, and with them the libraries that may look for those.
+
+    A freezer finds libraries by following links, but it may put them in another folder.
+    """
     links = WheelSet([native.wheel, *thins]).links
     paths = []
     for path in native.wheel.files:
@@ -110,7 +114,8 @@ def _found_by_path(native: NativeWheel[Wheel], thins: list[Wheel]) -> list[str]:
         is_wanted = not links.users[path] and not binary.is_forwarder if binary else is_runtime_data(path)
         if is_wanted and not is_test_path(path):
             paths.append(path)
-    return paths
+    seekers = [path for path, binary in native.wheel.binaries.items() if links.users[path] and finds_itself(binary)]
+    return paths + seekers if paths else []
 
 
 def with_freezer_hook(wheel: Wheel, package: str, paths: list[str]) -> Wheel:

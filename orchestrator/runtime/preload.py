@@ -41,28 +41,35 @@ class _Preloader:
 
     def before_opening(self, file: str) -> None:
         file = os.path.abspath(file)
+        ours = self._ours(file)
         name = os.path.basename(file)
-        # By the end of its path, because the caller may have resolved links.
-        ours = [path for path in self._by_name.get(name, ()) if file.endswith("/" + path)]
         if ours:
-            self._load_needs(ours[0], set())
-            return
-        if name in SERVING:
+            self._load_needs(ours, set())
+        elif name in SERVING and os.path.exists(file):
             self.load(SERVING[name], set())
-        self._serve(file, [])
+        else:
+            self._serve(file, [])
+
+    def _ours(self, file: str) -> "str | None":
+        """The file's path in the wheels. Only its end is compared, since it may name the other prefix."""
+        paths = self._by_name.get(os.path.basename(file), ())
+        return next((path for path in paths if file.endswith("/" + path)), None)
 
     def _serve(self, foreign: str, inherited: "list[str]") -> None:
-        """Load those of our libraries that another package's binary needs, itself or through its own libraries."""
+        """Follow the search paths of another package's binary, and load those of our libraries that they lead to."""
         self._served.add(foreign)
         names, own_folders = _needs_and_search(foreign)
         folders = own_folders + inherited
         for name in names:
-            if name in SERVING:
-                self.load(SERVING[name], set())
-                continue
-            found = _first_in(folders, name)
-            if found and found not in self._served:
-                self._serve(found, folders)
+            for place in _places(folders, name):
+                ours = self._ours(place)
+                if ours:
+                    self.load(SERVING.get(name, ours), set())
+                    break
+                if os.path.exists(place):
+                    if place not in self._served:
+                        self._serve(place, folders)
+                    break
 
     def load(self, path: str, visited: "set[str]") -> None:
         if path in self._ready or path in visited:
@@ -75,16 +82,15 @@ class _Preloader:
     def _load_needs(self, path: str, visited: "set[str]") -> None:
         visited.add(path)
         for name in OUTSIDE_NEEDS.get(path, ()):
-            found = _first_in(self._outside_dirs(), name)
+            found = next(filter(os.path.exists, _places(self._outside_dirs(), name)), None)
             if found:
                 _open(found)
         for need in NEEDS.get(path, ()):
             self.load(need, visited)
 
 
-def _first_in(folders: "list[str]", name: str) -> "str | None":
-    places = (os.path.normpath(os.path.join(folder, name)) for folder in folders)
-    return next(filter(os.path.exists, places), None)
+def _places(folders: "list[str]", name: str) -> "list[str]":
+    return [os.path.normpath(os.path.join(folder, name)) for folder in folders]
 
 
 _opening: "set[str]" = set()

@@ -64,8 +64,11 @@ def lineage(module: str) -> list[str]:
 
 def try_imports(target: Target, imports: Imports) -> list[Attempt]:
     """Import every module. Where a package fails, the package is reported, and not each module inside it."""
-    together = _probe(target, imports)
-    attempts = {attempt.module: attempt for attempt in together if not attempt.error}
+    attempts: dict[str, Attempt] = {}
+    for attempt in _probe(target, imports):
+        # A package is reported again for each module in it. Only the report that loaded it has the mapped files.
+        if not attempt.error:
+            attempts.setdefault(attempt.module, attempt)
     failed: set[str] = set()
     for module in dict.fromkeys([*imports.first, *imports.apart]):
         if module in attempts or not failed.isdisjoint(lineage(module)):
@@ -73,7 +76,8 @@ def try_imports(target: Target, imports: Imports) -> list[Attempt]:
         # Sharing a process may have caused the failure, or a crash may have ended it before this module's turn.
         before = [earlier for earlier in imports.first if earlier in attempts and earlier not in failed]
         for attempt in try_alone(target, module, before):
-            attempts[attempt.module] = attempt
+            if attempt.error or attempt.module not in attempts:
+                attempts[attempt.module] = attempt
             if attempt.error:
                 failed.add(attempt.module)
     return list(attempts.values())

@@ -78,6 +78,16 @@ def test_another_package_links_it_through_a_library_of_its_own(tmp_path, countin
     )
 
 
+def test_another_package_keeps_its_own_library_of_the_same_name(tmp_path, counting, layout):
+    theirs = library(tmp_path / "theirs/libcore.so", "int answer(void) { return 7; }")
+    solver = extension(tmp_path, "_solve", needs=[theirs], runpath="$ORIGIN")
+    addon = make_wheel(tmp_path, {f"addon/{solver.name}": solver, "addon/libcore.so": theirs}, "addon")
+    counting["demo/__init__.py"] = ""
+    behaves_as_whole(
+        make_wheel(tmp_path, counting), "import demo, addon._solve as s; print(s.answer())", layout, [addon]
+    )
+
+
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
 def test_a_program_links_and_runs_from_the_old_folder(tmp_path, counting, layout, linker):
     require(f"ld.{linker}")
