@@ -21,17 +21,19 @@ def libraries():
 
 
 def attempt(module):
+    signal.alarm(SECONDS)
     try:
         importlib.import_module(module)
     except BaseException as error:
         return {"error": type(error).__name__, "detail": str(error)[:300]}
+    finally:
+        signal.alarm(0)
     return {"error": None, "libraries": libraries()}
 
 
 def in_child(work):
     reader, writer = os.pipe()
     if not os.fork():
-        signal.alarm(SECONDS)
         os.dup2(2, 1)
         with os.fdopen(writer, "w") as pipe:
             json.dump(work(), pipe)
