@@ -81,6 +81,7 @@ def test_the_native_phase_from_any_commands_with_renamed_flags(tiny):
     assert answer(tiny) == "42"
 
 
+@pytest.mark.slow
 def test_ignored_flags_are_named_and_init_builds_whole_instead(tiny):
     edit(tiny.source / "setup.py", "BUILD_LIBTORCH_WHL", "UNUSED_A")
     edit(tiny.source / "setup.py", "BUILD_PYTHON_ONLY", "UNUSED_B")

@@ -63,7 +63,7 @@ def test_no_compiler_outlives_us(plain, tmp_path, command, how, status):
     wait_for(lambda: not is_running((tmp_path / "pid").read_text().strip()))
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("how", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGKILL])
 def test_stopped_at_every_step_the_next_run_succeeds(plain, how):
     cues = ["native: building", "Building C", "Installing: ", "native: done", "python (cp", "module.c.o", "repair (cp"]
     for cue in [*cues, "Installed 2 packages"]:
@@ -91,6 +91,7 @@ def small_disk(tmp_path):
     run("umount", "-l", disk)
 
 
+@pytest.mark.slow
 def test_a_full_disk_at_every_step_poisons_nothing(plain, small_disk):
     size, failures = 16, 0
     while True:

@@ -194,6 +194,7 @@ def test_each_package_is_a_link_into_a_store(tmp_path, demo, layout):
     assert output(ANSWER, site) == "42"
 
 
+@pytest.mark.slow
 def test_pyinstaller_freezes_the_pair_with_its_data(tmp_path, demo_files, layout):
     core = library(tmp_path / "libcore.so.1", READS_DATA.replace("WAY", "/../share/table.dat"))
     files = demo_files | {"demo/lib/libcore.so.1": core, "demo/share/table.dat": "42"}

@@ -165,6 +165,7 @@ def s3(tmp_path):
             server.kill()
 
 
+@pytest.mark.slow
 def test_emitted_jobs_that_share_only_s3_give_the_nightlys_wheels(s3, tmp_path):
     build = Build(tmp_path, "recipes/minitorch")
     selection = ["--variant", "cpu", "--python", "3.12", *DATE]

@@ -21,7 +21,10 @@ def forms(tmp_path_factory):
     return {"wheel": next(folder.glob("*.whl")), "sdist": next(folder.glob("*.tar.gz")), "git": f"git+{clone.as_uri()}"}
 
 
-@pytest.mark.parametrize(("form", "installer"), [("wheel", "pip"), ("sdist", "uv tool"), ("git", "uv tool")])
+@pytest.mark.parametrize(
+    ("form", "installer"),
+    [("wheel", "pip"), ("sdist", "uv tool"), pytest.param("git", "uv tool", marks=pytest.mark.slow)],
+)
 def test_it_runs_all_with_its_bundled_recipe_and_helpers(forms, tmp_path, form, installer):
     if installer == "pip":
         venv = Venv(tmp_path / "tool")

@@ -125,6 +125,7 @@ def test_any_text_survives_as_toml_and_any_script_can_be_scanned():
     assert {plain_name(name) for name in ("libfoo-1.2", "Foo", "LIBFOO")} == {"foo"}
 
 
+@pytest.mark.slow
 def test_a_meson_project_goes_from_init_to_a_pair_that_passes_its_tests(tmp_path):
     require("ninja", "pkg-config")
     library = """project('core', 'c', version: '1.0')

@@ -48,6 +48,7 @@ def test_archives_round_trip_through_zipfile(tmp_path, seed):
     assert contents(tmp_path / "ours.zip") == read_all(tmp_path / "ours.zip") == files
 
 
+@pytest.mark.slow
 def test_more_members_than_a_plain_zip_can_count(tmp_path, demo_files):
     wheel = make_wheel(tmp_path, demo_files | {f"demo/d/{number}": "" for number in range(66_000)})
     _, thin = split(wheel, tmp_path / "out")
