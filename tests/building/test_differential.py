@@ -5,7 +5,6 @@ from edits_kit import Trial, random_trial
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
-@pytest.mark.slow
 def test_random_edits(tmp_path, seed):
     for edits, stale in random_trial(tmp_path, seed, 4):
         assert stale == [], edits
