@@ -11,7 +11,7 @@ from orchestrator.binaries.names import base_name, library_stem
 from orchestrator.findings import Finding
 from orchestrator.findings.running import UNUSED_NATIVE
 from orchestrator.wheels.links import LinkGraph
-from orchestrator.wheels.manifest import LOADER_SUFFIX
+from orchestrator.wheels.manifest import GENERATED_ENDINGS
 from orchestrator.wheels.model import Wheel
 
 _OPENING_FUNCTIONS = frozenset(
@@ -74,7 +74,7 @@ def _opens_by_name(thin: Wheel, libraries: dict[str, Binary]) -> bool:
     for path, file in thin.files.items():
         if file.binary and file.binary.imports_any(_OPENING_FUNCTIONS) and spelling.search(file.read()):
             return True
-        if path.endswith(".py") and not path.endswith(f"{LOADER_SUFFIX}.py"):
+        if path.endswith(".py") and not path.endswith(GENERATED_ENDINGS):
             code = file.read()
             if _OPENING_IN_PYTHON.search(code) and spelling.search(code):
                 return True

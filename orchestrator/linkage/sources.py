@@ -8,12 +8,11 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from orchestrator.binaries.names import base_name, library_stem
-from orchestrator.wheels.manifest import LOADER_SUFFIX
+from orchestrator.wheels.manifest import GENERATED_ENDINGS
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import folder_of, is_test_path
 
 _OPENERS = (b"CDLL", b"cdll", b"DLL(", b"dlopen", b"load_library", b"LoadLibrary", b"load_op_library")
-_GENERATED = (f"{LOADER_SUFFIX}.py", "_split_preload.py")
 _LARGEST_SOURCE = 16 << 20
 _LIBRARY_SUFFIXES = ("so", "dll", "dylib")
 _SEARCHES_BEFORE_INDEXING = 60
@@ -51,7 +50,7 @@ class PythonSources:
         manifest = self._wheel.manifest
         if manifest and manifest.layout == "bindings" and folder_of(path) == manifest.package:
             return True
-        return path.endswith(_GENERATED)
+        return path.endswith(GENERATED_ENDINGS)
 
     def code_of(self, path: str) -> bytes:
         return self._code[path]

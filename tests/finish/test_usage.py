@@ -30,5 +30,6 @@ def test_what_counts_as_use(tmp_path, declarations, links, python, is_used):
     manifest = Manifest(role="native", build_id="0", renamed={"libomp.so": "libomp-12345678.so"}, **names)
     native = read_wheel(make_wheel(tmp_path, files, name="demo_native"), tmp_path).with_manifest(manifest)
     bindings = extension(tmp_path, declarations=declarations, needs=[tmp_path / name for name in links])
-    thin = read_wheel(make_wheel(tmp_path, {f"demo/_C{SUFFIX}": bindings, "demo/__init__.py": python}), tmp_path)
+    files = {f"demo/_C{SUFFIX}": bindings, "demo/__init__.py": python, "_demo_split_preload.py": THROUGH_CTYPES}
+    thin = read_wheel(make_wheel(tmp_path, files), tmp_path)
     assert [finding.code for finding in unused_native(thin, native)] == ([] if is_used else ["unused-native"])
