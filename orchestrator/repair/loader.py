@@ -8,7 +8,7 @@ from orchestrator.repair.job import RepairJob
 from orchestrator.repair.preloading import preloading_for
 from orchestrator.repair.programs import library_variable
 from orchestrator.wheels.file import DATA, WheelFile
-from orchestrator.wheels.manifest import LOADER_SUFFIX, Manifest
+from orchestrator.wheels.manifest import LOADER_SUFFIX, PRELOADER_SUFFIX, Manifest
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
@@ -66,7 +66,7 @@ def _others_may_come_first(wheel: Wheel, job: RepairJob) -> bool:
 def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launched: dict[str, str]) -> Wheel:
     """Add the loader, its calls and the manifest. `launched` maps each launcher to the program behind it."""
     name = loader_name(wheel)
-    preloader = f"_{identifier(wheel.key)}_split_preload"
+    preloader = f"_{identifier(wheel.key)}{PRELOADER_SUFFIX}"
     preloading = preloading_for(wheel, native, job)
     ref = native.ref
     loader = generate(

@@ -8,7 +8,8 @@ MANIFEST_NAME = "split-build.json"
 MANIFEST_SCHEMA = 2
 """The newest that we read. Only pairs whose bindings were relocated are written with it."""
 LOADER_SUFFIX = "_split_loader"
-GENERATED_ENDINGS = (f"{LOADER_SUFFIX}.py", "_split_preload.py")
+PRELOADER_SUFFIX = "_split_preload"
+GENERATED_ENDINGS = (f"{LOADER_SUFFIX}.py", f"{PRELOADER_SUFFIX}.py")
 """The modules that we generate name every library, which says nothing about the project's own code."""
 
 Role = Literal["native", "thin"]
