@@ -101,7 +101,9 @@ def _parse_entries(path: Path, table: bytes, count: int, oddities: set[str]) -> 
         name_at = at + CENTRAL.size
         extra_at = name_at + header.name_size
         at = extra_at + header.extra_size + header.comment_size
-        name = table[name_at:extra_at].decode("utf-8" if header.flags & zip_format.UTF8_FLAG else "cp437")
+        spelling = table[name_at:extra_at]
+        # The two encodings agree on ASCII, and UTF-8 decodes several times as fast.
+        name = spelling.decode("utf-8" if header.flags & zip_format.UTF8_FLAG or spelling.isascii() else "cp437")
         size, packed_size, offset = header.size, header.packed_size, header.offset
         if FULL32 in (size, packed_size, offset):
             extra = table[extra_at : extra_at + header.extra_size]

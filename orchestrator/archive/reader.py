@@ -1,6 +1,7 @@
 """Streaming one member of a zip file, compressed or inflated."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO
 
 from isal import igzip_lib, isal_zlib
@@ -11,6 +12,12 @@ from orchestrator.errors import BadWheelError
 # Well under CHUNK. Were they equal, data that hardly compresses would leave each output buffer a few bytes short,
 # and glibc's malloc would strand a whole buffer behind each such remainder.
 _INFLATE_STEP = CHUNK // 4
+_READ_AHEAD = 64 << 10
+
+
+def open_archive(path: Path) -> BinaryIO:
+    """Small members are mostly read in the order in which they lie, so one read from disk serves several."""
+    return path.open("rb", buffering=_READ_AHEAD)
 
 
 def packed_chunks(file: BinaryIO, entry: Entry, step: int = CHUNK) -> Iterator[bytes]:

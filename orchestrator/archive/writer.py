@@ -14,19 +14,29 @@ from zlib_ng import zlib_ng
 
 from orchestrator.archive import format as zip_format
 from orchestrator.archive.format import CENTRAL, CHUNK, DEFLATED, END, END64, FULL16, FULL32, LOCAL, Entry
-from orchestrator.archive.reader import packed_chunks
+from orchestrator.archive.reader import open_archive, packed_chunks
 from orchestrator.system.files import cores
 
-Content = Entry | bytes | Path
+
+class Deflating(NamedTuple):
+    """A file on disk that is being compressed in the background."""
+
+    plain: Path
+    packed: Future[Entry]
+
+
+Content = Entry | bytes | Path | Deflating
 
 _LEVEL = 5
 # How far back deflate may refer. Each chunk is given this much of the one before it.
 _WINDOW = 1 << 15
-_DATE = 0x21  # 1980-01-01, the earliest that a zip file can say
+_DATE, _TIME = 0x21, 0  # 1980-01-01, the earliest that a zip file can say
 _UNIX = 3 << 8
 _DEFLATE_VERSION, _ZIP64_VERSION = 20, 45
 # Deflate can grow its input a little, and the header is written before we know by how much.
 _WIDE_FROM = FULL32 - (FULL32 >> 8)
+# One file at a time, because each is spread over all cores.
+_BACKGROUND = ThreadPoolExecutor(1)
 
 
 class Item(NamedTuple):
@@ -44,28 +54,40 @@ def write_archive(path: Path, items: Iterable[Item]) -> None:
         directory = bytearray()
         count = offset = 0
         for name, mode, content in items:
+            if isinstance(content, Deflating):
+                content = content.packed.result()
             if isinstance(content, Entry):
                 if content.archive not in sources:
-                    sources[content.archive] = stack.enter_context(content.archive.open("rb"))
+                    sources[content.archive] = stack.enter_context(open_archive(content.archive))
                 entry = Entry(path, name, mode, content.method, content.crc, content.packed_size, content.size, offset)
-                header = _local_header(entry)
-                out.write(header)
+                headers = _headers(entry)
+                out.write(headers.local)
                 out.writelines(packed_chunks(sources[content.archive], content))
             else:
                 entry = _write_deflated(out, pool, Entry(path, name, mode, DEFLATED, 0, 0, 0, offset), content)
-                header = _local_header(entry)
-            directory += _central_header(entry)
-            offset += len(header) + entry.packed_size
+                headers = _headers(entry)
+            directory += headers.central
+            offset += len(headers.local) + entry.packed_size
             count += 1
         out.write(directory)
         out.write(_end_records(count, offset, len(directory)))
+
+
+def start_deflating(plain: Path, packed: Path) -> Deflating:
+    """Compress a file while the caller goes on. An archive gets the same bytes from the result as from the file."""
+
+    def deflate() -> Entry:
+        with packed.open("wb") as out, ThreadPoolExecutor(cores()) as pool:
+            return _write_deflated(out, pool, Entry(packed, "member", 0o644, DEFLATED, 0, 0, 0, 0), plain)
+
+    return Deflating(plain, _BACKGROUND.submit(deflate))
 
 
 def _write_deflated(out: BinaryIO, pool: ThreadPoolExecutor, entry: Entry, content: bytes | Path) -> Entry:
     with BytesIO(content) if isinstance(content, bytes) else content.open("rb") as source:
         entry = entry._replace(size=source.seek(0, 2))
         source.seek(0)
-        out.write(_local_header(entry))
+        out.write(_headers(entry).local)
         crc = packed_size = 0
         for plain, packed in _deflate_chunks(pool, source, entry.size):
             crc = zlib_ng.crc32(plain, crc)
@@ -73,17 +95,21 @@ def _write_deflated(out: BinaryIO, pool: ThreadPoolExecutor, entry: Entry, conte
     entry = entry._replace(crc=crc, packed_size=packed_size)
     # PyPI refuses data descriptors, so the header is filled in afterwards.
     out.seek(entry.offset)
-    out.write(_local_header(entry))
+    out.write(_headers(entry).local)
     out.seek(0, 2)
     return entry
 
 
 def _deflate_chunks(pool: ThreadPoolExecutor, source: BinaryIO, size: int) -> Iterator[tuple[bytes, bytes]]:
     """Deflate on all cores. Each chunk ends on a byte boundary, so the pieces join into one stream."""
+    if size <= CHUNK:
+        plain = source.read()
+        yield plain, _deflate(plain, b"", last=True)
+        return
     pending: deque[tuple[bytes, Future[bytes]]] = deque()
     ahead = min(2 * cores(), 32)
     history = b""
-    for start in range(0, size or 1, CHUNK):
+    for start in range(0, size, CHUNK):
         plain = source.read(CHUNK)
         pending.append((plain, pool.submit(_deflate, plain, history, start + CHUNK >= size)))
         history = plain[-_WINDOW:]
@@ -105,58 +131,33 @@ def _zip64_field(values: list[int]) -> bytes:
     return struct.pack(f"<2H{len(values)}Q", zip_format.ZIP64_FIELD, 8 * len(values), *values)
 
 
-class _SharedFields(NamedTuple):
-    """What a member's two headers both say, in their order."""
-
-    version_needed: int
-    flags: int
-    method: int
-    time: int
-    date: int
-    crc: int
-    packed_size: int
-    size: int
+class _Headers(NamedTuple):
+    local: bytes
+    """It comes before the member's data."""
+    central: bytes
+    """It goes in the directory at the archive's end."""
 
 
-def _has_wide_sizes(entry: Entry) -> bool:
-    return entry.size >= _WIDE_FROM or entry.packed_size >= FULL32
-
-
-def _shared_fields(entry: Entry) -> _SharedFields:
-    is_wide = _has_wide_sizes(entry)
-    return _SharedFields(
-        version_needed=_ZIP64_VERSION if is_wide or entry.offset >= FULL32 else _DEFLATE_VERSION,
-        flags=0 if entry.name.isascii() else zip_format.UTF8_FLAG,
-        method=entry.method,
-        time=0,
-        date=_DATE,
-        crc=entry.crc,
-        packed_size=FULL32 if is_wide else entry.packed_size,
-        size=FULL32 if is_wide else entry.size,
-    )
-
-
-def _wide_sizes(entry: Entry) -> list[int]:
-    return [entry.size, entry.packed_size] if _has_wide_sizes(entry) else []
-
-
-def _local_header(entry: Entry) -> bytes:
-    name, extra = entry.name.encode(), _zip64_field(_wide_sizes(entry))
-    return LOCAL.pack(zip_format.LOCAL_MAGIC, *_shared_fields(entry), len(name), len(extra)) + name + extra
-
-
-def _central_header(entry: Entry) -> bytes:
+def _headers(entry: Entry) -> _Headers:
+    has_wide_sizes = entry.size >= _WIDE_FROM or entry.packed_size >= FULL32
     # uv refuses a ZIP64 field that holds a value whose plain field is not full.
-    wide_values = _wide_sizes(entry)
-    if entry.offset >= FULL32:
-        wide_values.append(entry.offset)
-    name, extra = entry.name.encode(), _zip64_field(wide_values)
-    fields = _shared_fields(entry)
-    made_by = _UNIX | fields.version_needed
+    wide_sizes = [entry.size, entry.packed_size] if has_wide_sizes else []
+    wide_offset = [entry.offset] if entry.offset >= FULL32 else []
+    version = _ZIP64_VERSION if wide_sizes or wide_offset else _DEFLATE_VERSION
+    flags = 0 if entry.name.isascii() else zip_format.UTF8_FLAG
+    sizes = (FULL32, FULL32) if has_wide_sizes else (entry.packed_size, entry.size)
+    name = entry.name.encode()
+    in_both = (version, flags, entry.method, _TIME, _DATE, entry.crc, *sizes, len(name))
+
+    extra = _zip64_field(wide_sizes)
+    local = LOCAL.pack(zip_format.LOCAL_MAGIC, *in_both, len(extra)) + name + extra
+
+    extra = _zip64_field(wide_sizes + wide_offset)
     attributes = (stat.S_IFREG | entry.mode) << 16
     # No comment, the first disk, and no internal attributes.
     rest = (0, 0, 0, attributes, min(entry.offset, FULL32))
-    return CENTRAL.pack(zip_format.CENTRAL_MAGIC, made_by, *fields, len(name), len(extra), *rest) + name + extra
+    central = CENTRAL.pack(zip_format.CENTRAL_MAGIC, _UNIX | version, *in_both, len(extra), *rest) + name + extra
+    return _Headers(local, central)
 
 
 def _end_records(count: int, start: int, size: int) -> bytes:

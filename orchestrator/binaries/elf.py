@@ -70,7 +70,7 @@ def _dynamic_binary(file: ElfFile) -> Binary:
         format="elf",
         arch=arch,
         executable=_is_program(file),
-        extension=_is_extension(symbols),
+        extension=symbols.exports_any(MODULE_ENTRY_POINTS),
         soname=sonames[-1] if sonames else None,
         needs=tuple(map(Need, texts(Tag.NEEDED))),
         search=tuple(entry for entry in search_paths[-1].split(":") if entry),
@@ -93,13 +93,6 @@ def _is_program(file: ElfFile) -> bool:
         return True
     # Older linkers set no flag. A library may name an interpreter too, as libc does, but it has a SONAME.
     return file.segment(SegmentKind.INTERP) is not None and Tag.SONAME not in file.tags
-
-
-def _is_extension(symbols: SymbolTable) -> bool:
-    # Searching the string table first spares listing the exports of nearly every library.
-    if not any(prefix in symbols.strings for prefix in MODULE_ENTRY_POINTS):
-        return False
-    return any(name.startswith(MODULE_ENTRY_POINTS) for name in symbols.exports())
 
 
 def _largest_page(segment: Segment) -> int:

@@ -6,9 +6,9 @@ Tables are unpacked a column at a time. An object for each symbol takes seconds 
 import struct
 import sys
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress, count
-from operator import not_
+from operator import mul, not_
 from typing import NamedTuple
 
 from orchestrator.binaries.elf_file import ElfFile, Tag
@@ -17,6 +17,8 @@ from orchestrator.binaries.window import string_at
 
 _DYNSYM_SECTION = 11
 _LOCAL, _WEAK = 0, 2
+_IS_NOT_LOCAL = bytes(info >> 4 != _LOCAL for info in range(256))
+"""Translates a symbol's info byte, whose upper half is its binding, to 1 or 0."""
 _FIRST_VERSION = 2
 """The indexes 0 and 1 mean that a symbol has no version."""
 _HIDDEN_VERSION = 0x8000
@@ -66,18 +68,33 @@ class SymbolTable:
             else:
                 yield Import(name, None, None, is_weak)
 
-    def exports(self) -> Iterator[str]:
-        """Yield the names as `Binary.exports` spells them."""
+    def exports_any(self, prefixes: tuple[str, ...]) -> bool:
+        """Whether the name of an export starts with one of `prefixes`."""
+        # Searching the string table first spares going through the symbols of nearly every library.
+        if not any(prefix in self.strings for prefix in prefixes):
+            return False
+        return any(self.strings.startswith(prefixes, offset) for offset in self._exported()[0])
+
+    def exports(self) -> Iterable[str]:
+        """Return the names as `Binary.exports` spells them."""
+        offsets, versions = self._exported()
+        # This runs after the file has been accepted, so a name outside the table must come out empty, not raise.
+        strings = self.strings[: self.strings.rfind("\0") + 1]
+        names = [strings[offset : strings.find("\0", offset)] for offset in offsets]
+        if not strings.isascii():
+            names = [name.encode("latin-1").decode(errors="replace") for name in names]
+        if not self.defined_versions:
+            return filter(None, names)
+        return self._with_versions(names, versions)
+
+    def _exported(self) -> tuple[Iterator[int], Iterator[int]]:
+        """Return the name offset and the version of each symbol that this file defines for others."""
         names, infos, sections = self._columns()
-        strings = self.strings
-        for offset, info, index in compress(zip(names, infos, self.versions, strict=True), sections):
-            end = strings.find("\0", offset)
-            # This runs after the file has been accepted, so a name outside the table is skipped, not raised.
-            if end <= offset or info >> 4 == _LOCAL:
-                continue
-            name = strings[offset:end]
-            if not name.isascii():
-                name = string_at(strings, offset)
+        is_exported = list(map(mul, sections, infos.translate(_IS_NOT_LOCAL)))
+        return compress(names, is_exported), compress(self.versions, is_exported)
+
+    def _with_versions(self, names: list[str], versions: Iterable[int]) -> Iterator[str]:
+        for name, index in compress(zip(names, versions, strict=True), names):
             version = self.defined_versions.get(index & ~_HIDDEN_VERSION)
             if version is None:
                 yield name

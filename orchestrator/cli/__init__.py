@@ -23,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
     # A large wheel becomes hundreds of thousands of small objects, and hardly any garbage.
     gc.set_threshold(100_000)
+    # A thread that has inflated or deflated a chunk waits this long for one that runs Python. The default is 5 ms.
+    sys.setswitchinterval(0.001)
     # CI systems cancel a job with SIGTERM, and it deserves the same tidy exit as Ctrl-C.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

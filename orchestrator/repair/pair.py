@@ -22,6 +22,7 @@ from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import ANY_PYTHON, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import is_header, is_import_library, top_of
+from orchestrator.wheels.write import deflating_ahead
 
 
 class Repairer(ABC):
@@ -117,6 +118,9 @@ class ReleaseRepairer(Repairer):
 
     def _tidied_user(self, wheel: Wheel, libraries: Sequence[Wheel]) -> Wheel:
         return apply_edits(wheel, rename_edits(wheel, _present_names(libraries)), self.job.scratch)
+
+    def _linked(self, wheel: Wheel, beside: Sequence[Wheel]) -> Wheel:
+        return deflating_ahead(super()._linked(wheel, beside), self.job.scratch)
 
     def _with_loader(self, wheel: Wheel, native: NativeWheel[Wheel]) -> Wheel:
         return with_loader(wheel, native, self.job, launched={})

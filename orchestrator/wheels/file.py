@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.archive.format import Entry
 from orchestrator.archive.reader import inflated_chunks
-from orchestrator.archive.writer import Content
+from orchestrator.archive.writer import Content, Deflating
 from orchestrator.binaries.model import Binary
 from orchestrator.wheels.record import digest_of, encode_digest
 
@@ -56,8 +56,13 @@ class WheelFile(NamedTuple):
         """Return a file with this path and mode, and other contents."""
         return WheelFile.of(self.path, data, self.mode)
 
-    def read(self) -> bytes:
+    @property
+    def _readable(self) -> Entry | bytes | Path:
         content = self.unpacked or self.content
+        return content.plain if isinstance(content, Deflating) else content
+
+    def read(self) -> bytes:
+        content = self._readable
         if isinstance(content, Entry):
             with content.archive.open("rb") as file:
                 return b"".join(inflated_chunks(file, content))
@@ -66,7 +71,7 @@ class WheelFile(NamedTuple):
     def extract(self, target: Path) -> Path:
         """Write a copy to `target` that its owner may edit."""
         target.parent.mkdir(parents=True, exist_ok=True)
-        content = self.unpacked or self.content
+        content = self._readable
         if isinstance(content, Entry):
             with content.archive.open("rb") as file, target.open("wb") as out:
                 out.writelines(inflated_chunks(file, content))

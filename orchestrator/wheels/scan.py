@@ -11,8 +11,8 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from orchestrator.archive.format import CHUNK, Entry
-from orchestrator.archive.reader import inflated_chunks
+from orchestrator.archive.format import Entry
+from orchestrator.archive.reader import inflated_chunks, open_archive
 from orchestrator.binaries import read_binary, sniff
 from orchestrator.binaries.model import Binary, DamagedBinaryError, Format
 from orchestrator.binaries.names import is_library_name
@@ -22,8 +22,7 @@ from orchestrator.system.files import cores
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.record import encode_digest
 
-_BATCH_BYTES = 2 * CHUNK
-_BATCH_MEMBERS = 256
+_SMALL_MEMBER = 128 << 10
 _MOST_THREADS = 8
 # Neither inflating nor hashing one member can be shared out. For a large one, they at least run side by side.
 _HASHED_ASIDE_FROM = 64 << 20
@@ -49,34 +48,28 @@ def scan(entries: Sequence[Entry], scratch: Path) -> dict[str, WheelFile]:
     stop = threading.Event()
 
     def scan_batch(batch: list[Entry]) -> list[WheelFile]:
-        with batch[0].archive.open("rb") as file:
-            return [_scan_member(file, entry, scratch, stop) for entry in batch]
+        with open_archive(batch[0].archive) as file:
+            return [_scan_member(file, entry, scratch, stop) for entry in batch if not stop.is_set()]
 
     pool = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
     try:
-        # The largest member is the longest job, so it starts first.
-        batches = sorted(_batches(entries), key=lambda batch: -batch[0].size)
-        return {file.path: file for files in pool.map(scan_batch, batches) for file in files}
+        return {file.path: file for files in pool.map(scan_batch, _batches(entries)) for file in files}
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
 
 
-def _batches(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
-    """Small members go together, because handing a job to a thread costs more than reading one."""
-    batch: list[Entry] = []
-    size = 0
-    for entry in entries:
-        if entry.size >= _BATCH_BYTES:
-            yield [entry]
-            continue
-        batch.append(entry)
-        size += entry.size
-        if size >= _BATCH_BYTES or len(batch) == _BATCH_MEMBERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+def _batches(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """Return the threads' jobs, the longest first.
+
+    Reading a small member is mostly Python's work, and only one thread runs Python at a time. Threads that shared
+    those members would spend their time handing over, so they are all one job.
+    """
+    small = [entry for entry in entries if entry.size < _SMALL_MEMBER]
+    large = [entry for entry in entries if entry.size >= _SMALL_MEMBER]
+    large.sort(key=lambda entry: entry.size, reverse=True)
+    batches = [small, *([entry] for entry in large)]
+    return [batch for batch in batches if batch]
 
 
 def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Event) -> WheelFile:

@@ -2,13 +2,26 @@
 
 from pathlib import Path
 
-from orchestrator.archive.writer import Item, write_archive
+from orchestrator.archive.writer import Item, start_deflating, write_archive
 from orchestrator.system.files import new_folder
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import MANIFEST_NAME
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import StoredWheel, Wheel, by_path
 from orchestrator.wheels.record import RecordRow, format_record
+
+# A smaller file is compressed in no time.
+_WORTH_A_HEAD_START = 1 << 20
+
+
+def deflating_ahead(wheel: Wheel, scratch: Path) -> Wheel:
+    """Begin to compress the large binaries that were edited, so that no core idles while the repair goes on."""
+    started = []
+    for path in wheel.binaries:
+        file = wheel.files[path]
+        if isinstance(file.content, Path) and file.size > _WORTH_A_HEAD_START:
+            started.append(file._replace(content=start_deflating(file.content, new_folder(scratch) / "packed")))
+    return wheel.adding(started)
 
 
 def stage(wheel: Wheel, scratch: Path) -> StoredWheel:
