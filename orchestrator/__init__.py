@@ -37,7 +37,7 @@ def split_wheels(wheels: Iterable[_Path], out: _Path, *, recipe: _Path | None = 
     Raise SplitBuildError, with nothing written, if they cannot be split or would not load.
     """
     from orchestrator.cutting.splitting import Splitter
-    from orchestrator.finish.proof import Standard
+    from orchestrator.finish.standard import Standard
     from orchestrator.recipe.loading import recipe_for_wheel
     from orchestrator.system.files import scratch_folder
     from orchestrator.system.progress import Progress

@@ -25,7 +25,7 @@ from orchestrator.system.files import cores
 from orchestrator.toolchain.commands import configure_command
 from orchestrator.toolchain.compilers import compiler_identities
 from orchestrator.toolchain.interpreters import Interpreter, default_python, find_interpreter
-from orchestrator.verify.running import Depth
+from orchestrator.verify.depth import Depth
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ from orchestrator.building.reuse import Reused
 from orchestrator.building.task import Task
 from orchestrator.building.whole import CutWheel
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.proof import Standard, prove
 from orchestrator.finish.shipment import Built, Passed, Shipment
+from orchestrator.finish.standard import Standard
 from orchestrator.system import records
 from orchestrator.system.progress import Progress
 from orchestrator.system.version import VERSION
 from orchestrator.verify.commands import reads_source
-from orchestrator.verify.running import Depth, InstallTest
+from orchestrator.verify.depth import Depth
 
 # Verdicts of the first format were given by weaker checks.
 _VERDICT_FORMAT = 2
@@ -37,11 +37,20 @@ def verified(task: Task, pair: Sequence[Built], folder: Path, depth: Depth) -> P
         if not project.settings.force and (outcome := _earlier_verdict(task, pair, depth)):
             project.progress.say("these wheels have passed before")
             return Passed(shipment, outcome)
-        logs = project.folder / task.job.variant / "logs"
-        test = InstallTest(logs, project.progress, [task.interpreter], depth=depth, source=project.source)
-        passed = prove(shipment, Standard(test), project.scratch, Progress())
+        passed = _proved(task, shipment, depth)
         project.store.put("verify", _key(task, pair, depth), last.path.name, passed.outcome)
     return passed
+
+
+def _proved(task: Task, shipment: Shipment, depth: Depth) -> Passed:
+    # Imported late, because start-up time counts in a rebuild that verifies nothing.
+    from orchestrator.finish.proof import prove
+    from orchestrator.verify.running import InstallTest
+
+    project = task.project
+    logs = project.folder / task.job.variant / "logs"
+    test = InstallTest(logs, project.progress, [task.interpreter], depth=depth, source=project.source)
+    return prove(shipment, Standard(test), project.scratch, Progress())
 
 
 def _earlier_verdict(task: Task, pair: Sequence[Built], depth: Depth) -> Outcome | None:

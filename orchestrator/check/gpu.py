@@ -10,7 +10,7 @@ from orchestrator.binaries.fatbin import Container, read_containers
 from orchestrator.binaries.gpu_sections import ROCM
 from orchestrator.binaries.gpu_targets import Target, chosen_for, gpu_name, gpu_names, parse_gpu
 from orchestrator.binaries.model import Binary, DamagedBinaryError
-from orchestrator.check.static import judge
+from orchestrator.check.judging import judge
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding, in_order
 from orchestrator.findings.gpu import GPU_CODE_DAMAGED, GPU_CODE_MISSING, GPU_CODE_ONLY_PTX, GPU_CODE_UNKNOWN

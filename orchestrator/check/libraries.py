@@ -12,8 +12,9 @@ from orchestrator.binaries.names import base_name, is_hashed, library_stem
 from orchestrator.check.gravity import Gravity
 from orchestrator.findings import Finding, Kind, Severity
 from orchestrator.findings.linkage import HOST_LIBRARY, MISSING_LIBRARY, NOT_CHECKED
-from orchestrator.linkage.graph import Graph, How
+from orchestrator.linkage.graph import Graph
 from orchestrator.linkage.outside import Presence, may_ship_libraries, outside_library
+from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node
 from orchestrator.linkage.system import is_host_library
 from orchestrator.wheels.file import WheelFile

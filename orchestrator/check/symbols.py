@@ -17,8 +17,9 @@ from orchestrator.check.gravity import Gravity
 from orchestrator.check.libraries import title
 from orchestrator.findings import Finding, Severity
 from orchestrator.findings.linkage import MISSING_SYMBOL, MISSING_VERSION, NOT_CHECKED
-from orchestrator.linkage.graph import Graph, How, Load
+from orchestrator.linkage.graph import Graph, Load
 from orchestrator.linkage.outside import may_ship_libraries, outside_library
+from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node
 from orchestrator.linkage.supply import Listed, SystemSupply
 from orchestrator.linkage.system import is_host_library, is_system_library, looks_like_cxx_runtime

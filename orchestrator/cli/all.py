@@ -19,6 +19,7 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
     source.add_configure_only(parser)
+    parser.add_argument("--no-verify", action="store_true", help="do not verify")
 
 
 def run(args: Namespace) -> int:
@@ -29,7 +30,7 @@ def run(args: Namespace) -> int:
             choice = NativeChoice(earlier=read_earlier(args.native_wheel, project))
         else:
             choice = NativeChoice(given=build.one_given_native(args.native_wheel, plans))
-        outcome = build.build_pairs(args, project, plans, "full", choice)
+        outcome = build.build_pairs(args, project, plans, "none" if args.no_verify else "full", choice)
     outcome.findings += _about_other_wheels(outcome)
     return finish(args, outcome)
 

@@ -14,7 +14,7 @@ from orchestrator.cli.source import load, opened, stamp
 from orchestrator.errors import InputError
 from orchestrator.finish.outcome import Outcome
 from orchestrator.recipe.variants import select_variants
-from orchestrator.verify.running import Depth
+from orchestrator.verify.depth import Depth
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from orchestrator.binaries.gpu_targets import parse_gpu
 from orchestrator.findings import errors_in, has_errors
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.proof import Standard
+from orchestrator.finish.standard import Standard
 from orchestrator.recipe.loading import recipe_for_wheel
 from orchestrator.recipe.model import Accept, External, Recipe
 from orchestrator.recipe.validation import check_code

@@ -6,7 +6,7 @@ from functools import partial
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, wheel_recipe
 from orchestrator.errors import InputError
-from orchestrator.finish.proof import Standard
+from orchestrator.finish.standard import Standard
 from orchestrator.index.storage import open_storage
 from orchestrator.recipe.validation import DEFAULT_VARIANT, is_variant_name
 from orchestrator.release.publishing import check_and_publish, paths_by_index

@@ -6,7 +6,7 @@ from functools import partial
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, wheel_recipe
 from orchestrator.finish.delivery import check_out_folder
-from orchestrator.finish.proof import Standard
+from orchestrator.finish.standard import Standard
 from orchestrator.release.assembly import assemble
 from orchestrator.release.files import distribution_paths
 from orchestrator.report.output import show, to_json

@@ -10,7 +10,8 @@ from packaging.utils import canonicalize_name
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_dir, console, finish, wheel_recipe
 from orchestrator.errors import InputError
-from orchestrator.finish.proof import Standard, examine
+from orchestrator.finish.proof import examine
+from orchestrator.finish.standard import Standard
 from orchestrator.system.files import scratch_folder
 from orchestrator.toolchain.interpreters import find_interpreter
 from orchestrator.verify.running import InstallTest

@@ -13,8 +13,9 @@ from orchestrator.cutting.splitting import RecipeFor
 from orchestrator.errors import InputError
 from orchestrator.finish.delivery import deliver
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.proof import Standard, prove
+from orchestrator.finish.proof import prove
 from orchestrator.finish.shipment import Shipment
+from orchestrator.finish.standard import Standard
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.job import RepairJob
 from orchestrator.repair.pair import BuildRepairer

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from orchestrator.check.judging import judge
 from orchestrator.check.releases import partly_split_findings
-from orchestrator.check.static import judge
 from orchestrator.cutting.advice import advice_on, is_small_gain
 from orchestrator.cutting.bindings import BindingsLayout
 from orchestrator.cutting.groups import Siblings, given_native_for, read_siblings
@@ -16,8 +16,9 @@ from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.errors import InputError
 from orchestrator.finish.delivery import deliver
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.proof import Standard, prove
+from orchestrator.finish.proof import prove
 from orchestrator.finish.shipment import Shipment
+from orchestrator.finish.standard import Standard
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.job import RepairJob
 from orchestrator.repair.pair import BuildRepairer, ReleaseRepairer

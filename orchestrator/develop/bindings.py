@@ -12,7 +12,7 @@ from orchestrator.building.phase import PhaseBuild
 from orchestrator.building.released import completed
 from orchestrator.building.task import Task
 from orchestrator.cache.inputs import Inputs, summary_of
-from orchestrator.check.static import judge
+from orchestrator.check.judging import judge
 from orchestrator.develop import unbundled
 from orchestrator.develop.compile_commands import update_database
 from orchestrator.develop.half import Action, Half, State, payload_of

@@ -18,7 +18,7 @@ from orchestrator.check.gpu import (
     summary,
     unreadable_code,
 )
-from orchestrator.check.static import judge
+from orchestrator.check.judging import judge
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding
 from orchestrator.findings.gpu import GPU_ARCH_PARTIAL

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.finish.outcome import Delivered, Outcome
-from orchestrator.finish.proof import Standard, prove
-from orchestrator.finish.pruning import is_to_be_pruned
 from orchestrator.finish.shipment import Built, Passed, Shipment
+from orchestrator.finish.standard import Standard
 from orchestrator.finish.transfer import Transfer, transfer_all
 from orchestrator.system.files import scratch_folder, sha256_of
 from orchestrator.system.progress import Progress
@@ -41,10 +40,13 @@ def deliver(passed: Sequence[Passed]) -> Outcome:
 
 def _awaits_pruning(item: Passed) -> bool:
     """A build proves nothing where it is told not to, or where the cache has its verdict."""
-    return is_to_be_pruned(item.shipment) and not item.pruned and not item.written
+    return item.shipment.is_to_be_pruned and not item.pruned and not item.written
 
 
 def _pruned(item: Passed, scratch: Path) -> Passed:
+    # Imported late, because start-up time counts in a rebuild that checks nothing.
+    from orchestrator.finish.proof import prove
+
     checked = prove(item.shipment, Standard(), scratch, Progress())
     checked.outcome.add(item.outcome)
     return checked

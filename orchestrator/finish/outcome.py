@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.check.static import Linked
 from orchestrator.findings import Finding, in_order
+from orchestrator.linkage.resolved import Linked
 
 Origin = Literal["built", "cached", "updated", "restamped", "given"]
 

@@ -1,16 +1,17 @@
 """Checking a set of wheels, and then running it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestrator.binaries.gpu_targets import gpu_name
-from orchestrator.check.static import Checked, check_together, check_wheels, excuse_inherited, judge
+from orchestrator.check.judging import excuse_inherited, judge
+from orchestrator.check.static import Checked, check_together, check_wheels
 from orchestrator.findings import Finding, has_errors, stop_on_errors
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.pruning import Pruning, is_to_be_pruned, patched_for_given_native
+from orchestrator.finish.pruning import Pruning, patched_for_given_native
 from orchestrator.finish.shipment import Passed, Shipment
+from orchestrator.finish.standard import Standard
 from orchestrator.finish.usage import unused_native
 from orchestrator.recipe.model import Recipe
 from orchestrator.system.progress import Progress
@@ -19,23 +20,10 @@ from orchestrator.wheels.read import read_wheel
 from orchestrator.wheels.sets import WheelSet
 from orchestrator.wheels.write import stage
 
-if TYPE_CHECKING:
-    # A plain split runs nothing, and should not pay for importing this.
-    from orchestrator.verify.running import InstallTest
-
-
-@dataclass(frozen=True)
-class Standard:
-    """How strictly wheels are judged."""
-
-    test: "InstallTest | None" = None
-    """None for the static checks alone."""
-    for_pypi: bool = False
-
 
 def prove(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
     """Write, check and run a shipment's wheels, pruned first if the recipe asks. Raise FindingsError if they fail."""
-    if is_to_be_pruned(shipment):
+    if shipment.is_to_be_pruned:
         return _prove_pruned(shipment, standard, scratch, progress)
     return _prove_as_it_is(patched_for_given_native(shipment), standard, scratch, progress)
 

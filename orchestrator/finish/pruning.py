@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.binaries.gpu_targets import gpu_name
 from orchestrator.check.gpu import CudaLibrary
-from orchestrator.check.static import judge
+from orchestrator.check.judging import judge
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding
 from orchestrator.findings.gpu import GPU_CODE_IN_THIN
@@ -17,10 +17,6 @@ from orchestrator.system.files import move_whole, new_folder, remove, sha256_of
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.read import peek_wheel, read_wheel
 from orchestrator.wheels.write import stage
-
-
-def is_to_be_pruned(shipment: Shipment) -> bool:
-    return bool(shipment.recipe.split.gpu_arch) and shipment.gpu_arch is None
 
 
 def patched_for_given_native(shipment: Shipment) -> Shipment:

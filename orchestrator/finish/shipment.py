@@ -45,6 +45,10 @@ class Shipment:
     gpu_arch: str | None = None
     """The GPU architecture that its native wheel has been pruned for."""
 
+    @property
+    def is_to_be_pruned(self) -> bool:
+        return bool(self.recipe.split.gpu_arch) and self.gpu_arch is None
+
 
 @dataclass(frozen=True)
 class Passed:

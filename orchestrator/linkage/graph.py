@@ -3,26 +3,17 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import NamedTuple
 
 from orchestrator.binaries.model import Need
 from orchestrator.linkage.arrangements import Arrangements, PackageImports
 from orchestrator.linkage.loaders import Request, loader_for
+from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node, Site
 from orchestrator.wheels.model import Wheel
 
 Loaded = dict[str, Node]
 """The binaries that are in a process, by the names that a later need would match."""
-
-
-class How(StrEnum):
-    """How a needed library is found. The values appear in `check --tree --json`."""
-
-    SEARCH_PATH = "search path"
-    ALREADY_LOADED = "already loaded"
-    SYSTEM = "system"
-    MISSING = "missing"
 
 
 class Link(NamedTuple):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from orchestrator.check.judging import judge
 from orchestrator.check.pypi import name_problems, sdist_findings
-from orchestrator.check.static import judge
 from orchestrator.findings import Finding, in_order, stop_on_errors
 from orchestrator.findings.pypi import PYPI_ARCHIVE
 from orchestrator.findings.releases import LATE_STAND_IN, UNUSED_NATIVE_WHEEL
-from orchestrator.finish.proof import Standard
+from orchestrator.finish.standard import Standard
 from orchestrator.recipe.model import Recipe
 from orchestrator.release.delivery import ReleasedFile, deliver_in_order
 from orchestrator.release.files import HOW_TO_ACCEPT, check_in_groups, files_in, read_distributions

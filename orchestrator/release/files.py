@@ -7,7 +7,8 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding, in_order
-from orchestrator.finish.proof import Standard, examine
+from orchestrator.finish.proof import examine
+from orchestrator.finish.standard import Standard
 from orchestrator.recipe.model import Recipe
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import StoredWheel

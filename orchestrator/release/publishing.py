@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from orchestrator.findings import in_order, stop_on_errors
-from orchestrator.finish.proof import Standard
+from orchestrator.finish.standard import Standard
 from orchestrator.index.index import Published, index_name, publish
 from orchestrator.index.storage import Storage
 from orchestrator.recipe.model import Recipe

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from orchestrator.binaries.names import base_name
-from orchestrator.check.static import Linked, Resolved
-from orchestrator.linkage.graph import How
+from orchestrator.linkage.resolved import How, Linked, Resolved
 
 _MOST_BINDINGS = 4
 _DEEPEST_INDENT = 40 * len("|   ")

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from orchestrator.binaries.names import base_name
-from orchestrator.check.static import judge
+from orchestrator.check.judging import judge
 from orchestrator.findings import Finding, has_errors
 from orchestrator.findings.running import COMMAND_FAILED, IMPORT_FAILED, WRONG_LIBRARY_LOADED
 from orchestrator.recipe.model import Recipe

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
@@ -16,13 +15,12 @@ from orchestrator.system.process import Log
 from orchestrator.system.progress import Progress
 from orchestrator.toolchain.interpreters import Interpreter
 from orchestrator.verify.commands import reads_source
+from orchestrator.verify.depth import Depth
 from orchestrator.verify.install import Candidate, Result, Trial
 from orchestrator.verify.pythons import find_fitting, find_oldest, fits, wanted_python, wheel_python
 from orchestrator.verify.targets import ForeignTarget, LocalTarget, Target, host_platform, runner_for
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.sets import WheelSet
-
-Depth = Literal["none", "import", "full"]
 
 
 @dataclass

@@ -23,7 +23,7 @@ from release_kit import (
 )
 
 from orchestrator.errors import InputError
-from orchestrator.finish.proof import Standard
+from orchestrator.finish.standard import Standard
 from orchestrator.recipe.loading import recipe_for_wheel
 from orchestrator.release.assembly import assemble
 from orchestrator.system.progress import Progress
