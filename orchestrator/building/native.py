@@ -8,6 +8,7 @@ import msgspec
 
 from orchestrator.binaries.names import base_name
 from orchestrator.building import keys
+from orchestrator.building.ahead import preparing_environments
 from orchestrator.building.history import last_inputs, remember, why_rebuilt
 from orchestrator.building.phase import PhaseBuild, RawBuild
 from orchestrator.building.project import Project
@@ -49,8 +50,11 @@ class _Miss:
     """Why the wheel that the cache has for these inputs will not do. Empty if it has none."""
 
 
-def native_wheel(task: Task, may_build: bool) -> Built:
-    """Return the repaired native wheel. Raise InputError if it has to be built and may not be."""
+def native_wheel(task: Task, may_build: bool, followers: Sequence[Task] = ()) -> Built:
+    """Return the repaired native wheel. Raise InputError if it has to be built and may not be.
+
+    `followers` are the tasks that will build against it.
+    """
     project = task.project
     with project.progress.step(task.title("native")):
         started = time.monotonic()
@@ -66,7 +70,8 @@ def native_wheel(task: Task, may_build: bool) -> Built:
                 result = result if is_forced else _look_up(task, base)
                 if isinstance(result, _Miss):
                     project.progress.say(f"building because {_why(task, base, result)}")
-                    result = _build(task, base)
+                    with preparing_environments(followers):
+                        result = _build(task, base)
         return replace(result, seconds=time.monotonic() - started)
 
 

@@ -50,10 +50,10 @@ class NativeChoice:
     earlier: EarlierNatives = field(default_factory=EarlierNatives)
     """Published ones, to pin if the new one turns out to be the same."""
 
-    def wheel_for(self, task: Task) -> Built:
+    def wheel_for(self, task: Task, followers: Sequence[Task] = ()) -> Built:
         if self.given:
             return given_native(task, self.given)
-        return earlier_or_new(native_wheel(task, self.may_build), self.earlier, task.project)
+        return earlier_or_new(native_wheel(task, self.may_build, followers), self.earlier, task.project)
 
 
 def prepare(project: Project, versions: Mapping[str, str | None], pythons: Sequence[str]) -> list[VariantTasks]:
@@ -98,7 +98,7 @@ def build(plans: Sequence[VariantTasks], out: Path, depth: Depth, choice: Native
     passed: list[Passed] = []
     for plan in plans:
         if plan.native:
-            native = choice.wheel_for(plan.native)
+            native = choice.wheel_for(plan.native, plan.pythons)
             thins = python_wheels(plan.pythons, native)
         else:
             native, thins = build_whole(plan.pythons, earlier=choice.earlier)
