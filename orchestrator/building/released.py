@@ -8,13 +8,14 @@ from orchestrator.errors import BadWheelError
 from orchestrator.finish.shipment import Built
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
+from orchestrator.toolchain.environments import other_requirements
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeRef, NativeWheel
-from orchestrator.wheels.packages import identifier, is_header
-from orchestrator.wheels.paths import folder_of, join
+from orchestrator.wheels.packages import identifier, is_header, top_of
+from orchestrator.wheels.paths import folder_of, join, search_folders
 from orchestrator.wheels.read import peek_wheel, read_sound_wheel
 
 
@@ -22,7 +23,7 @@ def completed(raw: Wheel, native: Built, project: Project) -> Wheel:
     """Return the python phase's wheel, with what only a native phase would have made.
 
     Cutting a release leaves its headers in the thin wheel, and any library that Python opens by path. They are taken
-    from that thin wheel, if it lies beside the native one.
+    from that thin wheel, if it lies beside the native one. So are the requirements that supply libraries.
     """
     if native.origin != "given" or NativeWheel.of(native.wheel).manifest.sources:
         return raw
@@ -35,7 +36,25 @@ def completed(raw: Wheel, native: Built, project: Project) -> Wheel:
     lent = [file for file in thin.files.values() if file.path not in not_wanted and _is_native_output(file)]
     if lent:
         project.progress.say(f"taking {len(lent)} headers and other files of the library from {thin.label}")
+    if _loads_from_other_wheels(native.wheel, thin):
+        raw = _with_requirements_of(thin, raw, native.wheel, project)
     return raw.adding(lent)
+
+
+def _loads_from_other_wheels(native: Wheel, thin: Wheel) -> bool:
+    """Whether a search path leads out of the pair, as a CUDA release's do to NVIDIA's wheels."""
+    own = {top_of(path) for path in (*native.files, *thin.files)}
+    searched = {top_of(folder) for path, binary in native.binaries.items() for folder in search_folders(binary, path)}
+    return not searched <= own
+
+
+def _with_requirements_of(thin: Wheel, raw: Wheel, native: Wheel, project: Project) -> Wheel:
+    """A release's own job may add requirements that the source does not name. Nothing tells which hold libraries."""
+    named = [requirement.name for requirement in raw.metadata.requirements()]
+    added = other_requirements(thin.metadata.get_all("Requires-Dist"), [native], named)
+    if added:
+        project.progress.say(f"taking {len(added)} requirements from {thin.label}, for libraries in other wheels")
+    return raw.with_field("Requires-Dist", [*raw.metadata.get_all("Requires-Dist"), *added])
 
 
 def _needing_bundled_copies(raw: Wheel, native: Wheel, project: Project) -> Wheel:

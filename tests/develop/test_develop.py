@@ -1,13 +1,33 @@
 """`develop` on minitorch. The tests of one installer are steps of one working day, so they share an editable."""
 
 import json
+import os
 import shutil
 import sys
+from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
-from kit import Build, Venv, append, cli, edit, library, pair_in, require, run, write
+from kit import (
+    PLATFORM,
+    ROOT,
+    Build,
+    Venv,
+    append,
+    cli,
+    contents,
+    edit,
+    library,
+    make_wheel,
+    pair_in,
+    require,
+    run,
+    split,
+    write,
+)
 
 SUM = "import minitorch; print(minitorch.add([[1]], [[2]]))"
+PATCHELF = Path(sys.executable).with_name("patchelf")
 
 
 class Checkout(Build):
@@ -210,3 +230,23 @@ def test_bindings_build_against_a_native_wheel_cut_from_a_release(release, tmp_p
     assert "newer" in checkout.result["error"]["message"]
     (checkout.source / "version.txt").write_text("0.2.0\n")
     assert "it is version 0.1.0" in checkout("python", "--native-wheel", native, status=2).stderr
+
+
+def test_a_release_lends_the_requirements_that_hold_its_libraries(release, tmp_path):
+    blas = library(tmp_path / "libblaze.so.1")
+    make_wheel(tmp_path / "links", {"blaze/lib/libblaze.so.1": blas}, name="blaze", tag=f"py3-none-{PLATFORM}")
+    (whole,) = release[0].parent.parent.glob("source/dist/*.whl")
+    ZipFile(whole).extractall(tmp_path / "whole")
+    files = {path: tmp_path / "whole" / path for path in contents(whole) if ".dist-info/" not in path}
+    for c10 in (tmp_path / "whole/minitorch/lib").glob("libc10.so*"):
+        run(PATCHELF, "--add-needed", blas.name, c10)
+        run(PATCHELF, "--set-rpath", "$ORIGIN:$ORIGIN/../../blaze/lib", c10)
+    requires = ["blaze", 'never-installed; extra == "more"']
+    whole = make_wheel(tmp_path, files, name="minitorch", version="0.1.0", requires=requires)
+    native, _ = split(whole, tmp_path / "release", "--recipe", ROOT / "recipes/minitorch/split-build.toml")
+
+    checkout = Checkout(tmp_path)
+    links = {"UV_FIND_LINKS": f"{tmp_path / 'links'},{os.environ.get('UV_FIND_LINKS', '')}".rstrip(",")}
+    checkout("develop", "--python", checkout.env.python, "--native-wheel", native, env=links)
+    assert checkout.env.output(SUM) == "[[3.0]]"
+    assert (checkout.env.site / "blaze/lib/libblaze.so.1").exists()

@@ -13,7 +13,7 @@ from kit import contents, library, make_wheel, require, run, split
 
 from orchestrator.archive.directory import read_directory
 from orchestrator.archive.reader import inflated_chunks
-from orchestrator.archive.writer import Item, write_archive
+from orchestrator.archive.writer import Item, start_deflating, write_archive
 from orchestrator.binaries import read_binary
 from orchestrator.repair.hooks import add_hooks
 from orchestrator.wheels.file import WheelFile
@@ -49,6 +49,15 @@ def test_archives_round_trip_through_zipfile(tmp_path, seed):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("seed", range(6))
+def test_compressing_ahead_gives_the_same_archive(tmp_path, seed):
+    plain = tmp_path / "plain"
+    plain.write_bytes(random_bytes(random.Random(seed)))
+    write_archive(tmp_path / "late.zip", [Item("a", 0o755, plain)])
+    write_archive(tmp_path / "ahead.zip", [Item("a", 0o755, start_deflating(plain, tmp_path / "packed"))])
+    assert (tmp_path / "ahead.zip").read_bytes() == (tmp_path / "late.zip").read_bytes()
+
+
 def test_more_members_than_a_plain_zip_can_count(tmp_path, demo_files):
     wheel = make_wheel(tmp_path, demo_files | {f"demo/d/{number}": "" for number in range(66_000)})
     _, thin = split(wheel, tmp_path / "out")
