@@ -1,5 +1,6 @@
 """The command line, and the only place that turns an error into an exit status."""
 
+import atexit
 import errno
 import gc
 import os
@@ -23,6 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
     # A large wheel becomes hundreds of thousands of small objects, and hardly any garbage.
     gc.set_threshold(100_000)
+    # Python would search them for garbage once more as it exits.
+    atexit.register(gc.freeze)
     # A thread that has inflated or deflated a chunk waits this long for one that runs Python. The default is 5 ms.
     sys.setswitchinterval(0.001)
     # CI systems cancel a job with SIGTERM, and it deserves the same tidy exit as Ctrl-C.

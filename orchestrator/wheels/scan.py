@@ -24,7 +24,8 @@ from orchestrator.wheels.record import encode_digest
 
 _SMALL_MEMBER = 128 << 10
 _MOST_THREADS = 8
-# Neither inflating nor hashing one member can be shared out. For a large one, they at least run side by side.
+# Neither inflating nor hashing one member can be shared out. For a large one, they at least run side by side,
+# if there is a core to spare.
 _HASHED_ASIDE_FROM = 64 << 20
 _CHUNKS_AHEAD = 4
 # Machine code packs to a third. GPU kernels are compressed already, and are read again after the scan.
@@ -75,7 +76,8 @@ def _batches(entries: Sequence[Entry]) -> list[list[Entry]]:
 def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Event) -> WheelFile:
     hashing = _Hashing(stop)
     inflated = inflated_chunks(file, entry)
-    chunks = hashing.aside(inflated) if entry.size >= _HASHED_ASIDE_FROM else hashing.in_turn(inflated)
+    is_hashed_aside = entry.size >= _HASHED_ASIDE_FROM and cores() > 2
+    chunks = hashing.aside(inflated) if is_hashed_aside else hashing.in_turn(inflated)
     head = next(chunks, b"")
     kind = sniff(head)
     if kind:
@@ -89,7 +91,7 @@ def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Ev
 
 
 class _Hashing:
-    """Hashes chunks as they pass."""
+    """Hashes chunks as they pass. It raises InterruptedError once the scan has been given up."""
 
     def __init__(self, stop: threading.Event) -> None:
         self.digest = hashlib.sha256()
@@ -97,20 +99,24 @@ class _Hashing:
 
     def in_turn(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
+            self._check_is_wanted()
             self.digest.update(chunk)
             yield chunk
 
     def aside(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """Hash on another thread. Raise InterruptedError once the scan has been given up."""
+        """Hash on another thread."""
         pending: deque[Future[None]] = deque()
         with ThreadPoolExecutor(1) as hasher:
             for chunk in chunks:
-                if self._stop.is_set():
-                    raise InterruptedError
+                self._check_is_wanted()
                 pending.append(hasher.submit(self.digest.update, chunk))
                 if len(pending) > _CHUNKS_AHEAD:
                     pending.popleft().result()
                 yield chunk
+
+    def _check_is_wanted(self) -> None:
+        if self._stop.is_set():
+            raise InterruptedError
 
 
 def _damage_of_non_binary(name: str, head: bytes) -> str | None:

@@ -145,6 +145,21 @@ def test_secrets_reach_the_build_and_nothing_else(plain):
     assert (wheel["role"], wheel["origin"], os.path.exists(wheel["path"])) == ("native", "cached", True)
 
 
+def test_all_can_leave_verifying_out_and_says_so(plain):
+    append(plain.recipe, '[verify]\ncommands = [["false"]]\n')
+    verified = cli_json(*plain.arguments("all", "--no-verify"))["verified"]
+    assert verified and all(line.endswith("not verified") for line in verified)
+    assert len(pair_in(plain.out)) == 2
+    assert "failed verification" in plain("all", status=1).stderr
+
+
+def test_the_python_environment_is_made_during_the_native_phase(tiny):
+    edit(tiny.recipe, "[python]\nisolated = false", "[python]")
+    append(tiny.source / "setup.py", "assert THIN, 'the native phase stops here'\n")
+    assert "the native phase stops here" in tiny("all", status=1).stderr
+    assert list(tiny.cache.glob("trees/*/default/python-*.env/lib/*/site-packages/setuptools"))
+
+
 def test_several_pythons_share_one_native_wheel(plain):
     newer = find_interpreter(f"3.{sys.version_info.minor + 1}")
     done = plain("all", "--python", newer.executable, "--python", sys.executable)

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 from fuzzing import read_anything
-from kit import contents, library, make_wheel, require, run, split
+from kit import contents, library, make_wheel, record_hash, require, run, split
 
 from orchestrator.archive.directory import read_directory
 from orchestrator.archive.reader import inflated_chunks
@@ -108,6 +108,14 @@ def test_a_large_library_is_read_wherever_its_tables_are(tmp_path, demo_files, t
     wheel = make_wheel(tmp_path, {**demo_files, "demo/lib/libcore.so.1": core.read_bytes() + bytes(30 << 20)})
     binary = read_wheel(wheel, tmp_path).binaries["demo/lib/libcore.so.1"]
     assert (binary.exports, len(binary.search)) == ({"pad", "answer"}, tables_in_the_middle)
+
+
+@pytest.mark.parametrize("cores", [1, 8])
+def test_a_very_large_member_hashes_alike_on_few_cores_and_on_many(tmp_path, monkeypatch, cores):
+    monkeypatch.setattr("orchestrator.wheels.scan.cores", lambda: cores)
+    data = b"".join(bytes([number]) * (1 << 20) for number in range(65))
+    wheel = read_wheel(make_wheel(tmp_path, {"demo/data": data}), tmp_path)
+    assert wheel.files["demo/data"].digest == record_hash(data)
 
 
 def test_damage_is_refused_or_harmless(tmp_path, demo, demo_files):
