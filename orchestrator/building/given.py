@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from orchestrator.building import keys
 from orchestrator.building.project import Project
-from orchestrator.building.released import completed, for_linking
+from orchestrator.building.released import for_linking
 from orchestrator.building.task import Task
 from orchestrator.cache.inputs import NAME_ONLY, mark_of, source_marks, summary_of
 from orchestrator.errors import InputError
@@ -18,8 +18,6 @@ from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.read import read_sound_wheel
-
-__all__ = ["completed", "given_native", "recorded_reads"]
 
 
 def given_native(task: Task, path: Path) -> Built:

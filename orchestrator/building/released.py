@@ -1,11 +1,15 @@
 """Building bindings against a native wheel that was cut from a release, which was not made to be built against."""
 
 import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from orchestrator.binaries.names import base_name, unhashed
 from orchestrator.building.project import Project
 from orchestrator.errors import BadWheelError
 from orchestrator.finish.shipment import Built
+from orchestrator.recipe.model import Recipe
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
 from orchestrator.toolchain.environments import other_requirements
@@ -19,26 +23,33 @@ from orchestrator.wheels.paths import folder_of, join, search_folders
 from orchestrator.wheels.read import peek_wheel, read_sound_wheel
 
 
-def completed(raw: Wheel, native: Built, project: Project) -> Wheel:
+class Completed(NamedTuple):
+    wheel: Wheel
+    recipe: Recipe
+    """Without the patches of the files that came from the release. Those were patched when it was cut."""
+
+
+def completed(raw: Wheel, native: Built, project: Project) -> Completed:
     """Return the python phase's wheel, with what only a native phase would have made.
 
     Cutting a release leaves its headers in the thin wheel, and any library that Python opens by path. They are taken
     from that thin wheel, if it lies beside the native one. So are the requirements that supply libraries.
     """
+    recipe = project.recipe
     if native.origin != "given" or NativeWheel.of(native.wheel).manifest.sources:
-        return raw
+        return Completed(raw, recipe)
     raw = _needing_bundled_copies(raw, native.wheel, project)
     thin = _thin_beside(native.wheel, project)
     if thin is None:
-        return raw
-    # A patched file cannot be patched again.
-    not_wanted = {*raw.files, *thin.links.python_dependent(), *(patch.file for patch in project.recipe.patches)}
-    lent = [file for file in thin.files.values() if file.path not in not_wanted and _is_native_output(file)]
+        return Completed(raw, recipe)
+    not_wanted = {*raw.files, *thin.links.python_dependent()}
+    lent = {path: file for path, file in thin.files.items() if path not in not_wanted and _is_native_output(file)}
     if lent:
         project.progress.say(f"taking {len(lent)} headers and other files of the library from {thin.label}")
     if _loads_from_other_wheels(native.wheel, thin):
         raw = _with_requirements_of(thin, raw, native.wheel, project)
-    return raw.adding(lent)
+    patches = tuple(patch for patch in recipe.patches if patch.file not in lent)
+    return Completed(raw.adding(lent.values()), replace(recipe, patches=patches))
 
 
 def _loads_from_other_wheels(native: Wheel, thin: Wheel) -> bool:

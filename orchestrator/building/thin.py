@@ -7,9 +7,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from orchestrator.building import keys
-from orchestrator.building.given import completed
 from orchestrator.building.history import last_inputs, remember, why_rebuilt
 from orchestrator.building.phase import PhaseBuild
+from orchestrator.building.released import completed
 from orchestrator.building.restamp import BuildNotes, keep_raw, kept_raw
 from orchestrator.building.task import Task
 from orchestrator.building.verbatim import updated_wheel
@@ -106,7 +106,8 @@ class _PythonStep:
         if self.native is None:
             return wheel
         native = NativeWheel.of(read_sound_wheel(self.native.path, project.scratch))
-        return thin_of_phase(completed(wheel, self.native, project), native, project.recipe, project.scratch)
+        complete = completed(wheel, self.native, project)
+        return thin_of_phase(complete.wheel, native, complete.recipe, project.scratch)
 
     def _check_identity(self, raw: Wheel) -> None:
         """Raise BuildError if the phase made a wheel of another project, or of another version than the native one."""

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from orchestrator.binaries.names import base_name
 from orchestrator.building.project import Project
+from orchestrator.building.released import Completed
 from orchestrator.cache.inputs import Inputs
 from orchestrator.cutting.phases import native_of_phase, thin_of_phase
 from orchestrator.recipe.model import External, Recipe
@@ -42,9 +43,9 @@ def native_half(raw: Wheel, inputs: Inputs, project: Project) -> Wheel:
     return with_version(wheel.with_manifest(native.manifest.updated(build_id=identity)), wheel.version)
 
 
-def thin_half(raw: Wheel, native: NativeWheel[Wheel], project: Project) -> Wheel:
-    thin = thin_of_phase(raw, native, _bundling_nothing(project.recipe), project.scratch)
-    return _finding_outside_libraries(thin, raw, project)
+def thin_half(raw: Completed, native: NativeWheel[Wheel], project: Project) -> Wheel:
+    thin = thin_of_phase(raw.wheel, native, _bundling_nothing(raw.recipe), project.scratch)
+    return _finding_outside_libraries(thin, raw.wheel, project)
 
 
 def uncut(raw: Wheel, project: Project) -> Wheel:
