@@ -36,7 +36,7 @@ def completed(raw: Wheel, native: Built, project: Project) -> Completed:
     from that thin wheel, if it lies beside the native one. So are the requirements that supply libraries.
     """
     recipe = project.recipe
-    if native.origin != "given" or NativeWheel.of(native.wheel).manifest.sources:
+    if not native.is_from_a_release:
         return Completed(raw, recipe)
     raw = _needing_bundled_copies(raw, native.wheel, project)
     thin = _thin_beside(native.wheel, project)

@@ -1,5 +1,6 @@
 """Checking a set of wheels, and then running it."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -57,7 +58,7 @@ def _prove_as_it_is(shipment: Shipment, standard: Standard, scratch: Path, progr
             written = [future.result() for future in writing]
         wheels = WheelSet([*present, *written])
         checked = check_wheels(wheels, shipment.recipe.accepted, standard.for_pypi, together)
-        outcome = Outcome(findings=_own_findings(checked, shipment), binaries=checked.binaries)
+        outcome = Outcome(findings=_own_findings(checked, shipment, present), binaries=checked.binaries)
         stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} would not load, so nothing was written.")
         outcome.findings += _usage_findings(wheels, shipment)
         stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} ignores its native wheel, so nothing was written.")
@@ -90,11 +91,13 @@ def _usage_findings(wheels: WheelSet[StoredWheel], shipment: Shipment) -> list[F
     return [judge(finding, shipment.recipe.accepted) for finding in findings]
 
 
-def _own_findings(checked: Checked, shipment: Shipment) -> list[Finding]:
+def _own_findings(checked: Checked, shipment: Shipment, present: Sequence[StoredWheel]) -> list[Finding]:
     """Return the findings for which the shipment is to blame."""
     others = {wheel.label for wheel in shipment.beside}
     findings = [finding for finding in checked.findings if finding.wheel not in others]
     if not has_errors(findings):
         return findings
-    inherited = [finding for wheel in shipment.cut_from for finding in check_wheels(WheelSet([wheel])).findings]
+    released = {built.path for built in shipment.built if built.is_from_a_release}
+    inputs = [*shipment.cut_from, *(wheel for wheel in present if wheel.path in released)]
+    inherited = [finding for wheel in inputs for finding in check_wheels(WheelSet([wheel])).findings]
     return excuse_inherited(findings, inherited)

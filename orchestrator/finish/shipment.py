@@ -25,6 +25,12 @@ class Built:
     def path(self) -> Path:
         return self.wheel.path
 
+    @property
+    def is_from_a_release(self) -> bool:
+        """Whether it is the user's native wheel, cut from a finished wheel. Only such a one records no sources."""
+        manifest = self.wheel.manifest
+        return self.origin == "given" and manifest is not None and not manifest.sources
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shipment:

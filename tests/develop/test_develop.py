@@ -261,3 +261,12 @@ def test_a_patched_file_that_only_the_release_has_is_patched_once(release, tmp_p
     native, _ = split(whole, tmp_path / "release", "--recipe", checkout.recipe)
     checkout("python", "--native-wheel", native)
     assert contents(pair_in(checkout.out)[1])[config].count(b"and patched") == 1
+
+
+def test_a_fault_of_the_release_itself_is_only_a_warning(release, tmp_path):
+    (whole,) = release[0].parent.parent.glob("source/dist/*.whl")
+    too_old = PLATFORM.replace("linux", "manylinux2014")
+    run(sys.executable, "-m", "wheel", "tags", "--remove", "--platform-tag", too_old, shutil.copy(whole, tmp_path))
+    native, _ = split(*tmp_path.glob("*.whl"), tmp_path / "release")
+    result = json.loads(Checkout(tmp_path)("python", "--native-wheel", native, "--json").stdout)
+    assert {item["severity"] for item in result["findings"] if item["code"] == "wrong-tag"} == {"warning"}
