@@ -10,6 +10,7 @@ from packaging.version import Version
 from orchestrator.check.libraries import title
 from orchestrator.findings import Finding
 from orchestrator.findings.contents import WRONG_TAG
+from orchestrator.findings.linkage import NOT_CHECKED
 from orchestrator.findings.sets import LOOSE_PIN, ONE_PREFIX_ONLY, PATH_OWNED_TWICE, PIN_CONFLICT, WRONG_NATIVE_WHEEL
 from orchestrator.linkage.graph import Graph
 from orchestrator.wheels.model import Wheel
@@ -19,6 +20,7 @@ from orchestrator.wheels.pins import is_stand_in
 
 def pair_findings(wheels: Sequence[Wheel]) -> Iterator[Finding]:
     """Judge each two of the wheels that are to share one environment."""
+    yield from _absent_natives(wheels)
     for one, other in combinations(wheels, 2):
         if not one.installs_beside(other):
             message = f"{one.label} and {other.label} are for different platforms or Pythons."
@@ -29,6 +31,15 @@ def pair_findings(wheels: Sequence[Wheel]) -> Iterator[Finding]:
             yield PATH_OWNED_TWICE.finding(message, hint, wheel=one.label, file=path)
         yield from _wrong_native(one, other)
         yield from _wrong_native(other, one)
+
+
+def _absent_natives(wheels: Sequence[Wheel]) -> Iterator[Finding]:
+    """A thin wheel's forwarders meet its needs, so it would otherwise seem complete."""
+    for thin in wheels:
+        needed = NativeRef.needed_by(thin)
+        if needed and not any(map(needed.names, wheels)):
+            message = f"{title(thin)} loads only with {needed.name} {needed.version}, which was not given."
+            yield NOT_CHECKED.finding(message, "Give that wheel too.", wheel=thin.label)
 
 
 def _wrong_native(thin: Wheel, native: Wheel) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from orchestrator.cli.common import console, finish, standard_of, wheel_recipe
 from orchestrator.cutting.advice import advice_on
 from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
+from orchestrator.cutting.slips import slips_in
 from orchestrator.cutting.splitting import Splitter
 from orchestrator.finish.architectures import preview_gpu_code
 from orchestrator.finish.delivery import check_out_folder
@@ -48,7 +49,7 @@ def run(args: Namespace) -> int:
         if args.dry_run:
             return _dry_run(args, splitter.plan(args.wheels), scratch)
         outcome = splitter.split(args.wheels, args.out, standard)
-    return finish(args, outcome, closing=gain_text(args.wheels, outcome.wheels, args.out))
+    return finish(args, outcome, closing=gain_text(args.wheels, outcome, args.out))
 
 
 def _splitter(args: Namespace, scratch: Path) -> Splitter:
@@ -59,12 +60,13 @@ def _splitter(args: Namespace, scratch: Path) -> Splitter:
 
 
 def _dry_run(args: Namespace, cuts: list[Cut], scratch: Path) -> int:
-    findings = [finding for cut in cuts for finding in advice_on(cut)]
+    findings = []
     gpu_code = []
     for cut in cuts:
-        preview = preview_gpu_code([cut.source], wheel_recipe(args, cut.source.name), scratch)
+        recipe = wheel_recipe(args, cut.source.name)
+        preview = preview_gpu_code([cut.source], recipe, scratch)
         gpu_code += preview.code
-        findings += preview.findings
+        findings += [*advice_on(cut), *slips_in(recipe.split, cut), *preview.findings]
     if args.json:
         files = [fields for cut in cuts for fields in placement_fields(cut)]
         show(to_json(files=files, findings=findings, gpu_code=gpu_code))

@@ -48,8 +48,8 @@ class _Decider:
         self.wheel = wheel
         self.links = wheel.links
         self.can_forward = can_forward
-        self.sources = PythonSources(wheel)
-        self.python = PythonMentions(wheel)
+        self.opening_calls = PythonSources(wheel)
+        self.python_names = PythonMentions(wheel)
         self.bindings = self.links.python_dependent()
         self.surroundings = Surroundings(wheel, self.bindings)
         self.settled = self._settled_by(rules)
@@ -140,6 +140,7 @@ class _Decider:
             used_in_place = next(filter(self._is_used_in_place, companions.tied), None)
             if used_in_place:
                 for path in seekers:
+                    # A plug-in is among the companions of its own folder, but does not look for itself.
                     rule = Rule.UNLINKED if path == used_in_place else Rule.LOOKS_FOR
                     yield path, Reason(rule, used_in_place)
 
@@ -167,7 +168,7 @@ class _Decider:
         namesake = self._namesake(path)
         if namesake:
             return Reason(Rule.HAS_NAMESAKE, namesake)
-        opener = self.sources.opening(path)
+        opener = self.opening_calls.opening(path)
         if opener and not self._is_served_by_forwarder(opener):
             return Reason(Rule.MAY_BE_OPENED, opener)
         other_opener = self._binding_that_opens(path) or self._pattern_that_needs(path)
@@ -180,7 +181,7 @@ class _Decider:
 
     def _program_reason(self, path: str) -> Reason | None:
         """Nothing can stand in a program's old place, so it moves only if Python code does not know it."""
-        runner = self.python.naming(base_name(path).removesuffix(".exe"))
+        runner = self.python_names.naming(base_name(path).removesuffix(".exe"))
         if runner:
             return Reason(Rule.MAY_BE_RUN, runner)
         return None if self.links.edges[path] else Reason(Rule.STANDALONE_PROGRAM)
@@ -195,12 +196,12 @@ class _Decider:
 
     def _is_served_by_forwarder(self, opener: str) -> bool:
         """Across prefixes, a forwarder works only if our loader sees it being opened. It sees ctypes, not cffi."""
-        # With no bindings the whole wheel suits every Python, and there is nothing to gain.
-        return self.can_forward and bool(self.bindings) and self.python.uses_only_ctypes(opener)
+        # With no bindings the whole wheel suits every Python. There is nothing to gain, so the library stays.
+        return self.can_forward and bool(self.bindings) and self.python_names.uses_only_ctypes(opener)
 
     def _pattern_that_needs(self, path: str) -> str | None:
         """Return a module that may find the library by a pattern, if no forwarder would be there for it."""
-        return None if self.can_forward else self.python.matching(path)
+        return None if self.can_forward else self.python_names.matching(path)
 
     @cached_property
     def _opening_bindings(self) -> dict[str, set[str]]:
@@ -224,12 +225,13 @@ class _Decider:
         return library in self.links.edges[binding].values()
 
     @cached_property
-    def _unlinked(self) -> set[str]:
+    def _plugins(self) -> set[str]:
+        """The libraries that nothing links."""
         return set(self.surroundings.plugins)
 
     def _is_orphan(self, path: str) -> bool:
         """Whether nothing is seen to link or open the library, so that unknown code must know its path."""
-        is_unlinked = path in self._unlinked or (is_test_path(path) and not self.links.users[path])
+        is_unlinked = path in self._plugins or (is_test_path(path) and not self.links.users[path])
         seekers = (seeker for companions in self.tied_into.get(path, ()) for seeker in self.seekers[companions])
         has_seeker = any(seeker != path for seeker in seekers)
         # A bundling tool put it there because something needed it.
@@ -243,7 +245,7 @@ class _Decider:
         words = [*file.parts[1:], file.stem]
         if file.suffix and not is_library_name(path):
             words.append(f"*{file.suffix}")
-        return any(self.python.naming(word) for word in words)
+        return any(self.python_names.naming(word) for word in words)
 
     def _groups_with(self, path: str) -> list[Companions]:
         """Return the sets of tied companions that the file is in, or seeks."""
@@ -268,7 +270,7 @@ class _Decider:
         if self.wheel.binaries[path].executable and not is_test_path(path):
             for library in self.links.reachable([path]):
                 yield library, Reason(Rule.NEEDED_BY_PROGRAM, path)
-        elif path in self._unlinked:
+        elif path in self._plugins:
             # These questions read all the Python code, so they are not asked about what the recipe has settled.
             for library in self.links.reachable([path]):
                 if library in self.settled or library == path:
@@ -286,12 +288,12 @@ class _Decider:
         # Windows needs no preloading: it searches the folders that the loader has added, whoever asks.
         if self.wheel.platform and self.wheel.platform.system == "windows":
             return False
-        return self.python.uses_cffi_dlopen or bool(self._modules_that_open_plugins)
+        return self.python_names.uses_cffi_dlopen or bool(self._modules_that_open_plugins)
 
     @cached_property
     def _loaded_before_plugins(self) -> set[str]:
         """The libraries that are surely loaded when C code opens a plug-in."""
-        if self.python.uses_cffi_dlopen:
+        if self.python_names.uses_cffi_dlopen:
             return set()
         # Any one of the modules may be the opener, so only what all of them link is sure.
         linked = [set(self.links.reachable([module])) for module in self._modules_that_open_plugins]

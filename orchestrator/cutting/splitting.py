@@ -13,6 +13,7 @@ from orchestrator.cutting.layout import Assembled, Cutter, NothingToMoveError
 from orchestrator.cutting.libraries import FindEarlier, LibrariesLayout, find_none
 from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
+from orchestrator.cutting.slips import slips_in
 from orchestrator.errors import InputError
 from orchestrator.finish.delivery import deliver
 from orchestrator.finish.outcome import Outcome
@@ -56,7 +57,7 @@ class Splitter:
                 cuts = layout.plan(siblings)
                 assembled = _assemble(layout, cuts, recipe)
             if assembled and cuts[0].moved:
-                advice += advice_on(cuts[0])
+                advice += [*advice_on(cuts[0]), *slips_in(recipe.split, cuts[0])]
             shipment = Shipment(recipe=recipe, folder=out, inputs=paths)
             if assembled:
                 shipments = [replace(shipment, made=assembled.made, beside=assembled.kept, cut_from=siblings)]

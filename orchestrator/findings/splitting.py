@@ -15,3 +15,15 @@ BETTER_LAYOUT = Kind(
     "or double what is shared.",
     remedy="Try it with `--relocate`.",
 )
+UNUSED_GLOBS = Kind(
+    "unused-globs",
+    "warning",
+    meaning="No glob of `split.move`, `split.keep` or `split.drop` matches a file, so that key did nothing.",
+    remedy="Correct the globs. A bundled library has a hash in its name, so write `libfoo*`.",
+)
+MODULE_MOVED = Kind(
+    "module-moved",
+    "warning",
+    meaning="`split.move` sends a Python module to the native wheel, while its package stays. Importing it will fail.",
+    remedy="Narrow the glob, or list the module under `split.keep`.",
+)

@@ -57,7 +57,10 @@ def _check_distinguishable(wheels: Sequence[Wheel], rivals: Sequence[Wheel]) -> 
         for wheel in wheels:
             if not marker_for([wheel], [rival]):
                 pins = f"{wheel.label} pins {other_half(wheel)} and {rival.label} pins {other_half(rival)}"
-                hint = "Split both in one layout, and reuse an earlier native wheel for both or for neither."
+                hint = (
+                    "Leave out the wheels of any earlier attempt. Split all in one layout, "
+                    "and reuse an earlier native wheel for all or for none."
+                )
                 raise InputError(f"{pins}, and no marker can tell their machines apart.", hint)
 
 

@@ -1,5 +1,6 @@
 """The summary at the end of a command that makes or verifies wheels."""
 
+from orchestrator.findings import has_errors
 from orchestrator.finish.outcome import Outcome
 from orchestrator.report.findings import findings_text
 from orchestrator.report.libraries import bindings_text
@@ -8,7 +9,10 @@ from orchestrator.report.output import size_text, table
 
 def outcome_text(outcome: Outcome, whole: bool) -> str:
     rows = [[wheel.role or "wheel", size_text(wheel.size).rjust(9), str(wheel.path)] for wheel in outcome.wheels]
-    parts = [findings_text(outcome.findings, whole), bindings_text(outcome.binaries, whole)]
+    parts = [findings_text(outcome.findings, whole)]
+    # The list of libraries would push an error off the screen.
+    if whole or not has_errors(outcome.findings):
+        parts.append(bindings_text(outcome.binaries, whole))
     if outcome.verified:
         parts += ["Verified:", *(f"  {line}" for line in outcome.verified)]
     if rows:

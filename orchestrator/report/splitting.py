@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.cutting.relocation import Cut, Reason, Relocation, Side
-from orchestrator.finish.outcome import Delivered
+from orchestrator.findings.releases import PARTLY_SPLIT
+from orchestrator.finish.outcome import Outcome
 from orchestrator.report.output import size_text, table
 
 _LISTED = 12
@@ -39,7 +40,7 @@ def cut_text(cut: Cut, whole: bool) -> str:
     for side in _SIDES:
         rows += _rows(cut, [item for item in _largest_first(cut) if item.side == side], whole)
     totals = [f"{side} {size_text(cut.packed_size(side))}" for side in _SIDES if cut.packed_size(side)]
-    lines = [cut.source.label, table(rows, "  "), f"  Compressed: {', '.join(totals)}"]
+    lines = [cut.source.label, table(rows, "  "), f"  Sizes above are unpacked. Compressed: {', '.join(totals)}"]
     if not cut.moved_binaries:
         lines.append("  No binary moves.")
     return "\n".join(lines)
@@ -69,8 +70,9 @@ def _rows(cut: Cut, items: list[Relocation], whole: bool) -> list[list[str]]:
     return rows
 
 
-def gain_text(inputs: Sequence[Path], delivered: Sequence[Delivered], out: Path) -> str:
+def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:
     """Say how large the release is before and after, and what to do next."""
+    delivered = outcome.wheels
     if any(wheel.gpu_arch for wheel in delivered):
         return "Next: publish each architecture's folder as an index of its own, with `split-build publish`."
     before = sum(path.stat().st_size for path in inputs)
@@ -86,7 +88,9 @@ def gain_text(inputs: Sequence[Path], delivered: Sequence[Delivered], out: Path)
         )
     elif roles == [None]:
         lines.append("Nothing in it depends on Python's ABI, so it needs no pair: this one wheel serves every Python.")
-    lines.append(f"Next: split-build release {shlex.quote(str(out))} --out upload")
+    is_partly_split = any(finding.code == PARTLY_SPLIT.code for finding in outcome.findings)
+    others = " THE_OTHER_WHEELS" if is_partly_split else ""
+    lines.append(f"Next: split-build release {shlex.quote(str(out))}{others} --out upload")
     return "\n".join(lines)
 
 
