@@ -1,4 +1,4 @@
-"""Times `develop` on the PyTorch tree in /src. Run it in the chroot that `torch-from-source` has built in."""
+"""Times `develop` on the PyTorch tree in /src. Run by `torch-from-source ROOT develop`."""
 
 import json
 import statistics
