@@ -30,7 +30,8 @@ def libraries_pair(forwarded_to="demo_native", core=CORE):
 
 def test_a_forwarder_is_neither_a_duplicate_nor_a_fault():
     native, thin = libraries_pair()
-    assert found(native, thin) == found(native) == found(thin) == []
+    assert found(native, thin) == found(native) == []
+    assert [(finding.code, finding.severity) for finding in found(thin)] == [("not-checked", "note")]
 
 
 def test_a_forwarder_that_leads_nowhere_is_an_error():
