@@ -7,7 +7,7 @@ from orchestrator.cli import flags
 from orchestrator.cli.common import console, wheel_recipe
 from orchestrator.errors import InputError
 from orchestrator.finish.standard import Standard
-from orchestrator.index.storage import open_storage
+from orchestrator.index.storage import Folder, open_storage
 from orchestrator.recipe.validation import DEFAULT_VARIANT, is_variant_name
 from orchestrator.release.publishing import check_and_publish, paths_by_index
 from orchestrator.report.output import fields_of, show, to_json
@@ -27,9 +27,11 @@ def run(args: Namespace) -> int:
     variant, *more = args.variant or [DEFAULT_VARIANT]
     if not args.index or more or not is_variant_name(variant):
         raise InputError("publish needs an index, and one variant's name.", "Give --index and --variant.")
+    paths = paths_by_index(args.files, variant)
+    storage = open_storage(args.index)
     result = check_and_publish(
-        paths_by_index(args.files, variant),
-        open_storage(args.index),
+        paths,
+        storage,
         keep=args.keep,
         recipe_for=partial(wheel_recipe, args),
         standard=Standard(for_pypi=args.for_pypi),
@@ -38,5 +40,7 @@ def run(args: Namespace) -> int:
     if args.json:
         show(to_json(**fields_of(result)))
     elif not args.quiet:
-        show(published_text(result, args.verbose))
+        # The address at which a bucket is served cannot be known.
+        urls = [storage.url_of(index) for index in paths] if isinstance(storage, Folder) else []
+        show(published_text(result, urls, args.verbose))
     return 0

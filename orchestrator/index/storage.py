@@ -64,6 +64,9 @@ class Folder:
             finally:
                 remove(self._staging)
 
+    def url_of(self, folder: str) -> str:
+        return f"{(self.root / folder).resolve().as_uri()}/"
+
     def folders(self) -> list[str]:
         return sorted(path.name for path in self.root.iterdir() if path.is_dir())
 

@@ -1,5 +1,8 @@
 """Binding a wheel to its native wheel: the pin, the loader and the manifest."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
 from packaging.utils import canonicalize_name
 
 from orchestrator.repair.generated import generate
@@ -21,8 +24,49 @@ from orchestrator.wheels.sets import WheelSet
 _FORMAT_WITH_REQUIREMENTS = "1.2"
 
 
+@dataclass(frozen=True)
+class Partner:
+    """The half that holds the moved files: the native wheel, or the thin wheel if the bindings were relocated."""
+
+    name: str
+    version: str
+    package: str
+    build_id: str
+    moved: Mapping[str, str]
+    """Each moved file's new path, by its old one."""
+
+
 def loader_name(wheel: Wheel) -> str:
     return f"_{identifier(wheel.key)}{LOADER_SUFFIX}"
+
+
+def loader_file(
+    wheel: Wheel,
+    partner: Partner,
+    preloader: str,
+    *,
+    outside_folders: Sequence[str],
+    library_folders: Sequence[str] = (),
+    program_variable: str = "",
+) -> WheelFile:
+    """Return the module of `wheel` that finds its partner at import."""
+    return generate(
+        f"{loader_name(wheel)}.py",
+        "loader",
+        imports=[f"{partner.package}._identity"],
+        OWNER=f"{wheel.name} {wheel.version}",
+        PARTNER_NAME=partner.name,
+        PARTNER_VERSION=partner.version,
+        PARTNER_PIN=exact_requirement(partner.name, partner.version),
+        BUILD_ID=partner.build_id,
+        PACKAGE=partner.package,
+        PRELOADER=preloader,
+        OWN_FOLDERS=_binary_folders(wheel),
+        LIBRARY_FOLDERS=list(library_folders),
+        OUTSIDE_FOLDERS=list(outside_folders),
+        MOVED=dict(sorted(partner.moved.items())),
+        PROGRAM_VARIABLE=program_variable,
+    )
 
 
 def with_pin(wheel: Wheel, partner: Wheel) -> Wheel:
@@ -43,7 +87,7 @@ def with_pin(wheel: Wheel, partner: Wheel) -> Wheel:
     return wheel
 
 
-def binary_folders(wheel: Wheel) -> list[str]:
+def _binary_folders(wheel: Wheel) -> list[str]:
     """Return the top-level folders that hold its binaries."""
     return sorted({top_of(path) for path in wheel.binaries if "/" in path and not path.startswith(DATA)})
 
@@ -69,22 +113,13 @@ def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launch
     preloader = f"_{identifier(wheel.key)}{PRELOADER_SUFFIX}"
     preloading = preloading_for(wheel, native, job)
     ref = native.ref
-    loader = generate(
-        f"{name}.py",
-        "loader",
-        imports=[f"{ref.package}._identity"],
-        OWNER=f"{wheel.name} {wheel.version}",
-        PARTNER_NAME=ref.name,
-        PARTNER_VERSION=ref.version,
-        PARTNER_PIN=exact_requirement(ref.name, ref.version),
-        BUILD_ID=ref.build_id,
-        PACKAGE=ref.package,
-        PRELOADER=preloader,
-        OWN_FOLDERS=binary_folders(wheel),
-        LIBRARY_FOLDERS=native.manifest.library_folders,
-        OUTSIDE_FOLDERS=preloading.outside_folders,
-        MOVED=dict(sorted(native.manifest.moved.items())),
-        PROGRAM_VARIABLE=library_variable(ref.package) if launched else "",
+    loader = loader_file(
+        wheel,
+        Partner(ref.name, ref.version, ref.package, ref.build_id, native.manifest.moved),
+        preloader,
+        outside_folders=preloading.outside_folders,
+        library_folders=native.manifest.library_folders,
+        program_variable=library_variable(ref.package) if launched else "",
     )
     users = WheelSet([native.wheel, wheel]).links.depending_on(native.wheel.binaries) & wheel.binaries.keys()
     main = job.recipe.project.package or main_package(wheel, wheel.name)

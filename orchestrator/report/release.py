@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from packaging.utils import canonicalize_name
 
@@ -64,7 +65,8 @@ def _project_rows(release: Assembled) -> list[list[str]]:
     return rows
 
 
-def published_text(result: Published, whole: bool) -> str:
+def published_text(result: Published, urls: Iterable[str], whole: bool) -> str:
     lines = [findings_text(result.findings, whole)] if result.findings else []
     lines += [f"published {name}" for name in result.published] or ["Everything was published already."]
+    lines += [f"Installers find it with --index-url {shlex.quote(url)}" for url in urls]
     return "\n".join(lines)

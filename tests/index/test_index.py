@@ -202,7 +202,9 @@ def test_each_gpu_architectures_folder_becomes_an_index(tmp_path):
     for arch in ("sm_80", "sm_90"):
         native(tmp_path / "out" / arch, LINUX, gpu_archs=[arch])
         thin(tmp_path / "out" / arch, LINUX)
-    cli("publish", tmp_path / "out", "--index", tmp_path / "index", "--variant", "cu13")
+    said = cli("publish", tmp_path / "out", "--index", tmp_path / "index", "--variant", "cu13").stdout
+    for name in ("cu13-sm_80", "cu13-sm_90"):
+        assert f"--index-url {(tmp_path / 'index' / name).as_uri()}/\n" in said
     cli("publish", tmp_path / "out/sm_90", "--index", tmp_path / "index", "--variant", "hopper")
     names = sorted(path.parent.name for path in tmp_path.glob("index/*/index.json"))
     assert names == ["cu13-sm_80", "cu13-sm_90", "hopper"]
