@@ -7,7 +7,7 @@ from functools import cached_property
 
 from orchestrator.binaries.names import base_name
 from orchestrator.binaries.sections import constant_data
-from orchestrator.linkage.sources import calls_a_library_opener
+from orchestrator.linkage.sources import calls_a_library_opener, read_code
 from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
@@ -24,7 +24,6 @@ _IMPORT_STATEMENT = re.compile(rb"^[ \t]*(?:from[ \t]+\S+[ \t]+import[ \t]*\([^)
 # `_core` in `CDLL(_core.__file__)`, but not in `dirname(_core.__file__)`
 _FILE_ATTRIBUTE = re.compile(rb"^(?![^\n]*(?:dirname|parent))[^\n]*?(\w+)\.__file__", re.M)
 _LISTS_A_FOLDER = (b"listdir", b"scandir", b"iterdir", b"os.walk")
-_LARGEST_SOURCE = 16 << 20
 # A pattern with fewer fixed characters, such as "*", says nothing about libraries.
 _TELLING_PATTERN = 3
 
@@ -75,8 +74,7 @@ class PythonMentions:
 
     @cached_property
     def _code(self) -> dict[str, bytes]:
-        sources = [file for file in self._wheel.files.values() if file.path.endswith(".py")]
-        return {file.path: file.read() for file in sources if file.size < _LARGEST_SOURCE}
+        return read_code(file for path, file in self._wheel.files.items() if path.endswith(".py"))
 
     def _strings(self) -> Iterator[tuple[str, str]]:
         """Yield each module that is not a test, with each of its strings that could be part of a path."""

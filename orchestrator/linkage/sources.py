@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from orchestrator.binaries.names import base_name, library_stem
+from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.manifest import GENERATED_ENDINGS
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import folder_of, is_test_path
@@ -25,6 +26,11 @@ def calls_a_library_opener(code: bytes) -> bool:
     return any(needle in code for needle in _OPENERS)
 
 
+def read_code(files: Iterable[WheelFile]) -> dict[str, bytes]:
+    """Return each file's text by its path. A very large module is data, and is left out."""
+    return {file.path: file.read() for file in files if file.size < _LARGEST_SOURCE}
+
+
 class PythonSources:
     """The modules of a wheel, less its tests and the loader code that we generate."""
 
@@ -37,13 +43,12 @@ class PythonSources:
 
     @cached_property
     def _code(self) -> dict[str, bytes]:
-        code = {}
-        for path, file in self._wheel.files.items():
-            if not path.endswith((".py", ".pth")) or self._is_generated(path):
-                continue
-            if file.size < _LARGEST_SOURCE and not is_test_path(path) and path not in self._skip:
-                code[path] = file.read()
-        return code
+        return read_code(file for path, file in self._wheel.files.items() if self._is_source(path))
+
+    def _is_source(self, path: str) -> bool:
+        if not path.endswith((".py", ".pth")) or path in self._skip:
+            return False
+        return not self._is_generated(path) and not is_test_path(path)
 
     def _is_generated(self, path: str) -> bool:
         """Our loader code names every library, and in one prefix opens none."""
