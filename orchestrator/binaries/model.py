@@ -172,6 +172,14 @@ class Binary:
         """A versioned ELF symbol is `name@VERSION`, and also `name@` if unversioned users may bind to it."""
         return frozenset(self.read_exports())
 
+    @cached_property
+    def holds_several_modules(self) -> bool:
+        """Python finds only the module that the file is named after. That one loads the rest from its `__file__`."""
+        if not self.extension:
+            return False
+        entry_points = [name.partition("@")[0] for name in self.exports if name.startswith(MODULE_ENTRY_POINTS)]
+        return len({name.partition("_")[2] for name in entry_points}) > 1
+
     def provides(self, wanted: Import) -> bool:
         return not self.exports.isdisjoint(wanted.spellings)
 

@@ -62,7 +62,8 @@ def _moving(wheel: Wheel) -> dict[str, Reason]:
 def _looked_for(path: str, wheel: Wheel, surroundings: Surroundings) -> dict[str, Reason]:
     """Return the files that a moving binary names, and would look for relative to its new place."""
     binary = wheel.binaries[path]
-    data = surroundings.data if finds_itself(binary) else []
+    knows_its_new_place = finds_itself(binary) or binary.holds_several_modules
+    data = surroundings.data if knows_its_new_place else []
     libraries = []
     if opens_libraries(binary):
         linked = set(wheel.links.reachable([path]))

@@ -23,6 +23,7 @@ _QUOTED = re.compile(rb"""["']([^"'\s]+)(?=["'])""")
 _IMPORT_STATEMENT = re.compile(rb"^[ \t]*(?:from[ \t]+\S+[ \t]+import[ \t]*\([^)]*|(?:from|import)[ \t][^\n#]*)", re.M)
 # `_core` in `CDLL(_core.__file__)`, but not in `dirname(_core.__file__)`
 _FILE_ATTRIBUTE = re.compile(rb"^(?![^\n]*(?:dirname|parent))[^\n]*?(\w+)\.__file__", re.M)
+_ANY_FILE_ATTRIBUTE = re.compile(rb"\b(\w+)\.__file__")
 _LISTS_A_FOLDER = (b"listdir", b"scandir", b"iterdir", b"os.walk")
 # A pattern with fewer fixed characters, such as "*", says nothing about libraries.
 _TELLING_PATTERN = 3
@@ -125,6 +126,12 @@ class PythonMentions:
         """Every word of every import statement."""
         statements = b" ".join(match for code in self._code.values() for match in _IMPORT_STATEMENT.findall(code))
         return set(re.findall(r"\w+", statements.decode(errors="replace")))
+
+    @cached_property
+    def asked_for_file(self) -> set[str]:
+        """The modules whose `__file__` some code reads, for whatever purpose."""
+        readers = [code for path, code in self._code.items() if b".__file__" in code and not is_test_path(path)]
+        return {name.decode() for code in readers for name in _ANY_FILE_ATTRIBUTE.findall(code)}
 
     @cached_property
     def opened_by_file(self) -> set[str]:

@@ -1,5 +1,8 @@
 """The layout that relocates the bindings."""
 
+import json
+import sysconfig
+
 import pytest
 from cutting_kit import behaves_as_whole, cut, output, unpack
 from kit import CP, PLATFORM, SUFFIX, Venv, cli, cli_json, compile_to, contents, extension, library, make_wheel, split
@@ -85,6 +88,31 @@ def test_a_module_that_python_only_opens_by_path(tmp_path):
     files["demo/_C.so"] = extension(tmp_path, expression="1")
     code = "import demo; print(demo.raw.seven(), bool(demo.own.PyInit__C))"
     behaves_as_whole(make_wheel(tmp_path, files), code, "bindings")
+
+
+LOADS_ITS_SIBLING = """
+import importlib.machinery as machinery, importlib.util as util, os
+spec = util.spec_from_loader('demo.inner', machinery.ExtensionFileLoader('demo.inner', __file__))
+inner = util.module_from_spec(spec)
+table = open(os.path.join(os.path.dirname(__file__), 'table.txt')).read()
+"""
+
+
+@pytest.mark.parametrize("init", ["", "import os, demo._C; os.stat(os.path.dirname(demo._C.__file__) + '/other.py')"])
+def test_a_file_that_holds_several_modules_loads_the_others(tmp_path, init):
+    bundle = f"""#include <Python.h>
+    static int start(PyObject *module) {{
+        PyObject *names = PyModule_GetDict(module);
+        return PyRun_String({json.dumps(LOADS_ITS_SIBLING)}, Py_file_input, names, names) ? 0 : -1;
+    }}
+    static PyModuleDef_Slot slots[] = {{{{Py_mod_exec, start}}, {{0}}}};
+    static PyModuleDef outer = {{PyModuleDef_HEAD_INIT, "_C", .m_slots = slots}};
+    static PyModuleDef inner = {{PyModuleDef_HEAD_INIT, "inner", "within"}};
+    PyMODINIT_FUNC PyInit__C(void) {{ return PyModuleDef_Init(&outer); }}
+    PyMODINIT_FUNC PyInit_inner(void) {{ return PyModuleDef_Init(&inner); }}"""
+    module = compile_to(tmp_path / f"_C{SUFFIX}", bundle, "-shared", f"-I{sysconfig.get_path('include')}")
+    files = {"demo/__init__.py": init, f"demo/_C{SUFFIX}": module, "demo/table.txt": "7", "demo/other.py": ""}
+    behaves_as_whole(make_wheel(tmp_path, files), "from demo._C import *; print(inner.__doc__, table)", "bindings")
 
 
 def test_libraries_that_need_each_other_unlinked_load_as_one_group(tmp_path):
