@@ -1,5 +1,6 @@
 """Putting wheels that have passed into their folders."""
 
+import filecmp
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,7 +11,7 @@ from orchestrator.finish.outcome import Delivered, Outcome
 from orchestrator.finish.shipment import Built, Passed, Shipment
 from orchestrator.finish.standard import Standard
 from orchestrator.finish.transfer import Transfer, transfer_all
-from orchestrator.system.files import scratch_folder, sha256_of
+from orchestrator.system.files import scratch_folder
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import StoredWheel
 
@@ -60,7 +61,7 @@ def _deliver(passed: Sequence[Passed]) -> Outcome:
         for part in item.pruned or [item]:
             for parcel in _parcels(part):
                 parcels.setdefault(parcel.transfer.target, parcel)
-    transfers = [parcel.transfer for parcel in parcels.values() if not _is_there(parcel.delivered)]
+    transfers = [parcel.transfer for parcel in parcels.values() if not _is_there(parcel)]
     _protect_inputs(transfers, passed)
     transfer_all(transfers)
     outcome.wheels = [parcel.delivered for parcel in parcels.values()]
@@ -119,10 +120,12 @@ def _written_parcel(wheel: StoredWheel, shipment: Shipment) -> _Parcel:
     return _Parcel(delivered, Transfer(wheel.path, target, may_move=True))
 
 
-def _is_there(wheel: Delivered) -> bool:
-    if wheel.sha256 is None or not wheel.path.is_file():
+def _is_there(parcel: _Parcel) -> bool:
+    """Whether an earlier run has delivered this wheel of the cache. Comparing bytes is faster than hashing them."""
+    source, target = parcel.transfer.source, parcel.transfer.target
+    if parcel.delivered.sha256 is None or not target.is_file():
         return False
-    return wheel.path.stat().st_size == wheel.size and sha256_of(wheel.path) == wheel.sha256
+    return filecmp.cmp(source, target, shallow=False)
 
 
 def _protect_inputs(transfers: Sequence[Transfer], passed: Sequence[Passed]) -> None:
