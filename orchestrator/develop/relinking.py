@@ -18,6 +18,7 @@ from orchestrator.building.task import Task
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
 from orchestrator.system import records
+from orchestrator.system.files import sha256_of
 from orchestrator.toolchain.build_folders import ninja_folders
 from orchestrator.toolchain.hashing import signature_at
 from orchestrator.toolchain.mirror import Mirror
@@ -56,9 +57,16 @@ class _Record(msgspec.Struct):
     traces: dict[str, _Trace]
     other_outputs: dict[str, str]
     """The signature of all else that may reach the wheel."""
+    other_hashes: dict[str, str] = {}
+    """Their contents, since some steps write the same file again on every run."""
     copied: set[str] = set()
     """The files that were copied in for a run of Ninja that failed."""
     schema: int = 1
+
+    def has_changed(self, output: str) -> bool:
+        if signature_at(output) == self.other_outputs[output]:
+            return False
+        return not Path(output).is_file() or sha256_of(Path(output)) != self.other_hashes.get(output)
 
 
 class Relinker:
@@ -80,6 +88,7 @@ class Relinker:
         if binaries <= traces.keys() and not any(path.endswith(_ARCHIVES) for path in raw.wheel.files):
             # Nothing but Ninja links, so a static archive reaches the wheel only inside the traced binaries.
             others = {path for path in others if not path.endswith(_ARCHIVES)}
+        others = {path for path in others if not _is_unshipped_library(Path(path), raw.wheel)}
         snapshot = self._task.project.snapshot
         units = filter(is_compile_unit, snapshot.keys() & (raw.read or set()))
         record = _Record(
@@ -89,6 +98,7 @@ class Relinker:
             units={path for path in units if snapshot[path].wheel_digest not in shipped},
             traces=traces,
             other_outputs={path: signature_at(path) for path in others},
+            other_hashes={path: sha256_of(Path(path)) for path in others},
         )
         records.save(self._path, record)
 
@@ -106,7 +116,7 @@ class Relinker:
         if not record.traces or not to_copy <= record.units & self._task.project.snapshot.keys():
             return None
         self._run_ninja(record, to_copy, native)
-        if any(signature_at(path) != signature for path, signature in record.other_outputs.items()):
+        if any(record.has_changed(path) for path in record.other_outputs):
             return None
         changed = {
             path: trace for path, trace in record.traces.items() if signature_at(trace.output) != trace.signature
@@ -154,14 +164,18 @@ class Relinker:
 
 def _traces(outputs: list[Path], raw: Wheel, finished: Wheel, moved: Mapping[str, str]) -> dict[str, _Trace]:
     """Installing rewrites a search path in place and changes nothing else, so the size stays. Stripping would not."""
-    by_name_and_size = defaultdict(list)
+    by_size = defaultdict(list)
     for output in outputs:
-        by_name_and_size[library_stem(output.name), output.stat().st_size].append(output)
+        by_size[output.stat().st_size].append(output)
     traces = {}
     for path, built in raw.binaries.items():
         place = moved.get(path, path)
         final = finished.binaries.get(place)
-        candidates = by_name_and_size[library_stem(path), raw.files[path].size]
+        same_size = by_size[raw.files[path].size]
+        candidates = [output for output in same_size if library_stem(output.name) == library_stem(path)]
+        if not candidates and built.extension:
+            # A build script may rename a module as it packs it.
+            candidates = [output for output in same_size if _has_same_symbols(binary_at(output), built)]
         if final is None or final.is_forwarder or place.startswith(DATA) or len(candidates) != 1:
             continue
         if _links_alike(binary_at(candidates[0]), built) and len(final.needs) == len(built.needs):
@@ -179,3 +193,22 @@ def _traces(outputs: list[Path], raw: Wheel, finished: Wheel, moved: Mapping[str
 
 def _links_alike(output: Binary | None, built: Binary) -> bool:
     return output is not None and (output.soname, output.needs) == (built.soname, built.needs)
+
+
+def _has_same_symbols(output: Binary | None, built: Binary) -> bool:
+    return output is not None and (output.exports, output.imports) == (built.exports, built.imports)
+
+
+def _is_unshipped_library(output: Path, raw: Wheel) -> bool:
+    """Whether it is a shared library that the wheel holds under no name, not even stripped."""
+    if ".so" not in output.suffixes and output.suffix != ".dylib":
+        return False
+    library = binary_at(output)
+    if library is None or library.executable:
+        return False
+    return not any(_may_be_copy(binary, library) for binary in raw.binaries.values())
+
+
+def _may_be_copy(binary: Binary, library: Binary) -> bool:
+    """Stripping, renaming and linking again for installation all keep the exported symbols."""
+    return binary.exports == library.exports or (binary.soname is not None and binary.soname == library.soname)

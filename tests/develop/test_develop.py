@@ -270,3 +270,35 @@ def test_a_fault_of_the_release_itself_is_only_a_warning(release, tmp_path):
     native, _ = split(*tmp_path.glob("*.whl"), tmp_path / "release")
     result = json.loads(Checkout(tmp_path)("python", "--native-wheel", native, "--json").stdout)
     assert {item["severity"] for item in result["findings"] if item["code"] == "wrong-tag"} == {"warning"}
+
+
+# As in PyTorch: a file that is written on every run, a module that is renamed, and a library that is not shipped.
+SIDE_PRODUCTS = """
+if(BUILD_PYTHON)
+  add_custom_target(stamp ALL BYPRODUCTS stamp.txt COMMAND sh -c "grep -c MARK $0 >stamp.txt; true"
+                    "${CMAKE_SOURCE_DIR}/csrc/python/bindings.cpp" VERBATIM)
+  add_library(unshipped SHARED csrc/python/unshipped.cpp)
+  add_library(plain MODULE csrc/python/extra.cpp)
+  target_link_libraries(unshipped PRIVATE minitorch_python)
+  target_link_libraries(plain PRIVATE minitorch_python)
+  install(FILES $<TARGET_FILE:plain> DESTINATION . RENAME "extra${PYTHON_SUFFIX}")
+  install(FILES "${CMAKE_BINARY_DIR}/stamp.txt" DESTINATION .)
+endif()
+"""
+
+
+def test_ninja_alone_serves_while_side_products_change_nothing_in_the_wheel(tmp_path):
+    checkout = Checkout(tmp_path)
+    folder = checkout.source / "csrc/python"
+    append(checkout.source / "CMakeLists.txt", SIDE_PRODUCTS)
+    extra = 'extern "C" void *PyInit_extra() { return nullptr; } extern "C" int number() { return 1; }'
+    write(folder, {"extra.cpp": extra, "unshipped.cpp": "int unshipped() { return 0; }"})
+    assert checkout.develop() == ["built", "built"]
+    edit(folder / "bindings.cpp", "The sum of two", "The total of two")
+    edit(folder / "extra.cpp", "return 1", "return 2")
+    assert checkout.develop() == ["unchanged", "relinked"]
+    (module,) = checkout.env.site.glob("minitorch/extra.*")
+    assert checkout.env.output(f"import ctypes, minitorch; print(ctypes.CDLL({str(module)!r}).number())") == "2"
+    append(folder / "bindings.cpp", "// MARK\n")
+    assert checkout.develop() == ["unchanged", "built"]
+    assert (checkout.env.site / "minitorch/stamp.txt").read_text() == "1\n"
