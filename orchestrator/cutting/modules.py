@@ -31,6 +31,7 @@ def old_places(cut: Cut) -> OldPlaces:
     bundles = {path for path in extensions if wheel.binaries[path].holds_several_modules}
     # A bundle's __file__ must be a file that loads. If it must also lie in the old folder, only a forwarder will do.
     anchored_bundles = {path for path in bundles if _stem(path) in python.asked_for_file}
+    bundles_shown_real_path = bundles - anchored_bundles
     used_as_library = only_opened | linked | anchored_bundles
     loaded_by_path = [path for path in binaries if path not in extensions or path in used_as_library]
     _refuse(wheel, _obstacles(cut, loaded_by_path, sources))
@@ -39,7 +40,7 @@ def old_places(cut: Cut) -> OldPlaces:
     for path in moved:
         if path in extensions:
             stub = _stub_path(wheel, path, has_forwarder=path in used_as_library)
-            is_opened = _stem(path) in python.opened_by_file or path in bundles - anchored_bundles
+            is_opened = _stem(path) in python.opened_by_file or path in bundles_shown_real_path
             modules.append(MovedModule(path, stub, is_opened_by_file=is_opened))
         elif path not in wheel.binaries:
             modules.append(MovedModule(path, stub=path))
