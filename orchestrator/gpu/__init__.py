@@ -1,0 +1,1 @@
+"""CUDA code: reading it, judging it, and pruning it for one architecture."""

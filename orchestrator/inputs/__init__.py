@@ -1,0 +1,1 @@
+"""What a build read, and whether its result is still fresh."""
