@@ -5,9 +5,9 @@ from contextlib import suppress
 from orchestrator.archive.directory import read_directory
 from orchestrator.archive.reader import inflated_chunks
 from orchestrator.binaries import read_binary, sniff
-from orchestrator.binaries.fatbin import read_containers, write_pruned
 from orchestrator.binaries.model import DamagedBinaryError
 from orchestrator.errors import BadWheelError
+from orchestrator.gpu.fatbin import read_containers, write_pruned
 
 
 def read_anything(data, folder):

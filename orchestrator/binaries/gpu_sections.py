@@ -1,8 +1,8 @@
 """Where an ELF file keeps code for GPUs."""
 
 import struct
-from typing import NamedTuple
 
+from orchestrator.binaries.model import GpuSection
 from orchestrator.binaries.window import Window
 
 LOADED_CUDA = ".nv_fatbin"
@@ -15,12 +15,6 @@ _WIDE_LITTLE_ENDIAN = b"\x7fELF\2\1"
 _HEADER = struct.Struct("<40xQ10x3H")
 _SECTION = struct.Struct("<2I16x2Q24x")
 _TAKES_NO_SPACE = 8
-
-
-class GpuSection(NamedTuple):
-    name: str
-    offset: int
-    size: int
 
 
 def gpu_sections(window: Window) -> tuple[GpuSection, ...]:

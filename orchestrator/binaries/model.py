@@ -4,12 +4,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from orchestrator.binaries.python_api import is_python_symbol
-
-if TYPE_CHECKING:
-    from orchestrator.binaries.gpu_sections import GpuSection
 
 Format = Literal["elf", "pe", "macho"]
 CLibrary = Literal["glibc", "musl"]
@@ -86,6 +83,14 @@ class ThreadStorage(NamedTuple):
     """The variables of other files that it reaches in that way."""
 
 
+class GpuSection(NamedTuple):
+    """A section of an ELF file that holds code for GPUs."""
+
+    name: str
+    offset: int
+    size: int
+
+
 class Segment(NamedTuple):
     """A segment of a Mach-O file."""
 
@@ -131,7 +136,7 @@ class Binary:
     forbids_dlopen: bool = False
     thread_storage: ThreadStorage = field(default_factory=ThreadStorage)
     elf_tables: ElfTables | None = None
-    gpu_sections: tuple["GpuSection", ...] = ()
+    gpu_sections: tuple[GpuSection, ...] = ()
     """Where it holds CUDA or ROCm code."""
 
     # PE

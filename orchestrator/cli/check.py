@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.check.gpu import check_gpu_code
 from orchestrator.check.static import check_wheels
 from orchestrator.cli import flags
 from orchestrator.cli.common import wheel_recipe
 from orchestrator.findings import errors_in, has_errors, in_order
+from orchestrator.gpu.code import check_gpu_code
 from orchestrator.report.findings import findings_text, tally
 from orchestrator.report.gpu import gpu_targets_text
 from orchestrator.report.libraries import tree_text

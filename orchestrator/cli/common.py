@@ -6,10 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.binaries.gpu_targets import parse_gpu
 from orchestrator.findings import errors_in, has_errors
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.standard import Standard
+from orchestrator.gpu.targets import EVERY_GPU, parse_gpu
 from orchestrator.recipe.loading import recipe_for_wheel
 from orchestrator.recipe.model import Accept, External, Recipe
 from orchestrator.recipe.validation import check_code
@@ -59,8 +58,9 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
         gpu_arch=tuple(given.get("gpu_arch") or recipe.split.gpu_arch),
     )
     for word in split.gpu_arch:
-        if word != "all":
-            parse_gpu(word)  # a misspelt name must stop the run before a long build
+        if word != EVERY_GPU:
+            # A misspelt name must stop the run before a long build.
+            parse_gpu(word, "--gpu-arch" if given.get("gpu_arch") else "The recipe's `split.gpu-arch` has")
     check = replace(recipe.check, accept=(*recipe.check.accept, *accepted))
     return replace(recipe, repair=repair, split=split, check=check)
 
@@ -69,15 +69,6 @@ def _accept_rule(text: str) -> Accept:
     code, _, pattern = text.partition(":")
     check_code(code, "--accept")
     return Accept(code=code, pattern=pattern or "*")
-
-
-def standard_of(args: Namespace) -> Standard:
-    """Return how strictly to judge, for a command that runs its wheels only on request."""
-    if not (args.verify or args.runner):
-        return Standard(for_pypi=args.for_pypi)
-    from orchestrator.cli.verify import install_test
-
-    return Standard(install_test(args), args.for_pypi)
 
 
 def wheel_recipe(args: Namespace, project: str) -> Recipe:

@@ -4,7 +4,8 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from orchestrator.cli import flags
-from orchestrator.cli.common import console, finish, standard_of, wheel_recipe
+from orchestrator.cli.common import console, finish, wheel_recipe
+from orchestrator.cli.install_test import standard_of
 from orchestrator.cutting.repairing import FileRepair
 from orchestrator.finish.delivery import check_out_folder
 from orchestrator.system.files import scratch_folder

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import get_args
 
 from orchestrator.cli import flags
-from orchestrator.cli.common import console, finish, standard_of, wheel_recipe
+from orchestrator.cli.common import console, finish, wheel_recipe
+from orchestrator.cli.install_test import standard_of
 from orchestrator.cutting.advice import advice_on
 from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.cutting.slips import slips_in
 from orchestrator.cutting.splitting import Splitter
-from orchestrator.finish.architectures import preview_gpu_code
 from orchestrator.finish.delivery import check_out_folder
+from orchestrator.gpu.architectures import preview_gpu_code
 from orchestrator.report.findings import findings_text
 from orchestrator.report.gpu import gpu_sizes_text
 from orchestrator.report.output import show, to_json

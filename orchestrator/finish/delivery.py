@@ -1,18 +1,14 @@
 """Putting wheels that have passed into their folders."""
 
-import filecmp
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.finish.outcome import Delivered, Outcome
-from orchestrator.finish.shipment import Built, Passed, Shipment
-from orchestrator.finish.standard import Standard
+from orchestrator.finish.shipment import Built, Passed, Shipment, Written
 from orchestrator.finish.transfer import Transfer, transfer_all
-from orchestrator.system.files import scratch_folder
-from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import StoredWheel
 
 
@@ -32,38 +28,16 @@ def check_out_folder(out: Path) -> None:
 
 def deliver(passed: Sequence[Passed]) -> Outcome:
     """Deliver every shipment, or none. A native wheel that several of them share is delivered once."""
-    with ExitStack() as stack:
-        if any(map(_awaits_pruning, passed)):
-            scratch = stack.enter_context(scratch_folder())
-            passed = [_pruned(item, scratch) if _awaits_pruning(item) else item for item in passed]
-        return _deliver(passed)
-
-
-def _awaits_pruning(item: Passed) -> bool:
-    """A build proves nothing where it is told not to, or where the cache has its verdict."""
-    return item.shipment.is_to_be_pruned and not item.pruned and not item.written
-
-
-def _pruned(item: Passed, scratch: Path) -> Passed:
-    # Imported late, because start-up time counts in a rebuild that checks nothing.
-    from orchestrator.finish.proof import prove
-
-    checked = prove(item.shipment, Standard(), scratch, Progress())
-    checked.outcome.add(item.outcome)
-    return checked
-
-
-def _deliver(passed: Sequence[Passed]) -> Outcome:
+    passed = [item if item.written else replace(item, written=[Written(item.shipment)]) for item in passed]
     outcome = Outcome(bytes_saved=_bytes_saved(passed))
     parcels: dict[Path, _Parcel] = {}
     for item in passed:
         outcome.add(item.outcome)
-        for part in item.pruned or [item]:
-            for parcel in _parcels(part):
+        for written in item.written:
+            for parcel in _parcels(written):
                 parcels.setdefault(parcel.transfer.target, parcel)
-    transfers = [parcel.transfer for parcel in parcels.values() if not _is_there(parcel)]
-    _protect_inputs(transfers, passed)
-    transfer_all(transfers)
+    inputs = {path for item in passed for path in item.shipment.inputs}
+    transfer_all([parcel.transfer for parcel in parcels.values()], inputs)
     outcome.wheels = [parcel.delivered for parcel in parcels.values()]
     return outcome
 
@@ -73,11 +47,11 @@ def _bytes_saved(passed: Sequence[Passed]) -> int:
     saved = 0
     seen: set[Path] = set()
     for item in passed:
-        part = item.pruned[0] if item.pruned else item
-        if part.shipment.cut_from and part.written:
-            saved += _total_size(part.shipment.cut_from) - _total_size(part.written)
-        for built in part.shipment.built:
-            target = part.shipment.folder / built.path.name
+        shipment, made = item.written[0].shipment, item.written[0].made
+        if shipment.cut_from and made:
+            saved += _total_size(shipment.cut_from) - _total_size(made)
+        for built in shipment.built:
+            target = shipment.folder / built.path.name
             if target in seen:
                 # Unsplit, each further Python's wheel would have held these libraries again.
                 saved += built.wheel.size
@@ -89,10 +63,10 @@ def _total_size(wheels: Sequence[StoredWheel]) -> int:
     return sum(wheel.size for wheel in wheels)
 
 
-def _parcels(item: Passed) -> Iterator[_Parcel]:
+def _parcels(item: Written) -> Iterator[_Parcel]:
     for built in item.shipment.built:
         yield _built_parcel(built, item.shipment)
-    for wheel in item.written:
+    for wheel in item.made:
         yield _written_parcel(wheel, item.shipment)
 
 
@@ -118,19 +92,3 @@ def _written_parcel(wheel: StoredWheel, shipment: Shipment) -> _Parcel:
     target = shipment.folder / wheel.path.name
     delivered = Delivered(target, wheel.role, wheel.name, wheel.version, wheel.size, gpu_arch=shipment.gpu_arch)
     return _Parcel(delivered, Transfer(wheel.path, target, may_move=True))
-
-
-def _is_there(parcel: _Parcel) -> bool:
-    """Whether an earlier run has delivered this wheel of the cache. Comparing bytes is faster than hashing them."""
-    source, target = parcel.transfer.source, parcel.transfer.target
-    if parcel.delivered.sha256 is None or not target.is_file():
-        return False
-    return filecmp.cmp(source, target, shallow=False)
-
-
-def _protect_inputs(transfers: Sequence[Transfer], passed: Sequence[Passed]) -> None:
-    """A thin wheel has the name of the wheel that it was made from."""
-    inputs = {path for item in passed for path in item.shipment.inputs}
-    for path in sorted(inputs):
-        if any(transfer.replaces(path) for transfer in transfers):
-            raise InputError(f"The output would replace the input {path}.", "Give another folder with --out.")

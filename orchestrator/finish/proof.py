@@ -1,103 +1,67 @@
-"""Checking a set of wheels, and then running it."""
+"""The steps before delivery, in order: transform, check, verify."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.binaries.gpu_targets import gpu_name
-from orchestrator.check.judging import excuse_inherited, judge
-from orchestrator.check.static import Checked, check_together, check_wheels
-from orchestrator.findings import Finding, has_errors, stop_on_errors
+from orchestrator.finish.for_each_gpu import for_each_gpu
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.pruning import Pruning, patched_for_given_native
-from orchestrator.finish.shipment import Passed, Shipment
+from orchestrator.finish.shipment import Passed, Shipment, Transformed, Written
 from orchestrator.finish.standard import Standard
-from orchestrator.finish.usage import unused_native
 from orchestrator.recipe.model import Recipe
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import StoredWheel
-from orchestrator.wheels.read import read_wheel
 from orchestrator.wheels.sets import WheelSet
-from orchestrator.wheels.write import stage
+
+Transform = Callable[[Shipment, Path, Progress], Transformed]
+"""Changes finished wheels as their recipe asks, in a scratch folder. Returns them as they are if it asks nothing."""
+
+TRANSFORMS: list[Transform] = [for_each_gpu]
 
 
 def prove(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
-    """Write, check and run a shipment's wheels, pruned first if the recipe asks. Raise FindingsError if they fail."""
-    if shipment.is_to_be_pruned:
-        return _prove_pruned(shipment, standard, scratch, progress)
-    return _prove_as_it_is(patched_for_given_native(shipment), standard, scratch, progress)
-
-
-def _prove_pruned(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
-    with progress.step("read CUDA code"):
-        pruning = Pruning(shipment, scratch)
-    if not pruning.gpus:
-        return _prove_as_it_is(shipment, standard, scratch, progress)
-    outcome = Outcome(findings=pruning.findings)
-    pruned: list[Passed] = []
-    for one in pruning.shipments():
-        progress.say(f"pruned for {one.gpu_arch}")
-        # They differ only in GPU code, which no import runs, so one install test stands for all.
-        passed = _prove_as_it_is(one, replace(standard, test=None) if pruned else standard, scratch, progress)
-        outcome.add(passed.outcome)
-        pruned.append(passed)
-    if standard.test and len(pruned) > 1:
-        others = ", ".join(map(gpu_name, pruning.gpus[1:]))
+    """Transform, check and run a shipment's wheels. Raise FindingsError if they fail."""
+    outcome = Outcome()
+    shipments: Iterable[Shipment] = [shipment]
+    for transform in TRANSFORMS:
+        shipments = _applied(transform, shipments, outcome, scratch, progress)
+    written: list[Written] = []
+    for one in shipments:
+        # They differ in nothing that an import runs, so one install test stands for all.
+        wheels, verdict = _judged(one, replace(standard, test=None) if written else standard, scratch, progress)
+        written.append(wheels)
+        outcome.add(verdict)
+    if standard.test and len(written) > 1:
+        others = ", ".join(item.shipment.folder.name for item in written[1:])
         outcome.verified.append(f"{others}: only static checks ran; these differ from the first in GPU code alone")
-    return Passed(shipment, outcome, pruned=pruned)
-
-
-def _prove_as_it_is(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
-    with progress.step("check"):
-        present = [*shipment.beside, *(read_wheel(built.path, scratch) for built in shipment.built)]
-        with ThreadPoolExecutor(2) as pool:
-            writing = [pool.submit(stage, wheel, scratch) for wheel in shipment.made]
-            # Linkage does not depend on the archives, so it is checked while they are written.
-            together = check_together(WheelSet([*present, *shipment.made]))
-            written = [future.result() for future in writing]
-        wheels = WheelSet([*present, *written])
-        checked = check_wheels(wheels, shipment.recipe.accepted, standard.for_pypi, together)
-        outcome = Outcome(findings=_own_findings(checked, shipment, present), binaries=checked.binaries)
-        stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} would not load, so nothing was written.")
-        outcome.findings += _usage_findings(wheels, shipment)
-        stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} ignores its native wheel, so nothing was written.")
-    if standard.test:
-        with progress.step("verify"):
-            verdict = standard.test.run(wheels, shipment.recipe, shipment.cut_from, shipment.beside)
-            outcome.add(Outcome(findings=verdict.findings, verified=verdict.verified))
-            message = f"{wheels.wheels[-1].label} failed verification, so nothing was written."
-            stop_on_errors(outcome.findings, message)
     return Passed(shipment, outcome, written)
 
 
+def _applied(
+    transform: Transform, shipments: Iterable[Shipment], outcome: Outcome, scratch: Path, progress: Progress
+) -> Iterator[Shipment]:
+    """Yield the results one at a time, because each may need gigabytes of scratch space."""
+    for shipment in shipments:
+        transformed = transform(shipment, scratch, progress)
+        outcome.findings += transformed.findings
+        yield from transformed.shipments
+
+
+def _judged(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> tuple[Written, Outcome]:
+    verdicts = standard.verdicts
+    if verdicts and (earlier := verdicts.recall(shipment, standard.test)):
+        progress.say("these wheels have passed before")
+        return Written(shipment), earlier
+    # Imported late, because start-up time counts in a rebuild that changes nothing.
+    from orchestrator.finish.examining import examine_shipment
+
+    written, outcome = examine_shipment(shipment, standard, scratch, progress)
+    if verdicts:
+        verdicts.remember(shipment, standard.test, outcome)
+    return written, outcome
+
+
 def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -> Outcome:
-    """Check finished wheels, run them if they pass, and return all that was found."""
-    checked = check_wheels(wheels, recipe.accepted, standard.for_pypi)
-    outcome = Outcome(findings=checked.findings, binaries=checked.binaries)
-    if standard.test and not has_errors(outcome.findings):
-        verdict = standard.test.run(wheels, recipe)
-        outcome.add(Outcome(findings=verdict.findings, verified=verdict.verified))
-    return outcome
+    from orchestrator.finish import examining
 
-
-def _usage_findings(wheels: WheelSet[StoredWheel], shipment: Shipment) -> list[Finding]:
-    """Only a build can be blamed for bindings that ignore their libraries. A released wheel is as it is."""
-    findings = []
-    for thin in wheels.thins if shipment.built else ():
-        native = wheels.native_of(thin)
-        if native:
-            findings += unused_native(thin, native)
-    return [judge(finding, shipment.recipe.accepted) for finding in findings]
-
-
-def _own_findings(checked: Checked, shipment: Shipment, present: Sequence[StoredWheel]) -> list[Finding]:
-    """Return the findings for which the shipment is to blame."""
-    others = {wheel.label for wheel in shipment.beside}
-    findings = [finding for finding in checked.findings if finding.wheel not in others]
-    if not has_errors(findings):
-        return findings
-    released = {built.path for built in shipment.built if built.is_from_a_release}
-    inputs = [*shipment.cut_from, *(wheel for wheel in present if wheel.path in released)]
-    inherited = [finding for wheel in inputs for finding in check_wheels(WheelSet([wheel])).findings]
-    return excuse_inherited(findings, inherited)
+    return examining.examine(wheels, recipe, standard)

@@ -1,9 +1,10 @@
 """Wheels on their way out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.findings import Finding
 from orchestrator.finish.outcome import Origin, Outcome
 from orchestrator.recipe.model import Recipe
 from orchestrator.wheels.model import StoredWheel, Wheel
@@ -51,18 +52,31 @@ class Shipment:
     gpu_arch: str | None = None
     """The GPU architecture that its native wheel has been pruned for."""
 
-    @property
-    def is_to_be_pruned(self) -> bool:
-        return bool(self.recipe.split.gpu_arch) and self.gpu_arch is None
+
+@dataclass(frozen=True)
+class Transformed:
+    """What a transform makes of one shipment."""
+
+    shipments: Iterable[Shipment]
+    """Each is checked and delivered by itself. They load alike, so the first is run for all."""
+    findings: Sequence[Finding] = ()
+
+
+@dataclass(frozen=True)
+class Written:
+    """A shipment whose wheels are all on disk."""
+
+    shipment: Shipment
+    made: Sequence[StoredWheel] = ()
+    """The wheels of `shipment.made`, in scratch files."""
 
 
 @dataclass(frozen=True)
 class Passed:
-    """A shipment that may be delivered."""
+    """Wheels that may be delivered. Only `prove` makes one."""
 
     shipment: Shipment
+    """As it was handed in."""
     outcome: Outcome
-    written: Sequence[StoredWheel] = ()
-    """The wheels of `shipment.made`, in scratch files."""
-    pruned: "Sequence[Passed]" = ()
-    """What is delivered in its place: one shipment for each GPU architecture."""
+    written: Sequence[Written] = ()
+    """What the transforms made of it."""

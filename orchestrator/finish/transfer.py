@@ -1,8 +1,9 @@
 """Putting a set of files in place: all of them, or none."""
 
 import errno
+import filecmp
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,12 +25,21 @@ class Transfer:
         places = (path.parent.resolve() / path.name, path.resolve())
         return any(place.parent == folder and place.name.lower() == self.target.name.lower() for place in places)
 
+    def is_done(self) -> bool:
+        """Whether an earlier run has put these bytes there. Comparing them is faster than hashing them."""
+        return not self.may_move and self.target.is_file() and filecmp.cmp(self.source, self.target, shallow=False)
 
-def transfer_all(transfers: Sequence[Transfer]) -> None:
+
+def transfer_all(wanted: Sequence[Transfer], inputs: Collection[Path] = ()) -> None:
     """Write every target. On any failure or interruption, leave the folders as they were.
 
     All that needs disk space is done first, under temporary names. Only renames follow.
+    Raise InputError if a target is one of `inputs`, as a thin wheel has the name of the wheel that it was made from.
     """
+    transfers = [transfer for transfer in wanted if not transfer.is_done()]
+    for path in sorted(inputs):
+        if any(transfer.replaces(path) for transfer in transfers):
+            raise InputError(f"The output would replace the input {path}.", "Give another folder with --out.")
     for transfer in transfers:
         if transfer.target.is_dir():
             raise InputError(f"{transfer.target} is a folder.", "Remove it, or give another folder with --out.")

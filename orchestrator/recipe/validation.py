@@ -11,7 +11,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from orchestrator.binaries.gpu_targets import parse_gpu
 from orchestrator.errors import InputError
 from orchestrator.findings.catalogue import KINDS
 from orchestrator.recipe.globs import matcher
@@ -45,7 +44,7 @@ def check_code(code: str, where: object) -> None:
 def validate(path: Path, recipe: Recipe) -> None:
     """Raise InputError for the first rule that the recipe breaks."""
     rules = (_native_problems, _variant_problems, _path_problems, _requirement_problems, _glob_problems)
-    for rule in (*rules, _patch_problems, _gpu_problems):
+    for rule in (*rules, _patch_problems):
         for problem in rule(recipe):
             raise InputError(f"{path}: {problem.message}", problem.hint)
     for accepted in recipe.check.accept:
@@ -128,12 +127,3 @@ def _fault_of(patch: Patch) -> str | None:
     except (InvalidSpecifier, re.error, IndexError) as error:
         return str(error)
     return None
-
-
-def _gpu_problems(recipe: Recipe) -> Iterator[_Problem]:
-    for architecture in recipe.split.gpu_arch:
-        try:
-            if architecture != "all":
-                parse_gpu(architecture)
-        except InputError as error:
-            yield _Problem(f"`split.gpu-arch`: {error.message}", error.hint)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 from orchestrator.check.pypi import FILE_LIMIT
-from orchestrator.errors import InputError
 from orchestrator.finish.transfer import Transfer, transfer_all
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.model import StoredWheel
@@ -44,11 +43,7 @@ def deliver_in_order(
     sources = {_released_wheel(wheel, out): wheel.path for wheel in wheels}
     if sdist:
         sources[_released_sdist(sdist, out)] = sdist.path
-    transfers = [Transfer(source, file.path) for file, source in sources.items() if not _is_there(file)]
-    for path in inputs:
-        if any(transfer.replaces(path) for transfer in transfers):
-            raise InputError(f"The output would replace the input {path}.", "Give another folder with --out.")
-    transfer_all(transfers)
+    transfer_all([Transfer(source, file.path) for file, source in sources.items()], inputs)
     return sorted(sources, key=lambda file: file.step)
 
 
@@ -74,7 +69,3 @@ def _released_sdist(sdist: SourcePackage, out: Path) -> ReleasedFile:
         sha256=sha256_of(sdist.path),
         step=_SOURCE_STEP,
     )
-
-
-def _is_there(file: ReleasedFile) -> bool:
-    return file.path.is_file() and sha256_of(file.path) == file.sha256

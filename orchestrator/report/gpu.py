@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from orchestrator.check.gpu import GpuCode
+from orchestrator.gpu.code import GpuCode
 from orchestrator.report.output import size_text, table
 
 

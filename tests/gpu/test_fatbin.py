@@ -12,11 +12,11 @@ import pytest
 from cuda_kit import container, cuda_library, image
 from kit import run
 
-from orchestrator.binaries.fatbin import read_containers, write_pruned
-from orchestrator.binaries.gpu_targets import Target, chosen_for, parse_gpu
 from orchestrator.binaries.model import DamagedBinaryError
-from orchestrator.check.gpu import CudaLibrary
 from orchestrator.errors import InputError
+from orchestrator.gpu.code import CudaLibrary
+from orchestrator.gpu.fatbin import read_containers, write_pruned
+from orchestrator.gpu.targets import Target, chosen_for, parse_gpu
 
 TARGETS = (
     "sm_75 sm_80 sm_86 sm_89 sm_90 sm_90a sm_100 sm_100a sm_100f sm_103 compute_80 compute_90a compute_100f".split()

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from orchestrator.binaries.gpu_sections import LOADED_CUDA, RELOCATABLE_CUDA, GpuSection, gpu_sections
-from orchestrator.binaries.gpu_targets import Suffix, Target, chosen_for
-from orchestrator.binaries.model import DamagedBinaryError
+from orchestrator.binaries.gpu_sections import LOADED_CUDA, RELOCATABLE_CUDA, gpu_sections
+from orchestrator.binaries.model import DamagedBinaryError, GpuSection
 from orchestrator.binaries.window import Window
+from orchestrator.gpu.targets import Suffix, Target, chosen_for
 
 _CONTAINER = struct.Struct("<I2HQ")
 """Magic number, version, size of this header, size of the images."""

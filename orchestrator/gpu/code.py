@@ -6,19 +6,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator.binaries.fatbin import Container, read_containers
 from orchestrator.binaries.gpu_sections import ROCM
-from orchestrator.binaries.gpu_targets import Target, chosen_for, gpu_name, gpu_names, parse_gpu
 from orchestrator.binaries.model import Binary, DamagedBinaryError
 from orchestrator.check.judging import judge
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding, in_order
 from orchestrator.findings.gpu import GPU_CODE_DAMAGED, GPU_CODE_MISSING, GPU_CODE_ONLY_PTX, GPU_CODE_UNKNOWN
+from orchestrator.gpu.fatbin import Container, read_containers
+from orchestrator.gpu.targets import EVERY_GPU, Target, chosen_for, gpu_name, gpu_names, parse_gpu
 from orchestrator.recipe.model import Accept
 from orchestrator.system.files import new_folder
 from orchestrator.wheels.model import Wheel
 
-EVERY_GPU = "all"
 _REGISTERS_KERNELS = frozenset({"__cudaRegisterFatBinary"})
 
 

@@ -1,25 +1,35 @@
-"""Turning one shipment into one for each GPU architecture."""
+"""The transform for `--gpu-arch`: one shipment becomes one for each GPU architecture."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.binaries.gpu_targets import gpu_name
-from orchestrator.check.gpu import CudaLibrary
 from orchestrator.check.judging import judge
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding
 from orchestrator.findings.gpu import GPU_CODE_IN_THIN
-from orchestrator.finish.architectures import choose_gpus, libraries_to_prune
-from orchestrator.finish.shipment import Built, Shipment
-from orchestrator.repair.gpu import pruned_wheel, with_gpu_patches
+from orchestrator.finish.shipment import Built, Shipment, Transformed
+from orchestrator.gpu.architectures import choose_gpus, libraries_to_prune
+from orchestrator.gpu.code import CudaLibrary
+from orchestrator.gpu.pruning import pruned_wheel, with_gpu_patches
+from orchestrator.gpu.targets import gpu_name
 from orchestrator.system.files import move_whole, new_folder, remove, sha256_of
+from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.read import peek_wheel, read_wheel
 from orchestrator.wheels.write import stage
 
 
-def patched_for_given_native(shipment: Shipment) -> Shipment:
+def for_each_gpu(shipment: Shipment, scratch: Path, progress: Progress) -> Transformed:
+    """Prune the wheels for each architecture that the recipe names. Raise InputError if they cannot serve one."""
+    if not shipment.recipe.split.gpu_arch:
+        return Transformed([_patched_for_given_native(shipment)])
+    with progress.step("read CUDA code"):
+        pruning = _Pruning(shipment, scratch)
+    return Transformed(pruning.shipments(progress) if pruning.gpus else [shipment], pruning.findings)
+
+
+def _patched_for_given_native(shipment: Shipment) -> Shipment:
     """Thin wheels that join a native wheel that was pruned earlier need the patches that its others got."""
     if not any(wheel.manifest and wheel.manifest.gpu_archs for wheel in shipment.beside):
         return shipment
@@ -27,7 +37,7 @@ def patched_for_given_native(shipment: Shipment) -> Shipment:
     return replace(shipment, made=made)
 
 
-class Pruning:
+class _Pruning:
     """The CUDA code of a shipment, and the shipments that pruning makes of it.
 
     Raises InputError for a request that the wheels cannot meet.
@@ -59,10 +69,11 @@ class Pruning:
                 finding = GPU_CODE_IN_THIN.finding(message, wheel=library.wheel.label, file=library.path)
                 yield judge(finding, self._shipment.recipe.accepted)
 
-    def shipments(self) -> Iterator[Shipment]:
+    def shipments(self, progress: Progress) -> Iterator[Shipment]:
         """Yield a shipment for each GPU. Its pruned libraries are deleted when the next is asked for."""
         shipment = self._shipment
         for gpu in self.gpus:
+            progress.say(f"pruned for {gpu_name(gpu)}")
             workspace = new_folder(self._unpacked)
             yield replace(
                 shipment,

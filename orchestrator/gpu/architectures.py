@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.binaries.gpu_targets import gpu_name, gpu_names
-from orchestrator.check.gpu import (
-    EVERY_GPU,
+from orchestrator.check.judging import judge
+from orchestrator.errors import InputError
+from orchestrator.findings import Finding
+from orchestrator.findings.gpu import GPU_ARCH_PARTIAL
+from orchestrator.gpu.code import (
     CudaLibrary,
     GpuReport,
     check_gpu_code,
@@ -18,10 +20,7 @@ from orchestrator.check.gpu import (
     summary,
     unreadable_code,
 )
-from orchestrator.check.judging import judge
-from orchestrator.errors import InputError
-from orchestrator.findings import Finding
-from orchestrator.findings.gpu import GPU_ARCH_PARTIAL
+from orchestrator.gpu.targets import EVERY_GPU, gpu_name, gpu_names
 from orchestrator.recipe.model import Recipe
 from orchestrator.wheels.model import Wheel
 
@@ -29,7 +28,7 @@ _HOW_TO_ACCEPT = f"With --accept {GPU_ARCH_PARTIAL.code} you get a wheel that la
 
 
 @dataclass(frozen=True)
-class Choice:
+class GpuChoice:
     gpus: list[int]
     findings: list[Finding]
 
@@ -46,7 +45,7 @@ def libraries_to_prune(wheels: Sequence[Wheel], scratch: Path) -> list[CudaLibra
     return libraries
 
 
-def choose_gpus(project: str, libraries: Sequence[CudaLibrary], recipe: Recipe) -> Choice:
+def choose_gpus(project: str, libraries: Sequence[CudaLibrary], recipe: Recipe) -> GpuChoice:
     """Settle `split.gpu-arch` for these libraries. Raise InputError if they cannot serve a GPU that it names."""
     requests = recipe.split.gpu_arch
     named = requested_gpus([word for word in requests if word != EVERY_GPU], libraries)
@@ -69,7 +68,7 @@ def choose_gpus(project: str, libraries: Sequence[CudaLibrary], recipe: Recipe) 
         findings += gaps
     if not gpus:
         raise InputError(f"{project} has no architecture for which all of its CUDA code was compiled.", _HOW_TO_ACCEPT)
-    return Choice(gpus, findings)
+    return GpuChoice(gpus, findings)
 
 
 def _gaps(libraries: Sequence[CudaLibrary], gpu: int) -> list[Finding]:

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.archive.precompress import precompress
-from orchestrator.binaries.fatbin import Container, read_containers, write_pruned
-from orchestrator.binaries.gpu_targets import Target, chosen_for, gpu_name
-from orchestrator.check.gpu import CudaLibrary, architectures_in
 from orchestrator.errors import BuildError
+from orchestrator.gpu.code import CudaLibrary, architectures_in
+from orchestrator.gpu.fatbin import Container, read_containers, write_pruned
+from orchestrator.gpu.targets import Target, chosen_for, gpu_name
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.generated import generate
 from orchestrator.repair.patches import apply_patches

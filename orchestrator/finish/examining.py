@@ -1,0 +1,77 @@
+"""Checking a set of wheels, and then running it."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from orchestrator.check.judging import excuse_inherited, judge
+from orchestrator.check.static import Checked, check_together, check_wheels
+from orchestrator.findings import Finding, has_errors, stop_on_errors
+from orchestrator.finish.outcome import Outcome
+from orchestrator.finish.shipment import Shipment, Written
+from orchestrator.finish.standard import Standard
+from orchestrator.finish.usage import unused_native
+from orchestrator.recipe.model import Recipe
+from orchestrator.system.progress import Progress
+from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.read import read_wheel
+from orchestrator.wheels.sets import WheelSet
+from orchestrator.wheels.write import stage
+
+
+def examine_shipment(
+    shipment: Shipment, standard: Standard, scratch: Path, progress: Progress
+) -> tuple[Written, Outcome]:
+    """Write, check and run a shipment's wheels. Raise FindingsError if they fail."""
+    with progress.step("check"):
+        present = [*shipment.beside, *(read_wheel(built.path, scratch) for built in shipment.built)]
+        with ThreadPoolExecutor(2) as pool:
+            writing = [pool.submit(stage, wheel, scratch) for wheel in shipment.made]
+            # Linkage does not depend on the archives, so it is checked while they are written.
+            together = check_together(WheelSet([*present, *shipment.made]))
+            written = [future.result() for future in writing]
+        wheels = WheelSet([*present, *written])
+        checked = check_wheels(wheels, shipment.recipe.accepted, standard.for_pypi, together)
+        outcome = Outcome(findings=_own_findings(checked, shipment, present), binaries=checked.binaries)
+        stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} would not load, so nothing was written.")
+        outcome.findings += _usage_findings(wheels, shipment)
+        stop_on_errors(outcome.findings, f"{wheels.wheels[-1].label} ignores its native wheel, so nothing was written.")
+    if standard.test:
+        with progress.step("verify"):
+            verdict = standard.test.run(wheels, shipment.recipe, shipment.cut_from, shipment.beside)
+            outcome.add(Outcome(findings=verdict.findings, verified=verdict.verified))
+            message = f"{wheels.wheels[-1].label} failed verification, so nothing was written."
+            stop_on_errors(outcome.findings, message)
+    return Written(shipment, written), outcome
+
+
+def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -> Outcome:
+    """Check finished wheels, run them if they pass, and return all that was found."""
+    checked = check_wheels(wheels, recipe.accepted, standard.for_pypi)
+    outcome = Outcome(findings=checked.findings, binaries=checked.binaries)
+    if standard.test and not has_errors(outcome.findings):
+        verdict = standard.test.run(wheels, recipe)
+        outcome.add(Outcome(findings=verdict.findings, verified=verdict.verified))
+    return outcome
+
+
+def _usage_findings(wheels: WheelSet[StoredWheel], shipment: Shipment) -> list[Finding]:
+    """Only a build can be blamed for bindings that ignore their libraries. A released wheel is as it is."""
+    findings = []
+    for thin in wheels.thins if shipment.built else ():
+        native = wheels.native_of(thin)
+        if native:
+            findings += unused_native(thin, native)
+    return [judge(finding, shipment.recipe.accepted) for finding in findings]
+
+
+def _own_findings(checked: Checked, shipment: Shipment, present: Sequence[StoredWheel]) -> list[Finding]:
+    """Return the findings for which the shipment is to blame."""
+    others = {wheel.label for wheel in shipment.beside}
+    findings = [finding for finding in checked.findings if finding.wheel not in others]
+    if not has_errors(findings):
+        return findings
+    released = {built.path for built in shipment.built if built.is_from_a_release}
+    inputs = [*shipment.cut_from, *(wheel for wheel in present if wheel.path in released)]
+    inherited = [finding for wheel in inputs for finding in check_wheels(WheelSet([wheel])).findings]
+    return excuse_inherited(findings, inherited)
