@@ -16,6 +16,7 @@ from orchestrator.building.reuse import earlier_or_new
 from orchestrator.building.task import Task
 from orchestrator.building.verifying import verified
 from orchestrator.building.whole import build_whole
+from orchestrator.building.withheld import warn_before_building
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.errors import InputError
 from orchestrator.finish.delivery import deliver
@@ -65,6 +66,7 @@ def prepare(project: Project, versions: Mapping[str, str | None], pythons: Seque
     jobs = plan_jobs(project.recipe, versions, requests, os.environ)
     enforce_rules(jobs)
     interpreters = _probe(project, jobs, requests)
+    warn_before_building(project, jobs)
     natives: dict[str, Task] = {}
     pythons_of: dict[str, dict[str, Task]] = {variant: {} for variant in versions}
     for job in jobs:

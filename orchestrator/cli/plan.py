@@ -9,8 +9,9 @@ from datetime import UTC, datetime
 from orchestrator.building.plan import Job, enforce_rules, plan_jobs
 from orchestrator.building.plan_views import jobs_reached, option_states
 from orchestrator.building.variables import build_variables
+from orchestrator.building.withheld import warn_in_plan
 from orchestrator.cli import flags
-from orchestrator.cli.common import cache_url, with_flags
+from orchestrator.cli.common import cache_url, console, with_flags
 from orchestrator.cli.source import (
     add_building_flags,
     add_configure_only,
@@ -31,6 +32,7 @@ from orchestrator.recipe.version import version_file
 from orchestrator.report.output import show, to_json
 from orchestrator.report.plan import as_shown, job_fields, job_text, option_text, reached_text
 from orchestrator.system.secrets import masker
+from orchestrator.toolchain.sources import walk_files
 from orchestrator.toolchain.workspace import InPlace, Mirrors
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
@@ -68,6 +70,8 @@ def run(args: Namespace) -> int:
         view = _edit_view(args, recipe, jobs)
     else:
         enforce_rules(jobs)
+        source = source_folder(args)
+        warn_in_plan(source, set(walk_files(source)), jobs, console(args))
         view = _jobs_view(args, recipe, jobs)
     if args.json or args.format != "text":
         enforce_rules(jobs)

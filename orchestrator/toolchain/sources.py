@@ -130,7 +130,7 @@ class _Finder:
                 self._progress.warn(
                     f"git cannot list {folder}, so files that it would ignore count as source too. {error.message}"
                 )
-        return _without_output(folder, list(_walk(folder)))
+        return _without_output(folder, list(walk_files(folder)))
 
     def _names_from_git(self, prefix: str) -> list[str]:
         folder = self._source / prefix
@@ -154,12 +154,12 @@ def _opened(folder: Path, names: Sequence[str]) -> Iterator[str]:
     """git names a repository inside an ignored folder, such as one of Meson's subprojects, but not its files."""
     for name in names:
         if name.endswith("/"):
-            yield from (name + inner for inner in _walk(folder / name))
+            yield from (name + inner for inner in walk_files(folder / name))
         else:
             yield name
 
 
-def _walk(folder: Path) -> Iterator[str]:
+def walk_files(folder: Path) -> Iterator[str]:
     """Yield every file and link, but not those of build folders and environments."""
     start = os.path.join(folder, "")
     for parent, folders, files in os.walk(folder):

@@ -1,0 +1,70 @@
+"""Warning of shell variables that the project's build scripts read, and that its builds do not get."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from orchestrator.building.plan import Job
+from orchestrator.building.project import Project
+from orchestrator.recipe.globs import any_of
+from orchestrator.system import records
+from orchestrator.system.progress import Progress
+
+# A shell or a desktop sets these by itself, so their values say nothing of what the user wants built.
+_ORDINARY = (
+    *("_", "PWD", "OLDPWD", "SHLVL", "IFS", "PS?", "BASH*", "HOSTNAME", "HOSTTYPE", "OSTYPE", "OS", "COLUMNS", "LINES"),
+    *("DISPLAY", "EDITOR", "PAGER", "COLORTERM", "LANGUAGE", "MAKELEVEL", "MFLAGS", "VIRTUAL_ENV", "SPLIT_BUILD_*"),
+)
+
+
+class _ScriptReads(msgspec.Struct, frozen=True):
+    commands: str
+    scripts: dict[str, str]
+    """The fingerprint of each script."""
+    readers: dict[str, str]
+    """A script that reads it, by variable."""
+
+
+def warn_before_building(project: Project, jobs: Sequence[Job]) -> None:
+    """Warn of each withheld variable. The scripts are read again only when one of them has changed."""
+    path, commands = project.folder / "script-variables.json", _commands_of(jobs)
+    reads = records.load(path, _ScriptReads)
+    if reads is None or reads.commands != commands or not reads.scripts.items() <= project.fingerprints.items():
+        reads = _read_scripts(project.source, project.fingerprints, commands)
+        # Without a script, nothing would show that one has been added.
+        if reads.scripts:
+            records.save(path, reads)
+    _warn(reads.readers, jobs, project.progress)
+
+
+def warn_in_plan(source: Path, paths: Collection[str], jobs: Sequence[Job], progress: Progress) -> None:
+    """Warn of each withheld variable, without hashing the source or writing to the cache."""
+    _warn(_read_scripts(source, dict.fromkeys(paths, ""), _commands_of(jobs)).readers, jobs, progress)
+
+
+def _commands_of(jobs: Sequence[Job]) -> str:
+    return "\n".join(sorted({" ".join(command) for job in jobs for command in job.commands}))
+
+
+def _read_scripts(source: Path, fingerprints: Mapping[str, str], commands: str) -> _ScriptReads:
+    # Imported late, because start-up time counts in a run that builds nothing.
+    from orchestrator.inputs.script_variables import build_scripts, variables_read
+
+    scripts = build_scripts(source, fingerprints, commands)
+    readers = variables_read({**scripts, "a command of the recipe": commands})
+    return _ScriptReads(commands, {path: fingerprints[path] for path in scripts}, readers)
+
+
+def _warn(readers: Mapping[str, str], jobs: Sequence[Job], progress: Progress) -> None:
+    passed = {name for job in jobs for name in (*job.settings, *job.defaults, *job.search_paths)}
+    prefixes = {glob.removesuffix("*"): script for glob, script in readers.items() if glob.endswith("*")}
+    for name in sorted(os.environ.keys() - passed):
+        by_prefix = (script for prefix, script in prefixes.items() if name.startswith(prefix))
+        script = readers.get(name) or next(by_prefix, None)
+        if script and not any_of(_ORDINARY)(name):
+            progress.warn(
+                f"{name} is set in your shell and {script} reads it, but builds do not get it. "
+                f'To pass it, add "{name}" to `pass-env` under [build] in the recipe.'
+            )

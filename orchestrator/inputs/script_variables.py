@@ -1,0 +1,164 @@
+"""Which environment variables a project's build scripts read. Nothing here runs a script.
+
+Reading cannot be exact, so the answer only ever leads to a warning.
+"""
+
+import ast
+import posixpath
+import re
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+
+# Build tools find these by themselves. A Python or shell script counts only if another script names it.
+_TOOL_SCRIPT = re.compile(
+    r"(^|/)(CMakeLists\.txt|meson\.build|(GNU)?[Mm]akefile(\.am|\.in)?|configure(\.ac)?|build\.rs)$|\.(cmake|mk)$"
+    r"|^(setup\.py|pyproject\.toml|hatch_build\.py|pdm_build\.py)$"
+)
+_NOT_BUILT = re.compile(r"(^|/)(\.[^/]+|docs?|tests?|examples?|benchmarks?)/")
+_NAMED_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|bash)\b")
+# A string is matched first, so that a # inside it stays.
+_STRING_OR_COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')|(?s:#\[\[.*?\]\])|(?<!\S)#.*""")
+
+_IN_CMAKE = re.compile(r"(?<![(\w])ENV\{(\w+)\}|\$ENV\{(\w+)\}|\bENV\s+(\w+)")
+_CMAKE_PACKAGE = re.compile(r"\bfind_package\s*\(\s*(\w+)", re.I)
+# scikit-build-core's `{env = "X"}` and `if.env.X`, and Hatch's `{env:X}`.
+_IN_TOML = re.compile(r"""\benv\s*=\s*["'](\w+)["']|\bif\.env\.(\w+)|\{env:(\w+)""")
+_IN_SHELL = re.compile(r"\$[{(]?(\w+)|\bifn?def\s+(\w+)|^(?:export\s+)?(\w+)\s*[?+]=", re.M)
+# Code inside another language's string, such as Meson's `run_command`, and Rust's `env::var`.
+_IN_CALL = re.compile(r"""\b(?:environ(?:\.get)?|getenv|env::var(?:_os)?|printenv)\b[\s(\[,\\"']+(\w+)""")
+_PREFIX = re.compile(r"[A-Z][A-Z0-9_]+_")
+
+
+def build_scripts(source: Path, paths: Collection[str], commands: str) -> dict[str, str]:
+    """Return the code of each build script among `paths`. `commands` are the recipe's, which may name some."""
+    waiting = [path for path in paths if _TOOL_SCRIPT.search(path) and not _NOT_BUILT.search(path)]
+    waiting += [path for path in _scripts_named("", commands) if path in paths]
+    scripts: dict[str, str] = {}
+    while waiting:
+        path = waiting.pop()
+        if path in scripts or not (source / path).is_file():
+            continue
+        code = (source / path).read_text("utf-8-sig", "replace")
+        scripts[path] = code if path.endswith(".py") else _STRING_OR_COMMENT.sub(lambda found: found[1] or "", code)
+        waiting += [named for named in _scripts_named(path, scripts[path]) if named in paths]
+    return scripts
+
+
+def variables_read(scripts: Mapping[str, str]) -> dict[str, str]:
+    """Map each variable that is read, or a glob such as `USE_*`, to the outermost script that reads it."""
+    trees = {path: _parsed(code) for path, code in scripts.items() if path.endswith(".py")}
+    wrappers = {name for tree in trees.values() for name in _wrappers_in(tree)}
+    readers: dict[str, str] = {}
+    for path in sorted(scripts, key=lambda path: (path.count("/"), path)):
+        names = _read_by_python(trees[path], wrappers) if path in trees else _read_by_other(path, scripts[path])
+        for name in names:
+            readers.setdefault(name, path)
+    return readers
+
+
+def _scripts_named(path: str, code: str) -> Iterator[str]:
+    """Yield the places of the scripts that one may run or import: beside it, or from the top of the source."""
+    names = list(_imported_files(_parsed(code))) if path.endswith(".py") else []
+    names += [name.lstrip("/") for name in _NAMED_SCRIPT.findall(code)]
+    for name in names:
+        yield posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
+        yield posixpath.normpath(name)
+
+
+def _imported_files(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            modules = [alias.name.replace(".", "/") for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            package = "../" * (node.level - 1) + (node.module or "").replace(".", "/")
+            modules = [package, *(posixpath.join(package, alias.name) for alias in node.names)]
+        else:
+            continue
+        yield from (module + ending for module in modules for ending in (".py", "/__init__.py"))
+
+
+def _read_by_other(path: str, code: str) -> set[str]:
+    names = _found(_IN_CALL, code)
+    if path.endswith(("CMakeLists.txt", ".cmake")):
+        # find_package looks in these two of its own accord.
+        packages = {spelling for name in _CMAKE_PACKAGE.findall(code) for spelling in (name, name.upper())}
+        return names | _found(_IN_CMAKE, code) | {name + end for name in packages for end in ("_ROOT", "_DIR")}
+    if path.endswith(".toml"):
+        return _found(_IN_TOML, code)
+    return names | _found(_IN_SHELL, code) - _set_before_use(code)
+
+
+def _set_before_use(code: str) -> set[str]:
+    """Return the variables that are a Makefile's or a shell script's own."""
+    own, used = set(), set()
+    for line in code.splitlines():
+        used |= _found(_IN_SHELL, line)
+        assignment = re.match(r"\s*(?:export\s+|local\s+)?(\w+)\s*:{0,2}=", line)
+        if assignment and assignment[1] not in used:
+            own.add(assignment[1])
+    return own
+
+
+def _read_by_python(tree: ast.AST, wrappers: Collection[str]) -> Iterator[str]:
+    has_computed_names = any(not isinstance(key, ast.Constant) for key in _keys_looked_up(tree))
+    yield from _strings(_keys_looked_up(tree))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and (_last_name(node.func) in wrappers or "env" in _last_name(node.func).lower()):
+            yield from _strings(node.args[:1])
+        elif has_computed_names and isinstance(node, ast.List | ast.Tuple | ast.Set):
+            # As in `for name in ("A", "B"): os.getenv(name)`, and `name.startswith(("USE_", "BUILD_"))`.
+            yield from (f"{text}*" if _PREFIX.fullmatch(text) else text for text in _strings(node.elts))
+        elif has_computed_names and isinstance(node, ast.Call) and _last_name(node.func) == "startswith":
+            yield from (f"{text}*" for text in _strings(node.args) if _PREFIX.fullmatch(text))
+
+
+def _keys_looked_up(tree: ast.AST) -> Iterator[ast.expr]:
+    """Yield what gives the variable's name, wherever the environment is read."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Subscript(value=owner, slice=key, ctx=ast.Load()) if _last_name(owner) == "environ":
+                yield key
+            case ast.Compare(left=key, comparators=[owner]) if _last_name(owner) == "environ":
+                yield key
+            case ast.Call(func=function, args=[key, *_]) if _last_name(function) == "getenv":
+                yield key
+            case ast.Call(func=ast.Attribute(value=owner), args=[key, *_]) if _last_name(owner) == "environ":
+                yield key
+            case ast.For(target=key, iter=items) | ast.comprehension(target=key, iter=items):
+                if any(_last_name(part) == "environ" for part in ast.walk(items)):
+                    yield key
+
+
+def _wrappers_in(tree: ast.AST) -> Iterator[str]:
+    """Yield the functions that look up a variable whose name they are given."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            parameters = {parameter.arg for parameter in node.args.args}
+            if any(_last_name(key) in parameters for key in _keys_looked_up(node)):
+                yield node.name
+
+
+def _last_name(node: ast.AST) -> str:
+    """Return `environ` for both `environ` and `os.environ`."""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _strings(nodes: Iterable[ast.expr]) -> list[str]:
+    texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    return [text for text in texts if text.isidentifier()]
+
+
+def _found(pattern: re.Pattern[str], code: str) -> set[str]:
+    return {name for match in pattern.finditer(code) for name in match.groups() if name}
+
+
+def _parsed(code: str) -> ast.AST:
+    """A script that does not parse is for the build to report."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code)
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
