@@ -21,7 +21,7 @@ _RUNTIMES = {
 }
 
 
-class _Copy(NamedTuple):
+class _LibraryCopy(NamedTuple):
     node: Node
     """The copy itself, or the binary that takes it from outside the set."""
     name: str
@@ -29,25 +29,20 @@ class _Copy(NamedTuple):
 
 
 def duplicate_findings(graph: Graph) -> Iterator[Finding]:
-    copies: dict[str, dict[str, _Copy]] = defaultdict(dict)
+    copies: dict[str, dict[str, _LibraryCopy]] = defaultdict(dict)
     for node in graph.site.nodes:
-        binary = node.binary
-        if not binary.executable and not binary.extension and not binary.is_forwarder:
-            identity = _runtime_named(node.name) or binary.soname or node.path
-            copies[identity][node.path] = _Copy(node, node.name, node.file)
+        if node.is_library and not node.binary.is_forwarder:
+            identity = _runtime_named(node.name) or node.binary.soname or node.path
+            copies[identity][node.path] = _LibraryCopy(node, node.name, node.file)
     for copy in _outside_openmp(graph):
         copies[_OPENMP].setdefault(graph.site.key(copy.name), copy)
     for identity, found in copies.items():
         if len(found) > 1:
             last = list(found.values())[-1]
             places = ", ".join(copy.description for copy in found.values())
-            yield DUPLICATE_LIBRARY.finding(
-                f"{identity} is there {len(found)} times: {places}.",
-                "Two loaded copies keep separate state. Bundle it once.",
-                wheel=last.node.wheel.label,
-                file=last.node.file,
-                library=last.name,
-            )
+            message = f"{identity} is there {len(found)} times: {places}."
+            hint = "Two loaded copies keep separate state. Bundle it once."
+            yield last.node.finding(DUPLICATE_LIBRARY, message, hint, library=last.name)
 
 
 def _runtime_named(name: str) -> str | None:
@@ -55,7 +50,7 @@ def _runtime_named(name: str) -> str | None:
     return next((runtime for runtime, pattern in _RUNTIMES.items() if pattern.fullmatch(stem)), None)
 
 
-def _outside_openmp(graph: Graph) -> Iterator[_Copy]:
+def _outside_openmp(graph: Graph) -> Iterator[_LibraryCopy]:
     """Two OpenMP runtimes in one process deadlock or abort, wherever the second comes from."""
     for node, links in graph.links.items():
         # A program has a process of its own.
@@ -65,4 +60,4 @@ def _outside_openmp(graph: Graph) -> Iterator[_Copy]:
             # A relative name that a wheel's file answers to is that same file, which is merely out of reach.
             is_outside = name.startswith("/") or not graph.site.named(name)
             if is_outside and _runtime_named(name) == _OPENMP:
-                yield _Copy(node, base_name(name), f"{name} from outside these wheels (for {node.file})")
+                yield _LibraryCopy(node, base_name(name), f"{name} from outside these wheels (for {node.file})")

@@ -10,7 +10,7 @@ from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from orchestrator.binaries.model import Binary, LoadCommands, Segment
-from orchestrator.check.gravity import Gravity
+from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding
 from orchestrator.findings.linkage import NOT_LOADABLE
 from orchestrator.linkage.graph import Graph
@@ -39,7 +39,7 @@ class Refusal(NamedTuple):
 def dyld_findings(graph: Graph) -> Iterator[Finding]:
     if graph.site.platform.system != "macos":
         return
-    gravity = Gravity(graph)
+    severities = Severities(graph)
     seen: set[Node] = set()
     for load in graph.loads:
         for node in [node for node in load.links if node not in seen]:
@@ -49,7 +49,7 @@ def dyld_findings(graph: Graph) -> Iterator[Finding]:
                 yield NOT_LOADABLE.finding(
                     f"{node.file} {refusal.fault}, which dyld {verdict}.",
                     refusal.hint,
-                    severity=gravity.of(load.root) if refusal.is_certain else "warning",
+                    severity=severities.of(load.root) if refusal.is_certain else "warning",
                     wheel=node.wheel.label,
                     file=node.file,
                 )

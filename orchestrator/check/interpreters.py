@@ -16,6 +16,7 @@ from orchestrator.findings import Finding, Severity
 from orchestrator.findings.contents import PYTHON_IN_NATIVE, WRONG_TAG
 from orchestrator.findings.linkage import MISSING_SYMBOL
 from orchestrator.wheels.model import PythonTag, Wheel
+from orchestrator.wheels.packages import defines_module, module_name
 from orchestrator.wheels.paths import folder_of
 from orchestrator.wheels.platforms import Platform
 
@@ -169,12 +170,9 @@ def _names_system_and_arch(named: str, platform: Platform) -> bool:
 
 def _entry_point(wheel: Wheel, module: _Module) -> Iterator[Finding]:
     """Python calls the function that is named after the file. A plain `.so` may be a library, and have another."""
-    if module.suffix.abi is None or not module.name.isascii():
-        return
-    name = base_name(folder_of(module.path)) if module.name == "__init__" else module.name
-    wanted = [prefix + name.replace("-", "_") for prefix in MODULE_ENTRY_POINTS]
-    if module.binary.exports.isdisjoint([*wanted, *(f"{function}@" for function in wanted)]):
-        fault = f"does not define {wanted[0]}, so it cannot be imported under its name"
+    if module.suffix.abi is not None and not defines_module(module.path, module.binary):
+        name = module_name(module.path).rpartition(".")[2].replace("-", "_")
+        fault = f"does not define {MODULE_ENTRY_POINTS[0]}{name}, so it cannot be imported under its name"
         yield _wrong(wheel, module, fault, "Give the file the name of the module that it defines.", "warning")
 
 

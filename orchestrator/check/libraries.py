@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.binaries.model import PYTHON_LIBRARY, Need
 from orchestrator.binaries.names import base_name, is_hashed, library_stem
-from orchestrator.check.gravity import Gravity
+from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding, Kind, Severity
 from orchestrator.findings.linkage import HOST_LIBRARY, MISSING_LIBRARY, NOT_CHECKED
 from orchestrator.linkage.graph import Graph
@@ -55,7 +55,7 @@ class _Diagnosis:
         self._graph = graph
         self._site = graph.site
         self._requirements = graph.site.requirements
-        self._gravity = Gravity(graph)
+        self._severities = Severities(graph)
         self._unusable_files = cache(self._index_unusable_files)
         self._foreign_libraries = cache(self._index_foreign_libraries)
 
@@ -94,12 +94,10 @@ class _Diagnosis:
         cause = self._cause(unmet)
         severity = cause.severity or cause.kind.severity
         if cause.severity is None and severity == "error":
-            severity = "warning" if need.optional else self._gravity.of(root)
+            severity = "warning" if need.optional else self._severities.of(root)
         through = "" if root is node else f" (loaded by {root.file})"
         message = f"{node.file}{through} needs {need.name}, {cause.detail}."
-        return cause.kind.finding(
-            message, cause.hint, wheel=node.wheel.label, file=node.file, library=need.name, severity=severity
-        )
+        return node.finding(cause.kind, message, cause.hint, library=need.name, severity=severity)
 
     def _cause(self, unmet: _Unmet) -> _Cause:
         """Return the first explanation that fits, from the most specific to the least."""
@@ -137,12 +135,12 @@ class _Diagnosis:
         arrangements = self._graph.arrangements
         place = f"{library.file} in {title(library.wheel)}"
         is_windows = self._site.platform.system == "windows"
-        if is_windows and root.binary.extension and arrangements.is_on_path(library, root):
+        if is_windows and root.binary.extension and arrangements.puts_on_path(library, root).is_certain:
             detail = f"and only PATH leads to {place}, which Python 3.8 and later do not search for a module's DLLs"
             return _Cause(MISSING_LIBRARY, detail, "Call os.add_dll_directory as well.", "warning")
         arranger = arrangements.possible_arranger(library, root)
         # A DLL has no search path of its own. What opens a plug-in decides where its needs are looked for.
-        is_plugin = not root.binary.executable and not root.binary.extension and not arrangements.is_opened(root)
+        is_plugin = root.is_library and not arrangements.is_opened(root)
         if arranger is None and is_windows and is_plugin and not root.wheel.manifest:
             arranger = "the program that opens it"
         if arranger is None:
@@ -201,7 +199,7 @@ class _Diagnosis:
         for other in self._requirements.required[wheel]:
             if other not in self._requirements.halves[wheel]:
                 for node in self._site.nodes_of[other]:
-                    if not node.binary.extension and not node.binary.executable:
+                    if node.is_library:
                         libraries[library_stem(node.name)].append(node)
         return libraries
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from orchestrator.binaries.model import Import
-from orchestrator.check.gravity import Gravity
+from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding, Severity
 from orchestrator.findings.linkage import EXECUTABLE_STACK, NOT_LOADABLE, STATIC_TLS
 from orchestrator.linkage.graph import Graph, Load
@@ -20,13 +20,13 @@ def opening_findings(graph: Graph) -> Iterator[Finding]:
         return
     # None of this limits a program, or the libraries that it starts with.
     loads = [load for load in graph.loads if not load.root.binary.executable]
-    gravity = Gravity(graph)
+    severities = Severities(graph)
     if graph.site.platform.musl:
-        yield from _static_tls_under_musl(loads, gravity)
+        yield from _static_tls_under_musl(loads, severities)
     else:
         yield from _executable_stacks(loads)
-        yield from _unopenable(loads, gravity)
-        yield from _static_tls_under_glibc(loads, gravity)
+        yield from _unopenable(loads, severities)
+        yield from _static_tls_under_glibc(loads, severities)
 
 
 def _first_loads(loads: Iterable[Load]) -> dict[Node, Load]:
@@ -42,16 +42,14 @@ def _executable_stacks(loads: list[Load]) -> Iterator[Finding]:
         if node.binary.executable_stack:
             message = f"{node.file} asks for an executable stack, so glibc 2.41 and later refuse to open it."
             hint = "Link it with -Wl,-z,noexecstack, or run `patchelf --clear-execstack` on it."
-            yield EXECUTABLE_STACK.finding(message, hint, wheel=node.wheel.label, file=node.file)
+            yield node.finding(EXECUTABLE_STACK, message, hint)
 
 
-def _unopenable(loads: list[Load], gravity: Gravity) -> Iterator[Finding]:
+def _unopenable(loads: list[Load], severities: Severities) -> Iterator[Finding]:
     for node, load in _first_loads(loads).items():
         if node.binary.forbids_dlopen:
             message = f"{node.file} was linked with `-z nodlopen`, so a running process cannot open it."
-            yield NOT_LOADABLE.finding(
-                message, "Link it without that.", wheel=node.wheel.label, file=node.file, severity=gravity.of(load.root)
-            )
+            yield node.finding(NOT_LOADABLE, message, "Link it without that.", severity=severities.of(load.root))
 
 
 def _static_blocks(load: Load) -> list[Node]:
@@ -68,14 +66,14 @@ def _static_imports(node: Node) -> list[Import]:
     return [symbol for symbol in node.binary.imports if symbol.name in names] if names else []
 
 
-def _static_tls_under_musl(loads: list[Load], gravity: Gravity) -> Iterator[Finding]:
+def _static_tls_under_musl(loads: list[Load], severities: Severities) -> Iterator[Finding]:
     for load in loads:
         for node in _static_blocks(load):
             message = f"{node.file} has initial-exec thread storage, for which musl keeps no room after start-up."
-            yield _static_tls(node, message, gravity.of(load.root))
+            yield _static_tls(node, message, severities.of(load.root))
 
 
-def _static_tls_under_glibc(loads: list[Load], gravity: Gravity) -> Iterator[Finding]:
+def _static_tls_under_glibc(loads: list[Load], severities: Severities) -> Iterator[Finding]:
     fitting: dict[Node, None] = {}
     for load in loads:
         blocks = _static_blocks(load)
@@ -84,9 +82,9 @@ def _static_tls_under_glibc(loads: list[Load], gravity: Gravity) -> Iterator[Fin
             node = overaligned[0]
             alignment = node.binary.thread_storage.alignment
             message = f"{node.file} aligns its initial-exec thread storage to {alignment} bytes, which glibc cannot."
-            yield _static_tls(node, message, gravity.of(load.root))
+            yield _static_tls(node, message, severities.of(load.root))
         elif _total(blocks) >= SPARE_STATIC_TLS + _STATIC_TLS_ALIGNMENT:
-            yield _static_tls(_largest(blocks), _excess(blocks, ""), gravity.of(load.root))
+            yield _static_tls(_largest(blocks), _excess(blocks, ""), severities.of(load.root))
         else:
             fitting.update(dict.fromkeys(blocks))
     # Each of these loads alone, but they all draw on the one spare area.
@@ -119,4 +117,4 @@ def _excess(blocks: list[Node], condition: str) -> str:
 
 def _static_tls(node: Node, message: str, severity: Severity) -> Finding:
     hint = "Compile it with -ftls-model=global-dynamic, and without the initial-exec attribute."
-    return STATIC_TLS.finding(message, hint, wheel=node.wheel.label, file=node.file, severity=severity)
+    return node.finding(STATIC_TLS, message, hint, severity=severity)

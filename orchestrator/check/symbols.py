@@ -13,8 +13,8 @@ from orchestrator.binaries.model import Import
 from orchestrator.binaries.names import demangle, library_stem
 from orchestrator.binaries.python_api import is_python_symbol
 from orchestrator.check.causes import Suspects
-from orchestrator.check.gravity import Gravity
 from orchestrator.check.libraries import title
+from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding, Severity
 from orchestrator.findings.linkage import MISSING_SYMBOL, MISSING_VERSION, NOT_CHECKED
 from orchestrator.linkage.graph import Graph, Load
@@ -23,6 +23,7 @@ from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node
 from orchestrator.linkage.supply import Listed, SystemSupply
 from orchestrator.linkage.system import is_host_library, is_system_library, looks_like_cxx_runtime
+from orchestrator.pycode.answer import NO, Answer
 from orchestrator.wheels.model import Wheel
 
 _LONGEST_FORWARD = 8
@@ -48,7 +49,7 @@ class _Resolver:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._site = graph.site
-        self._gravity = Gravity(graph)
+        self._severities = Severities(graph)
         self._supply = {wheel: SystemSupply(wheel, graph.site.platform) for wheel in graph.site.wheels}
         self._suppliers = cache(self._suppliers_of)
         self._all_suspects = cache(lambda node: Suspects(list(self._suppliers(node).values())))
@@ -77,9 +78,14 @@ class _Resolver:
             missing = [symbol for symbol in unsettled[node] if symbol in lacking]
             unsettled[node] = [symbol for symbol in unsettled[node] if symbol not in lacking]
             for symbol in missing:
-                if self._may_be_outside(node, symbol, process) or self._may_be_global(symbol, load.root, process):
+                if self._may_be_outside(node, symbol, process):
                     continue
-                yield self._flat_finding(node, symbol, self._gravity.of(load.root))
+                made_global = self._is_made_global(symbol, load.root, process)
+                if not made_global.is_possible:
+                    yield self._flat_finding(node, symbol, self._severities.of(load.root))
+                elif not made_global.is_certain:
+                    message = f"{_needs(node, symbol)}, from a library that {made_global.module} may load globally."
+                    yield node.finding(NOT_CHECKED, message, "Run it to be sure.", symbol=symbol.name)
 
     def _suppliers_of(self, node: Node) -> dict[str, Node]:
         """Return the wheels' library for each needed name.
@@ -108,13 +114,12 @@ class _Resolver:
 
     def _version_findings(self, load: Load, node: Node) -> Iterator[Finding]:
         for version, supplier in self._lacking_versions(node).items():
-            yield MISSING_VERSION.finding(
+            yield node.finding(
+                MISSING_VERSION,
                 f"{node.file} ({title(node.wheel)}) needs version {version} of {supplier.name}, "
                 f"which {title(supplier.wheel)} does not define.",
                 f"{node.wheel.name} was built against a newer {supplier.name}.",
-                severity=self._gravity.of(load.root),
-                wheel=node.wheel.label,
-                file=node.file,
+                severity=self._severities.of(load.root),
                 library=supplier.name,
                 symbol=next((symbol.name for symbol in node.binary.imports if symbol.version == version), None),
             )
@@ -130,7 +135,7 @@ class _Resolver:
             # Without a supplier it is the system's, or its library is reported itself.
             supplier = suppliers.get(symbol.library or "")
             if supplier and not symbol.weak and not self._has(supplier, symbol, _LONGEST_FORWARD):
-                severity = "warning" if symbol.library in optional else self._gravity.of(load.root)
+                severity = "warning" if symbol.library in optional else self._severities.of(load.root)
                 yield _missing_symbol(node, symbol, self._one_suspect(supplier), severity)
 
     def _has(self, library: Node, symbol: Import, hops: int) -> bool:
@@ -210,20 +215,19 @@ class _Resolver:
             return not library.startswith(("/usr/lib/libSystem.", "/usr/lib/libc++."))
         return not is_system_library(library, self._site.platform) and outside_library(library) is None
 
-    def _may_be_global(self, symbol: Import, root: Node, process: _Process) -> bool:
-        """Whether a library that is not linked defines the symbol, and Python code may have made it global."""
+    def _is_made_global(self, symbol: Import, root: Node, process: _Process) -> Answer:
+        """Whether a library that is not linked defines the symbol, and Python code makes it global."""
         if root.binary.executable:
-            return False
-        owners = self._site.requirements.relied_on[root.wheel]
+            return NO
         definers: set[str] = set()
-        for owner in owners:
+        for owner in self._site.requirements.relied_on[root.wheel]:
             for spelling in self._graph.loader.spellings(symbol):
                 definers.update(self._definers_in(owner).get(spelling, ()))
         # Another copy of a library that is in the process already is not loaded as well.
         if definers <= process.stems:
-            return False
+            return NO
         # On macOS a library is global unless it is opened with RTLD_LOCAL.
-        return root.binary.format == "macho" or any(self._site.sources[owner].loads_globally for owner in owners)
+        return Answer("yes") if root.binary.format == "macho" else self._graph.arrangements.loads_globally(root.wheel)
 
     def _index_definers(self, wheel: Wheel) -> dict[str, list[str]]:
         """Return the stems of the wheel's libraries, by the symbols that they define."""
@@ -255,10 +259,8 @@ class _Resolver:
             return _missing_symbol(node, symbol, self._one_suspect(supplier) if supplier else Suspects([]), severity)
         supply = self._supply[node.wheel]
         listed = supply.lookup(symbol.name)
-        if listed and supply.is_too_new(listed):
-            return _too_new(node, symbol, listed, severity)
         if listed:
-            return _not_linked(node, symbol, listed, severity)
+            return _system_symbol(node, symbol, listed, supply.is_too_new(listed), severity)
         suspects = self._all_suspects(node)
         if _is_of_a_runtime(symbol) and not suspects.seem_to_own(symbol.name, ()):
             suspects = Suspects([])
@@ -270,9 +272,7 @@ class _Resolver:
         if not absent or _is_of_a_runtime(symbol) or node.binary.executable or self._suppliers(node):
             return None
         message = f"{_needs(node, symbol)}, which may come from a requirement that was not given ({absent[0]})."
-        return NOT_CHECKED.finding(
-            message, "Give that wheel too.", wheel=node.wheel.label, file=node.file, symbol=symbol.name
-        )
+        return node.finding(NOT_CHECKED, message, "Give that wheel too.", symbol=symbol.name)
 
 
 def _is_of_a_runtime(symbol: Import) -> bool:
@@ -286,38 +286,18 @@ def _needs(node: Node, symbol: Import) -> str:
 def _missing_symbol(node: Node, symbol: Import, suspects: Suspects, severity: Severity) -> Finding:
     kind, supplier, hint = suspects.explain(node, symbol.name)
     lack = f"{supplier.name} ({title(supplier.wheel)}) does not have" if supplier else "no library has"
-    return kind.finding(
-        f"{_needs(node, symbol)}, which {lack}.",
-        hint,
-        severity=severity,
-        wheel=node.wheel.label,
-        file=node.file,
-        library=supplier.name if supplier else None,
-        symbol=symbol.name,
-    )
+    message = f"{_needs(node, symbol)}, which {lack}."
+    library = supplier.name if supplier else None
+    return node.finding(kind, message, hint, severity=severity, library=library, symbol=symbol.name)
 
 
-def _too_new(node: Node, symbol: Import, listed: Listed, severity: Severity) -> Finding:
-    message = (
-        f"{_needs(node, symbol)}, which {listed.library} has only since {listed.since}; the tag admits older ones."
-    )
-    hint = "Build with the headers and libraries of the oldest system that the tag names, or use a newer tag."
-    return _system_symbol(node, symbol, listed, message, hint, severity)
-
-
-def _not_linked(node: Node, symbol: Import, listed: Listed, severity: Severity) -> Finding:
-    message = f"{_needs(node, symbol)}, which is in {listed.library}, and nothing that it loads links that library."
-    hint = f"Link it against {listed.library}. For C++, link with the C++ compiler."
-    return _system_symbol(node, symbol, listed, message, hint, severity)
-
-
-def _system_symbol(node: Node, symbol: Import, listed: Listed, message: str, hint: str, severity: Severity) -> Finding:
-    return MISSING_SYMBOL.finding(
-        message,
-        hint,
-        severity=severity,
-        wheel=node.wheel.label,
-        file=node.file,
-        library=listed.library,
-        symbol=symbol.name,
-    )
+def _system_symbol(node: Node, symbol: Import, listed: Listed, is_too_new: bool, severity: Severity) -> Finding:
+    """Some version of a system library has the symbol."""
+    if is_too_new:
+        lack = f"{listed.library} has only since {listed.since}; the tag admits older ones"
+        hint = "Build with the headers and libraries of the oldest system that the tag names, or use a newer tag."
+    else:
+        lack = f"is in {listed.library}, and nothing that it loads links that library"
+        hint = f"Link it against {listed.library}. For C++, link with the C++ compiler."
+    message = f"{_needs(node, symbol)}, which {lack}."
+    return node.finding(MISSING_SYMBOL, message, hint, severity=severity, library=listed.library, symbol=symbol.name)

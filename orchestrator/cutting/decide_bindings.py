@@ -6,8 +6,8 @@ What depends on Python's ABI moves, with whatever cannot be cut off from it. Eve
 from collections.abc import Collection
 
 from orchestrator.binaries.names import base_name
-from orchestrator.cutting.companions import Surroundings
 from orchestrator.cutting.relocation import Cut, Reason, Relocation, Rule
+from orchestrator.cutting.resources import ResourceFinder
 from orchestrator.cutting.underlinking import unlinked_supplier
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
@@ -46,11 +46,11 @@ def _moving(wheel: Wheel) -> dict[str, Reason]:
         supplier = library not in bindings and unlinked_supplier(links, library, among=bindings)
         if supplier:
             moving[library] = Reason(Rule.UNDERLINKED, supplier)
-    surroundings = Surroundings(wheel, bindings)
+    finder = ResourceFinder(wheel, bindings)
     waiting = list(moving)
     for path in waiting:
         followers = dict.fromkeys(links.users[path], Reason(Rule.NEEDS_WHAT_MOVES, path))
-        followers |= _looked_for(path, wheel, surroundings)
+        followers |= _looked_for(path, wheel, finder)
         for other, reason in followers.items():
             if other not in moving:
                 moving[other] = reason
@@ -59,11 +59,11 @@ def _moving(wheel: Wheel) -> dict[str, Reason]:
     return moving
 
 
-def _looked_for(path: str, wheel: Wheel, surroundings: Surroundings) -> dict[str, Reason]:
+def _looked_for(path: str, wheel: Wheel, finder: ResourceFinder) -> dict[str, Reason]:
     """Return the files that a moving binary names, and would look for relative to its new place."""
     binary = wheel.binaries[path]
     knows_its_new_place = finds_itself(binary) or binary.holds_several_modules
-    data = surroundings.data if knows_its_new_place else []
+    data = finder.data if knows_its_new_place else []
     libraries = []
     if opens_libraries(binary):
         linked = set(wheel.links.reachable([path]))
@@ -72,14 +72,14 @@ def _looked_for(path: str, wheel: Wheel, surroundings: Surroundings) -> dict[str
         libraries = [other for other in libraries if not wheel.binaries[other].uses_python]
     if not data and not libraries:
         return {}
-    mentions = surroundings.mentions(path)
+    strings = finder.strings_of(path)
     # A compiler may turn a short path into instructions, where no search for strings finds it.
-    if surroundings.data_size > _COPIED_UNASKED:
-        data = [other for other in data if mentions.leads_to(other)]
+    if finder.data_size > _COPIED_UNASKED:
+        data = [other for other in data if strings.leads_to(other)]
     found = dict.fromkeys(data, Reason(Rule.COPIED, base_name(path)))
-    plugins = set(surroundings.plugins)
+    plugins = set(finder.plugins)
     for other in libraries:
         # A copy of a library would have state of its own, so this one moves, and leaves a forwarder.
-        if mentions.names(other) or (other in plugins and finds_itself(binary) and mentions.leads_to(other)):
+        if strings.names(other) or (other in plugins and finds_itself(binary) and strings.leads_to(other)):
             found[other] = Reason(Rule.LOOKED_FOR, base_name(path))
     return found

@@ -10,7 +10,7 @@ from orchestrator.binaries.names import base_name, library_stem
 from orchestrator.cutting.native import native_name, wheel_of_moved_files, with_declarations
 from orchestrator.cutting.place import flat_path, place
 from orchestrator.errors import BuildError
-from orchestrator.linkage.sources import PythonSources
+from orchestrator.pycode.reader import code_of
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.job import RepairJob
@@ -123,14 +123,14 @@ def _check_flags_were_honoured(raw: Wheel, own: Wheel, native: NativeWheel[Wheel
 
 def _programs_in_old_places(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> list[WheelFile]:
     """Code that the recipe does not patch still looks for a program where it was, and so does PATH."""
-    sources = PythonSources(raw, skip=[patch.file for patch in recipe.patches])
+    code = code_of(raw).without([patch.file for patch in recipe.patches])
     only_native = matcher(recipe.split.move)
     programs = []
     for old, new in native.manifest.moved.items():
         binary = native.wheel.binaries.get(new)
         if not binary or not binary.executable or old == new or only_native(old):
             continue
-        if old.startswith(DATA) or sources.naming(base_name(old)):
+        if old.startswith(DATA) or code.names(base_name(old)).is_possible:
             programs.append(raw.files.get(old) or native.wheel.files[new].moved_to(old))
     return programs
 

@@ -10,14 +10,10 @@ from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name, library_stem
 from orchestrator.findings import Finding
 from orchestrator.findings.running import UNUSED_NATIVE
+from orchestrator.pycode.reader import code_of
 from orchestrator.wheels.links import LinkGraph
-from orchestrator.wheels.manifest import GENERATED_ENDINGS
 from orchestrator.wheels.model import Wheel
-
-_OPENING_FUNCTIONS = frozenset(
-    {"dlopen", "_dlopen", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"}
-)
-_OPENING_IN_PYTHON = re.compile(rb"ctypes|cffi|load_library")
+from orchestrator.wheels.plugins import opens_libraries
 
 
 def unused_native(thin: Wheel, native: Wheel) -> list[Finding]:
@@ -71,11 +67,8 @@ def _opens_by_name(thin: Wheel, libraries: dict[str, Binary]) -> bool:
         return False
     stems = b"|".join(re.escape(library_stem(path).encode()) for path in libraries)
     spelling = re.compile(rb"lib(%s)\b|\b(%s)\.dll|[\"'](%s)[\"']" % (stems, stems, stems), re.I)
-    for path, file in thin.files.items():
-        if file.binary and file.binary.imports_any(_OPENING_FUNCTIONS) and spelling.search(file.read()):
-            return True
-        if path.endswith(".py") and not path.endswith(GENERATED_ENDINGS):
-            code = file.read()
-            if _OPENING_IN_PYTHON.search(code) and spelling.search(code):
-                return True
-    return False
+    openers = [path for path, binary in thin.binaries.items() if opens_libraries(binary)]
+    if any(spelling.search(thin.files[path].read()) for path in openers):
+        return True
+    # The finding stops a build, so it takes a no.
+    return any(code_of(thin).opens(path).is_possible for path in libraries)

@@ -1,45 +1,25 @@
 """What a project's code does so that a library is found, where no search path leads to it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from typing import NamedTuple
 
 from orchestrator.binaries.names import base_name
-from orchestrator.linkage.import_order import ImportOrder, module_name
 from orchestrator.linkage.outside import may_ship_libraries
 from orchestrator.linkage.site import Node, Site
-from orchestrator.linkage.sources import PythonSources
+from orchestrator.pycode.answer import Answer, any_of
+from orchestrator.pycode.module import FOLDER_LISTERS, SourceModule
+from orchestrator.pycode.reader import PythonCode, code_of
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import top_of
+from orchestrator.wheels.packages import module_name, top_of
 from orchestrator.wheels.paths import folder_of, is_test_path
+from orchestrator.wheels.plugins import OPENERS_IN_PYTHON, opens_libraries
 
-_ADDS_DLL_FOLDER = (b"add_dll_directory", b"AddDllDirectory", b"SetDllDirectory")
-_LISTS_FILES = (b"glob(", b"listdir", b"scandir", b"iterdir", b"walk(")
+_ADDS_DLL_FOLDER = ("add_dll_directory", "AddDllDirectory", "SetDllDirectory")
 _SEARCH_VARIABLES = {"linux": "LD_LIBRARY_PATH", "macos": "DYLD_LIBRARY_PATH", "windows": "PATH"}
-_OPENING_FUNCTIONS = frozenset({"dlopen", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"})
 _SCRIPTS = f"{DATA}scripts/"
 _LARGEST_SCRIPT = 1 << 16
-
-
-class Module(NamedTuple):
-    """A Python source file."""
-
-    path: str
-    sources: PythonSources
-
-    @property
-    def folder(self) -> str:
-        return folder_of(self.path)
-
-    def spells(self, word: str) -> bool:
-        return self.sources.spells(self.path, word)
-
-    @property
-    def lists_files(self) -> bool:
-        code = self.sources.code_of(self.path)
-        return any(needle in code for needle in _LISTS_FILES)
 
 
 class PackageImports:
@@ -56,7 +36,7 @@ class PackageImports:
     @cached_property
     def openers(self) -> list[Node]:
         """Those that can open libraries. A compiled __init__ can do all that Python code does."""
-        return [node for node in self.modules if _is_package(node) or node.binary.imports_any(_OPENING_FUNCTIONS)]
+        return [node for node in self.modules if _is_package(node) or opens_libraries(node.binary)]
 
 
 class Arrangements:
@@ -66,44 +46,44 @@ class Arrangements:
         self._site = site
         self._halves = site.requirements.halves
         self._relied_on = site.requirements.relied_on
-        self._containing = cache(self._modules_containing)
-        self._import_order = cache(lambda wheel: ImportOrder(self._halves[wheel]))
+        self._code_of_build = cache(self._gather_code)
         self._package_imports = cache(self._find_package_imports)
-        self._listing_openers = cache(self._find_listing_openers)
         self._has_hidden_code = cache(_has_hidden_code)
         self._has_python_in = cache(_has_python_in)
 
     # What the code is seen to do.
 
     def is_opened(self, node: Node) -> bool:
-        """Whether its project's Python code seems to open the binary by its path."""
-        return any(self._site.sources[half].opening(node.file) for half in self._halves[node.wheel])
+        """Whether its project's Python code opens the binary by its path."""
+        return _opens(self._halves[node.wheel], node).is_certain
 
     def opened_for(self, wheel: Wheel) -> Iterator[Node]:
         """Yield the libraries that Python code opens, of this wheel and of those that it relies on."""
         owners = self._relied_on[wheel]
-        readers = [self._site.sources[owner] for owner in owners]
         for owner in owners:
             for node in self._site.nodes_of[owner]:
-                is_library = not node.binary.executable and not node.binary.extension
-                if is_library and any(reader.opening(node.file) for reader in readers):
+                if node.is_library and _opens(owners, node).is_certain:
                     yield node
 
     def imports_around(self, module: Node) -> PackageImports:
         """Return what the packages that hold an extension module import."""
         return self._package_imports(module.wheel, folder_of(module.home))
 
-    def in_added_dll_folder(self, library: Node, root: Node) -> bool:
+    def adds_dll_folder(self, library: Node, root: Node) -> Answer:
         """Whether Python code puts the DLL's folder among those that Windows searches."""
-        adders = self._around(root, _ADDS_DLL_FOLDER)
+        adders = self._around(root, *_ADDS_DLL_FOLDER)
+        added = any_of(adder.uses(*_ADDS_DLL_FOLDER) & self._names_folder(adder, library) for adder in adders)
         # PATH does not serve an extension module's needs, but it serves a DLL that other native code opens.
-        if not root.binary.extension:
-            adders += self._path_setters(root)
-        return any(self._names_folder(adder, folder_of(library.home)) for adder in adders)
+        return added if root.binary.extension else any_of([added, self.puts_on_path(library, root)])
 
-    def is_on_path(self, library: Node, root: Node) -> bool:
+    def puts_on_path(self, library: Node, root: Node) -> Answer:
         """Whether Python code puts the DLL's folder on PATH."""
-        return any(self._names_folder(setter, folder_of(library.home)) for setter in self._path_setters(root))
+        setters = (module for module in self._around(root, "PATH") if module.has_string("PATH").is_possible)
+        return any_of(setter.has_string("PATH") & self._names_folder(setter, library) for setter in setters)
+
+    def loads_globally(self, wheel: Wheel) -> Answer:
+        """Whether Python code makes some library's symbols visible to binaries that do not link that library."""
+        return any_of(code_of(owner).uses("RTLD_GLOBAL") for owner in self._relied_on[wheel])
 
     # What code that we cannot follow may do.
 
@@ -133,26 +113,38 @@ class Arrangements:
         is_for_others = script is not None or not self._has_python_in(program.wheel, top_of(program.file))
         for owner in self._relied_on[program.wheel]:
             is_own = owner in self._halves[program.wheel]
-            for module in self._containing(owner, (variable.encode(),)):
+            for module in code_of(owner).candidates(variable):
                 may_start_it = _is_near(module, program) if is_own else is_for_others
-                if may_start_it and variable in module.sources.strings_of(module.path):
+                if may_start_it and module.has_string(variable).is_possible:
                     return module.path
         absent = [name for name in self._site.requirements.absent[program.wheel] if may_ship_libraries(name)]
         return absent[0] if absent and is_for_others else None
 
     def _possible_dll_folder_adder(self, library: Node, root: Node) -> str | None:
-        folder = folder_of(library.home)
-        for adder in self._around(root, _ADDS_DLL_FOLDER):
-            is_computed = adder.lists_files or adder.folder.startswith(f"{folder}/") or "/" not in folder
-            if is_computed or adder.sources.naming(base_name(folder)):
-                return adder.path
+        added = self.adds_dll_folder(library, root)
+        if added.is_possible:
+            return added.module
+        folder = folder_of(library.file)
+        for wheel in self._wheels_around(root):
+            code = code_of(wheel)
+            for adder in code.candidates(*_ADDS_DLL_FOLDER):
+                # The folder may be listed, lie above the module or at the top, or be named in another module.
+                is_near = adder.folder.startswith(f"{folder}/") or "/" not in folder
+                may_be_it = is_near or _lists_files(adder) or code.names(base_name(folder)).is_possible
+                if may_be_it and adder.uses(*_ADDS_DLL_FOLDER).is_possible:
+                    return adder.path
         return None
 
     def _possible_preloader(self, library: Node, root: Node) -> str | None:
-        folder = folder_of(library.home)
+        opened = _opens(self._relied_on[root.wheel], library)
+        if opened.is_possible and not opened.is_certain:
+            return opened.module
+        folder = folder_of(library.file)
         for half in self._halves[root.wheel]:
-            for opener in self._listing_openers(half):
-                if opener.folder == folder or opener.spells(base_name(folder)):
+            # A loop may open whatever libraries it finds in the folder.
+            for opener in filter(_lists_files, code_of(half).candidates(*OPENERS_IN_PYTHON)):
+                is_near = opener.folder == folder or opener.spells(base_name(folder)).is_possible
+                if is_near and opener.opens_libraries.is_possible:
                     return opener.path
             hidden = self._has_hidden_code(half, top_of(root.home))
             if hidden:
@@ -175,45 +167,44 @@ class Arrangements:
 
     @cached_property
     def _library_folders(self) -> set[str]:
-        return {folder_of(node.home) for node in self._site.nodes if not node.binary.extension}
+        return {folder_of(node.file) for node in self._site.nodes if not node.binary.extension}
 
     def _find_package_imports(self, wheel: Wheel, folder: str) -> PackageImports:
-        names = self._import_order(wheel).of(folder.replace("/", "."))
+        names = self._code_of_build(wheel).import_order(folder.replace("/", "."))
         return PackageImports([node for name in names for node in self._extensions.get(name, ())])
 
-    def _find_listing_openers(self, wheel: Wheel) -> list[Module]:
-        """Return the modules that may open whatever libraries they find in a folder."""
-        sources = self._site.sources[wheel]
-        openers = [Module(path, sources) for path in sources.openers]
-        return [opener for opener in openers if opener.lists_files]
+    def _gather_code(self, wheel: Wheel) -> PythonCode:
+        return PythonCode(module for owner in self._halves[wheel] for module in code_of(owner).by_path.values())
 
-    def _modules_containing(self, wheel: Wheel, needles: Sequence[bytes]) -> list[Module]:
-        sources = self._site.sources[wheel]
-        return [Module(path, sources) for path in sources.containing(*needles)]
-
-    def _around(self, root: Node, needles: Sequence[bytes]) -> list[Module]:
-        """Return the modules that hold one of `needles`, in the wheels whose code may run before `root` is opened."""
-        wheels = list(self._relied_on[root.wheel])
+    def _wheels_around(self, root: Node) -> list[Wheel]:
+        """Return the wheels whose code may run before `root` is opened."""
         # A wheel of mere libraries, such as Qt's, leaves the loading to the wheel that requires it.
-        if not root.binary.extension:
-            wheels += self._site.requirements.users_of(root.wheel)
-        return [module for wheel in wheels for module in self._containing(wheel, needles)]
+        users = [] if root.binary.extension else self._site.requirements.users_of(root.wheel)
+        return [*self._relied_on[root.wheel], *users]
 
-    def _path_setters(self, root: Node) -> list[Module]:
-        return self._around(root, (b"'PATH'", b'"PATH"'))
+    def _around(self, root: Node, *names: str) -> list[SourceModule]:
+        return [module for wheel in self._wheels_around(root) for module in code_of(wheel).candidates(*names)]
 
-    def _names_folder(self, module: Module, folder: str) -> bool:
-        if module.spells(base_name(folder)):
-            return True
-        if module.folder != folder:
-            return False
+    def _names_folder(self, module: SourceModule, library: Node) -> Answer:
+        folder = folder_of(library.file)
         # A module that names no other folder of libraries means its own.
-        return not any(module.spells(base_name(other)) for other in self._library_folders - {folder})
+        others = (module.spells(base_name(other)) for other in self._library_folders - {folder})
+        if module.folder == folder and not any_of(others).is_possible:
+            return Answer("yes", module.path)
+        return module.spells(base_name(folder))
 
 
-def _is_near(module: Module, program: Node) -> bool:
-    """Whether the module lies in a folder above the program, or names it."""
-    return program.file.startswith(f"{module.folder}/") or module.spells(program.name.partition(".")[0])
+def _opens(wheels: Iterable[Wheel], library: Node) -> Answer:
+    return any_of(code_of(wheel).opens(library.file) for wheel in wheels)
+
+
+def _lists_files(module: SourceModule) -> bool:
+    return module.uses(*FOLDER_LISTERS).is_possible
+
+
+def _is_near(module: SourceModule, program: Node) -> bool:
+    """Whether the module lies in a folder above the program, or may name it."""
+    return program.file.startswith(f"{module.folder}/") or module.spells(program.name.partition(".")[0]).is_possible
 
 
 def _has_python_in(wheel: Wheel, top: str) -> bool:

@@ -179,7 +179,7 @@ class Graph:
         target = self._opened_by_python(root.wheel).get(key) or self._loaded_by_earlier_module(key, root)
         if target is None and self.site.platform.system == "windows":
             dlls = self.site.named(link.need.name)
-            target = next((dll for dll in dlls if self.arrangements.in_added_dll_folder(dll, root)), None)
+            target = next((dll for dll in dlls if self.arrangements.adds_dll_folder(dll, root).is_certain), None)
         return Link(link.need, How.ALREADY_LOADED, target) if target else link
 
     def _loaded_by_earlier_module(self, key: str, root: Node) -> Node | None:

@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
+from orchestrator.findings import Finding, Kind
 from orchestrator.linkage.requirements import Requirements
-from orchestrator.linkage.sources import PythonSources
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import folder_of, installed_path, relative
 from orchestrator.wheels.platforms import Platform
@@ -32,6 +33,14 @@ class Node:
     def name(self) -> str:
         return base_name(self.file)
 
+    @property
+    def is_library(self) -> bool:
+        return not self.binary.executable and not self.binary.extension
+
+    def finding(self, kind: Kind, message: str, hint: str, **details: Any) -> Finding:
+        """Return a finding about this binary."""
+        return kind.finding(message, hint, wheel=self.wheel.label, file=self.file, **details)
+
     @cached_property
     def home(self) -> str:
         """The path by which Python code knows it. Relocated bindings keep their old import names."""
@@ -47,7 +56,6 @@ class Site:
         self.nodes = [node for wheel in wheels for node in _nodes_of(wheel, platform)]
         self.platform = platform._replace(musl=True) if self._is_untagged_musl() else platform
         self.requirements = Requirements(wheels, platform)
-        self.sources = {wheel: PythonSources(wheel) for wheel in wheels}
         self.nodes_of: dict[Wheel, list[Node]] = {wheel: [] for wheel in wheels}
         self._by_file_name: dict[str, dict[str, Node]] = defaultdict(dict)
         self._by_any_name: dict[str, list[Node]] = defaultdict(list)

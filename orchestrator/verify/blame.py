@@ -9,7 +9,8 @@ from orchestrator.findings import Severity
 from orchestrator.findings.linkage import MISSING_LIBRARY
 from orchestrator.linkage.system import is_host_library, is_system_library
 from orchestrator.recipe.model import Recipe
-from orchestrator.verify.imports import Attempt, lineage
+from orchestrator.verify.imports import Attempt
+from orchestrator.wheels.packages import lineage
 from orchestrator.wheels.platforms import Platform
 
 

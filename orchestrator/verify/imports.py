@@ -13,6 +13,7 @@ from orchestrator import runtime
 from orchestrator.binaries.names import base_name
 from orchestrator.system.process import CommandError
 from orchestrator.verify.targets import Target
+from orchestrator.wheels.packages import lineage
 
 # How glibc, musl and macOS name a library that they cannot find. Windows names none.
 _MISSING_LIBRARY = re.compile(
@@ -54,12 +55,6 @@ class Imports:
             first=[module for module in self.first if gone.isdisjoint(lineage(module))],
             apart=[module for module in self.apart if gone.isdisjoint(lineage(module))],
         )
-
-
-def lineage(module: str) -> list[str]:
-    """`a.b.c` gives `a`, `a.b` and `a.b.c`."""
-    parts = module.split(".")
-    return [".".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
 
 
 def try_imports(target: Target, imports: Imports) -> list[Attempt]:

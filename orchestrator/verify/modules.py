@@ -3,19 +3,11 @@
 import re
 from collections.abc import Iterable
 
-from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import declares_namespace, main_package
+from orchestrator.wheels.packages import declares_namespace, defines_module, lineage, main_package, module_name
 
-_SUFFIX = re.compile(r"(/(__init__|_compiled_init))?\.[^/]*$")
 _PYTHON_ONLY_SUFFIX = re.compile(r"\.(cpython-[^/]*|pypy[^/]*|abi3\.so|pyd)$")
-
-
-def module_name(path: str) -> str:
-    # Some wheels hold a prefix of their own, whose site-packages a .pth file puts on the path.
-    below_site = path.rpartition("site-packages/")[2]
-    return _SUFFIX.sub("", below_site).replace("/", ".")
 
 
 def extension_modules(wheel: Wheel) -> dict[str, str]:
@@ -24,7 +16,8 @@ def extension_modules(wheel: Wheel) -> dict[str, str]:
     for path, binary in sorted(wheel.binaries.items()):
         if binary.extension and not binary.executable and not path.startswith(DATA):
             name = module_name(_unsplit_path(wheel, path))
-            if _is_importable(name) and _is_meant_for_import(path, name, binary):
+            # A plain library may hold another module's entry point.
+            if _is_importable(name) and (_PYTHON_ONLY_SUFFIX.search(path) or defines_module(path, binary)):
                 modules[name] = path
     return modules
 
@@ -39,14 +32,6 @@ def _unsplit_path(wheel: Wheel, path: str) -> str:
 
 def _is_importable(name: str) -> bool:
     return all(part.isidentifier() for part in name.split("."))
-
-
-def _is_meant_for_import(path: str, name: str, binary: Binary) -> bool:
-    """A plain library may hold another module's entry point. Python looks only for the one named after the file."""
-    if _PYTHON_ONLY_SUFFIX.search(path) or not name.isascii():
-        return True
-    entry_points = {prefix + name.rpartition(".")[2] for prefix in MODULE_ENTRY_POINTS}
-    return any(symbol.partition("@")[0] in entry_points for symbol in binary.exports)
 
 
 def main_imports(wheel: Wheel, extensions: Iterable[str]) -> list[str]:
@@ -66,11 +51,10 @@ def main_imports(wheel: Wheel, extensions: Iterable[str]) -> list[str]:
 
 
 def _outermost_package(wheel: Wheel, module: str) -> str | None:
-    parts = module.split(".")
-    for depth in range(1, len(parts)):
-        init = wheel.files.get("/".join([*parts[:depth], "__init__.py"]))
+    for package in lineage(module)[:-1]:
+        init = wheel.files.get(f"{package.replace('.', '/')}/__init__.py")
         if init and not declares_namespace(init):
-            return ".".join(parts[:depth])
+            return package
     return None
 
 

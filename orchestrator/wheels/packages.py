@@ -3,17 +3,40 @@
 import re
 from collections import Counter
 
+from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, Import
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 
 _PYTHON_SUFFIXES = (".py", ".pyi", ".pyc", ".pth", "/py.typed")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
 _BUILD_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".pyx", ".pxd", ".pxi", ".cmake", ".pc", ".a", ".lib", ".md", ".rst")
+# Our repair renames a compiled __init__ to _compiled_init, to put its own __init__.py first.
+_MODULE_SUFFIX = re.compile(r"(/(__init__|_compiled_init))?\.[^/]*$")
 _DOCUMENT_PREFIXES = ("LICENSE", "LICENCE", "NOTICE", "README", "COPYING", "CMAKELISTS", ".")
 
 
 def top_of(path: str) -> str:
     return path.partition("/")[0]
+
+
+def module_name(path: str) -> str:
+    """`demo/_C.cpython-312-darwin.so` gives `demo._C`, and `demo/__init__.py` gives `demo`."""
+    # Some wheels hold a prefix of their own, whose site-packages a .pth file puts on the path.
+    below_site = path.rpartition("site-packages/")[2]
+    return _MODULE_SUFFIX.sub("", below_site).replace("/", ".")
+
+
+def lineage(module: str) -> list[str]:
+    """Python imports `a` and `a.b` on its way to `a.b.c`. Return all three."""
+    parts = module.split(".")
+    return [".".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+
+
+def defines_module(path: str, binary: Binary) -> bool:
+    """Whether the binary has the function that Python calls to import it, which is named after the file."""
+    name = module_name(path).rpartition(".")[2].replace("-", "_")
+    # A name that is not ASCII is encoded, and we take it on trust.
+    return not name.isascii() or any(binary.provides(Import(prefix + name)) for prefix in MODULE_ENTRY_POINTS)
 
 
 def is_python_file(path: str) -> bool:

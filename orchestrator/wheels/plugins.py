@@ -4,12 +4,14 @@ from orchestrator.binaries.model import Binary
 from orchestrator.wheels.links import LinkGraph
 from orchestrator.wheels.paths import is_test_path
 
-_OPENS_LIBRARIES = frozenset({"dlopen", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"})
+# The functions that open a library: those that a binary imports, and parts of the names that Python code uses.
+_OPENERS_IN_C = frozenset({"dlopen", "LoadLibraryA", "LoadLibraryW", "LoadLibraryExA", "LoadLibraryExW"})
+OPENERS_IN_PYTHON = ("dlopen", "LoadLibrary", "CDLL", "cdll", "DLL(", "load_library", "load_op_library")
 _FINDS_ITSELF = frozenset({"dladdr", "dladdr1", "dlinfo", "GetModuleHandleExA", "GetModuleHandleExW"})
 
 
 def opens_libraries(binary: Binary) -> bool:
-    return binary.imports_any(_OPENS_LIBRARIES)
+    return binary.imports_any(_OPENERS_IN_C)
 
 
 def finds_itself(binary: Binary) -> bool:

@@ -28,6 +28,8 @@ def files(tmp_path_factory):
     [
         ("", ERROR),
         ("import ctypes; ctypes.CDLL(__path__[0] + '/lib/libcore.so')", set()),
+        ("import ctypes; name = '/lib/libcore.so'  # no longer for CDLL", ERROR),
+        ("exec(\"import ctypes; ctypes.CDLL(__path__[0] + '/lib/libcore.so')\")", NOTE),
         ("from . import _first", set()),
         ("from . import _first\nfrom . import _C", set()),
         ("from . import _C\nfrom . import _first", ERROR),
@@ -101,6 +103,8 @@ def test_a_symbol_of_a_library_that_is_not_linked_needs_global_loading():
     files = {"demo/_C.so": paper_module(imports=["answer"]), "demo/libcore.so": paper_binary(exports=["answer"])}
     assert error_codes(paper_wheel(files)) == {"missing-symbol"}
     assert verdicts(paper_wheel({**files, "demo/__init__.py": "CDLL(core, RTLD_GLOBAL)"})) == set()
+    assert verdicts(paper_wheel({**files, "demo/__init__.py": "print 'old'; CDLL(core, RTLD_GLOBAL)"})) == NOTE
+    assert error_codes(paper_wheel({**files, "demo/__init__.py": "# No RTLD_GLOBAL here."})) == {"missing-symbol"}
     assert verdicts(paper_wheel({"demo/_C.so": files["demo/_C.so"]}, headers="Requires-Dist: base")) == NOTE
 
 

@@ -37,6 +37,11 @@ def fate(files, path=CORE, can_forward=True, **rules):
         ({"demo/_C.so": module()}, ("thin", Rule.UNLINKED)),
         ({"demo/a.py": CTYPES}, ("native", Rule.NEEDS_NO_PYTHON)),
         ({"demo/a.py": "import cffi; ffi.dlopen('libcore.so')"}, ("thin", Rule.MAY_BE_OPENED)),
+        ({"demo/a.py": "# import cffi; ffi.dlopen('libcore.so')"}, ("native", Rule.NEEDS_NO_PYTHON)),
+        ({"demo/a.py": CTYPES, "demo/b.py": "ffi.dlopen('libcore.so')"}, ("thin", Rule.MAY_BE_OPENED)),
+        ({"demo/a.py": f"print 'does not parse'\n{CTYPES}"}, ("thin", Rule.MAY_BE_OPENED)),
+        ({"demo/_C.so": module(), "demo/a.py": CTYPES}, ("native", Rule.NEEDS_NO_PYTHON)),
+        ({"demo/_C.so": module(), "demo/a.py": "import ctypes; name = 'core'  # CDLL"}, ("thin", Rule.UNLINKED)),
         ({"demo/other/libcore.so": binary()}, ("thin", Rule.HAS_NAMESAKE)),
         ({CORE: binary(uses=["hook"]), "demo/_C.so": module("libcore.so", has=["hook"])}, ("thin", Rule.UNDERLINKED)),
         (

@@ -9,7 +9,7 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import folder_of, is_test_path
 
 
-class Gravity:
+class Severities:
     """A fault is an error unless it lies in something that the project may never load."""
 
     def __init__(self, graph: Graph) -> None:

@@ -1,11 +1,11 @@
-"""The data and plug-ins that a library could find relative to its own place, and so must keep near."""
+"""A library's resources: the data and plug-ins that it could find from its own place, and so must keep near."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from orchestrator.cutting.mentions import BinaryMentions
+from orchestrator.cutting.binary_strings import BinaryStrings
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_runtime_data, top_of
@@ -19,8 +19,8 @@ _WHOLE_WHEEL = ("",)
 
 
 @dataclass(frozen=True, eq=False)
-class Companions:
-    """Libraries with the same surroundings share one of these, so that it is worked through once."""
+class Resources:
+    """Libraries that may look for the same files share one of these, so that it is worked through once."""
 
     tied: tuple[str, ...] = ()
     """Plug-ins, and data too large to copy. They move with the library, or all stay."""
@@ -40,12 +40,12 @@ class _Reach(NamedTuple):
     """Files outside those folders that its strings name."""
 
 
-class Surroundings:
+class ResourceFinder:
     def __init__(self, wheel: Wheel, bindings: set[str]) -> None:
         self._wheel = wheel
         self._bindings = bindings
-        self._companions = cache(self._gather)
-        self.mentions = cache(lambda path: BinaryMentions(wheel.files[path]))
+        self._resources = cache(self._gather)
+        self.strings_of = cache(lambda path: BinaryStrings(wheel.files[path]))
 
     @cached_property
     def data(self) -> list[str]:
@@ -62,7 +62,7 @@ class Surroundings:
         """The libraries that nothing links, sorted. The link graph does not show who opens them."""
         return sorted(path for path in unlinked_libraries(self._wheel.links) if path not in self._bindings)
 
-    def companions(self, library: str) -> Companions:
+    def resources_of(self, library: str) -> Resources:
         binary = self._wheel.binaries[library]
         knows_its_place, opens = finds_itself(binary), opens_libraries(binary)
         # A bundling tool has moved a vendored library already, so it cannot depend on its place.
@@ -73,11 +73,11 @@ class Surroundings:
         far: tuple[str, ...] = ()
         if knows_its_place:
             # A compiler may turn a short path into instructions, where no search for strings finds it.
-            # So if all the wheel's data is small, all of it is taken along.
+            # So if all the wheel's data is small, all of it goes with it.
             data_folders = _WHOLE_WHEEL if self.data_size <= _LARGEST_COPIED else folders
             far = self._named(library, [*_outside(self.data, data_folders), *_outside(self.plugins, folders)])
         plugin_folders = folders if opens else ()
-        return self._companions(_Reach(top_of(library), data_folders, plugin_folders, far))
+        return self._resources(_Reach(top_of(library), data_folders, plugin_folders, far))
 
     def _folders_near(self, library: str) -> tuple[str, ...]:
         """Return its parent folder, since lib/ has siblings such as share/, and the folders that it searches."""
@@ -94,10 +94,10 @@ class Surroundings:
         """Return the candidates that the library's own strings lead to."""
         if not candidates:
             return ()
-        mentions = self.mentions(library)
-        return tuple(path for path in candidates if path != library and mentions.leads_to(path))
+        strings = self.strings_of(library)
+        return tuple(path for path in candidates if path != library and strings.leads_to(path))
 
-    def _gather(self, reach: _Reach) -> Companions:
+    def _gather(self, reach: _Reach) -> Resources:
         data = [path for path in reach.far if path not in self._wheel.binaries]
         plugins = [path for path in reach.far if path in self._wheel.binaries]
         for folder in reach.data_folders:
@@ -106,14 +106,14 @@ class Surroundings:
             plugins += self.plugins[_span(self.plugins, folder)]
         is_far = bool(reach.far) or any(top_of(path) != reach.top for path in data)
         if self._packed_size(data) > _LARGEST_COPIED:
-            return Companions(tied=(*plugins, *data), is_far=is_far)
-        return Companions(tied=tuple(plugins), copied=tuple(data), is_far=is_far)
+            return Resources(tied=(*plugins, *data), is_far=is_far)
+        return Resources(tied=tuple(plugins), copied=tuple(data), is_far=is_far)
 
     def _packed_size(self, paths: list[str]) -> int:
         return sum(self._wheel.files[path].packed_size for path in paths)
 
 
-_NONE = Companions()
+_NONE = Resources()
 
 
 def _span(paths: list[str], folder: str) -> slice:

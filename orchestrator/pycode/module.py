@@ -1,0 +1,179 @@
+"""Questions about one file of Python code.
+
+Parsing is slow, so each question first searches the bytes. That can only answer no. A yes needs the syntax tree, and
+where there is no tree, the answer is unknown.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import NamedTuple
+
+from orchestrator.binaries.names import base_name, is_library_name
+from orchestrator.pycode.answer import NO, Answer
+from orchestrator.pycode.syntax import Syntax, modules_imported, parse, syntax_of
+from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.paths import folder_of
+from orchestrator.wheels.plugins import OPENERS_IN_PYTHON
+
+FOLDER_LISTERS = ("glob(", "listdir", "scandir", "iterdir", "walk(")
+LIBRARY_SUFFIXES = (".so", ".dll", ".dylib")
+# A run with no white space, between quotes or the fields of an f-string.
+_QUOTED = re.compile(r"""["'}]([^\s"']+)(?=["'{])""")
+_WHITE_SPACE = re.compile(r"\s")
+_WORD = re.compile(r"\w+")
+_FORMAT_FIELD = re.compile(r"\{[^}]*\}|%s")
+# A pattern with fewer fixed characters, such as "*", says nothing about libraries.
+_TELLING_PATTERN = 3
+
+
+class _NamePattern(NamedTuple):
+    """A string that stands for many file names: "*.dll", ".dll" or "lib{}.so"."""
+
+    glob: str
+    calls: tuple[str, ...] = ()
+    """If there are any, it does so only in a module that uses one."""
+
+
+class SourceModule:
+    def __init__(self, file: WheelFile) -> None:
+        self._file = file
+        self.path = file.path
+        self.folder = folder_of(file.path)
+        self._yes, self._unknown = Answer("yes", file.path), Answer("unknown", file.path)
+
+    @cached_property
+    def _source(self) -> bytes:
+        source = self._file.read()
+        if self.path.endswith(".pth"):
+            # Python runs only these lines of such a file. The others are folders.
+            return b"\n".join(line for line in source.splitlines() if line.startswith((b"import ", b"import\t")))
+        return source
+
+    @cached_property
+    def _syntax(self) -> Syntax | None:
+        tree = parse(self._source)
+        return syntax_of(tree) if tree else None
+
+    def _ask(self, question: Callable[[Syntax], bool]) -> Answer:
+        if self._syntax is None:
+            return self._unknown
+        return self._yes if question(self._syntax) else NO
+
+    # Identifiers.
+
+    def may_use(self, *names: str) -> bool:
+        """Whether the bytes hold one of `names` at all. This parses nothing."""
+        return any(name.encode() in self._source for name in names)
+
+    def uses(self, *names: str) -> Answer:
+        """Whether an identifier holds one of `names`. A name that ends in `(` has to be called."""
+        if not self.may_use(*names):
+            return NO
+        used = self._ask(lambda syntax: _holds_any(syntax.identifiers, names))
+        # A string may be code for `exec`, or for another process.
+        if not used.is_possible and self._ask(lambda syntax: _holds_any(syntax.strings, names)).is_possible:
+            return self._unknown
+        return used
+
+    @cached_property
+    def opens_libraries(self) -> Answer:
+        return self.uses(*OPENERS_IN_PYTHON)
+
+    def imports(self, name: str) -> Answer:
+        """Whether an import statement has `name`, which is one part of a dotted name."""
+        return self._ask(lambda syntax: name in syntax.imported) if self.may_use(name) else NO
+
+    def reads_file_of(self, module: str) -> Answer:
+        """Whether it reads `module.__file__`, for whatever purpose."""
+        attribute = f"{module}.__file__"
+        return self._ask(lambda syntax: attribute in syntax.identifiers) if self.may_use(attribute) else NO
+
+    def opens_file_of(self, module: str) -> Answer:
+        """Whether it opens libraries, and takes `module.__file__` for more than its folder."""
+        if not self.reads_file_of(module).is_possible:
+            return NO
+        return self.opens_libraries & self._ask(lambda syntax: module in syntax.file_owners)
+
+    @cached_property
+    def import_order(self) -> list[str]:
+        """The modules that importing it is certain to import, in order."""
+        tree = parse(self._source)
+        return list(modules_imported(tree, self.path)) if tree else []
+
+    # Strings.
+
+    @cached_property
+    def _quoted(self) -> set[str]:
+        """All that lies between quotes, comments included."""
+        return set(_QUOTED.findall(self._source.decode(errors="replace")))
+
+    @cached_property
+    def quoted_words(self) -> set[str]:
+        """In lower case. `spells` answers no for a word whose `key_word` is not among them."""
+        return {"", *_WORD.findall(" ".join(self._quoted).lower())}
+
+    @cached_property
+    def _path_strings(self) -> str:
+        """The literals that could be parts of a path, one a line. A sentence is none."""
+        strings = self._syntax.strings if self._syntax else ()
+        return "\n".join(text for text in strings if not _WHITE_SPACE.search(text))
+
+    @cached_property
+    def _doubtful_strings(self) -> str:
+        """What is quoted inside a literal, which may be a message or a command, or in code that does not parse."""
+        if self._syntax is None:
+            return "\n".join(self._quoted)
+        return "\n".join(quoted for text in self._syntax.strings for quoted in _QUOTED.findall(text))
+
+    def spells(self, word: str, *, unless_before: str = "", any_case: bool = True) -> Answer:
+        """Whether a string holds `word` as a whole word. `unless_before` is a regular expression."""
+        if key_word(word) not in self.quoted_words:
+            return NO
+        # A search is many times faster if its pattern starts with plain text, so it looks back afterwards.
+        plain = re.escape(word.lower() if any_case else word)
+        pattern = re.compile(rf"{plain}(?<!\w{plain})(?!\w|{unless_before or '(?!)'})")
+        for strings, answer in ((self._path_strings, self._yes), (self._doubtful_strings, self._unknown)):
+            if pattern.search(strings.lower() if any_case else strings):
+                return answer
+        return NO
+
+    def has_string(self, text: str) -> Answer:
+        """Whether one of its strings is exactly `text`, such as the name of an environment variable."""
+        return self._ask(lambda syntax: text in syntax.strings) if self.may_use(f"'{text}'", f'"{text}"') else NO
+
+    @cached_property
+    def _quoted_patterns(self) -> list[_NamePattern]:
+        return list(_name_patterns(self._quoted))
+
+    def computes(self, file_name: str) -> Answer:
+        """Whether it may arrive at this name without spelling it. Only running it could tell, so this is never yes."""
+        name = file_name.lower()
+        if not any(fnmatchcase(name, pattern.glob) for pattern in self._quoted_patterns):
+            return NO
+        for glob, calls in _name_patterns([*self._path_strings.split(), *self._doubtful_strings.split()]):
+            if fnmatchcase(name, glob) and (not calls or self.uses(*calls).is_possible):
+                return self._unknown
+        return NO
+
+
+def key_word(text: str) -> str:
+    """Return the longest run of letters and digits, in lower case."""
+    return str(max(_WORD.findall(text.lower()), key=len, default=""))
+
+
+def _holds_any(texts: Iterable[str], names: Iterable[str]) -> bool:
+    joined = "\n".join(texts)
+    return any(name in joined for name in names)
+
+
+def _name_patterns(strings: Iterable[str]) -> Iterator[_NamePattern]:
+    for text in strings:
+        name = base_name(text.replace("\\", "/")).lower()
+        if "*" in name and len(name.replace("*", "")) >= _TELLING_PATTERN:
+            yield _NamePattern(name)
+        elif text in LIBRARY_SUFFIXES:
+            yield _NamePattern(f"*{text}", FOLDER_LISTERS)
+        elif is_library_name(name) and _FORMAT_FIELD.search(name):
+            yield _NamePattern(_FORMAT_FIELD.sub("*", name), OPENERS_IN_PYTHON)
