@@ -62,7 +62,9 @@ def download(folder, requirement, platform="linux"):
     if not list(target.glob("*.whl")):
         options = [f"--platform={tag}" for tag in PLATFORMS[platform]]
         options += ["--no-deps", "--only-binary=:all:", "--python-version=3.11"]
-        run(sys.executable, "-m", "pip", "download", *options, "--dest", target, requirement)
+        # The user's constraints would hold a trial back from the newest release.
+        env = os.environ | {"PIP_CONSTRAINT": os.devnull}
+        run(sys.executable, "-m", "pip", "download", *options, "--dest", target, requirement, env=env)
     return next(target.glob("*.whl"))
 
 

@@ -14,6 +14,19 @@ from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Wheel, by_path
 
 LAYOUTS = ["libraries", "bindings"]
+READS_DATA = """#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
+static int from_file(void) {
+  Dl_info me; char path[4096]; int value = -1;
+  dladdr(from_file, &me);
+  strcpy(strrchr(strcpy(path, me.dli_fname), '/'), "WAY");
+  FILE *file = fopen(path, "r");
+  if (file) fscanf(file, "%d", &value);
+  return value;
+}
+int answer(void) { return from_file(); }"""
 
 
 def cut(wheels, out, layout, rules=""):

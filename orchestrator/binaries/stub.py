@@ -57,6 +57,11 @@ class _Section(NamedTuple):
     info: int = 0
     entry_size: int = 0
 
+    @property
+    def alignment(self) -> int:
+        """A program that copies a variable aligns it no more than the variable's (empty) section is aligned."""
+        return 8 if self.data else 64
+
 
 class _Writer:
     def __init__(self, stub: Stub) -> None:
@@ -169,7 +174,7 @@ class _Writer:
         offsets = []
         end = len(self.stub.model.header) + _SEGMENTS * self.segment_size
         for section in sections:
-            offsets.append(end + -end % 8)
+            offsets.append(end + -end % section.alignment)
             end = offsets[-1] + len(section.data)
         return offsets
 
@@ -181,10 +186,10 @@ class _Writer:
         headers = [self._pack("2I4W2I2W", *[0] * 10)]
         for section, offset in zip(sections, offsets, strict=True):
             body += bytes(offset - len(body)) + section.data
-            address = offset if section.flags and section.data else 0
-            # A program that copies a variable aligns it no more than the variable's section is aligned.
-            alignment = 8 if section.data else 64
-            place = (address, offset, len(section.data), section.link, section.info, alignment, section.entry_size)
+            # strip and objcopy lay the file out again by these addresses, so even an empty section needs its own.
+            address = offset if section.flags else 0
+            size = len(section.data)
+            place = (address, offset, size, section.link, section.info, section.alignment, section.entry_size)
             headers.append(
                 self._pack("2I4W2I2W", names.index(f"{section.name}\0"), section.kind, section.flags, *place)
             )

@@ -1,7 +1,7 @@
 """Keeping an ELF library findable where it was, for whatever knows that path.
 
 A *forwarder* takes the library's old place and name. It cannot simply need the library by that name: the loader
-would answer with the forwarder itself. So it needs an *alias*, which lies beside the real library and needs that by
+would answer with the forwarder itself. So it needs an *alias*, which lies near the real library and needs that by
 its path. Both are stubs with no code, and the process has one copy of the library's state.
 """
 
@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.binaries import read_binary
-from orchestrator.binaries.model import ALIAS_SUFFIX, ElfTables
+from orchestrator.binaries.model import ALIAS_SUFFIX, Binary, ElfTables
 from orchestrator.binaries.names import base_name
 from orchestrator.binaries.stub import Stub
 from orchestrator.linkage.sources import PythonSources
@@ -19,15 +19,31 @@ from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import is_header, top_of
-from orchestrator.wheels.paths import folder_of, is_vendored, search_entry
+from orchestrator.wheels.paths import folder_of, is_vendored, join, search_entry, search_folders
 from orchestrator.wheels.sets import WheelSet
 
 # In a wheel with no headers, forwarders are made linkable only while their symbols take less than this in all.
 _SMALL_SYMBOL_TABLES = 1 << 20
+_ALIAS_FOLDER = "_aliases"
+# GNU ld expands $ORIGIN in a needed name only after putting a folder of the search path before it. Only the root
+# folder leaves the name whole, and without it ld warns that the library is missing. Loaders never search for a path.
+_ROOT_FOLDER = "$ORIGIN" + "/.." * 32
 
 
-def alias_of(path: str) -> str:
-    return path + ALIAS_SUFFIX
+def alias_of(library: str) -> str:
+    """Aliases have a folder to themselves, which can be on a search path without bringing any library there."""
+    # GNU ld warns of a conflict between two names that are the same up to ".so.".
+    return join(folder_of(library), f"{_ALIAS_FOLDER}/to-{base_name(library)}{ALIAS_SUFFIX}")
+
+
+def alias_in(wheel: Wheel, library: str) -> str | None:
+    """Return the library's alias, if the wheel has one. split-build 0.2 put it beside the library."""
+    return next((path for path in (alias_of(library), library + ALIAS_SUFFIX) if path in wheel.files), None)
+
+
+def alias_folders(wheel: Wheel) -> list[str]:
+    """Return the folders that hold aliases and nothing else."""
+    return sorted({folder for folder in map(folder_of, wheel.binaries) if base_name(folder) == _ALIAS_FOLDER})
 
 
 def stub_file(path: str, stub: Stub, scratch: Path) -> WheelFile:
@@ -49,13 +65,13 @@ def aliases(wheel: Wheel, libraries: Mapping[str, ElfTables], scratch: Path) -> 
     """Return an alias for each of `libraries`, which lie in `wheel`."""
     files = []
     for path, tables in libraries.items():
-        soname = alias_of(base_name(path))
+        soname = base_name(alias_of(path))
         if _is_musl(wheel):
             # musl does not expand $ORIGIN in a needed name. And it knows a loaded library by name only if it was
             # found by a search, so this is also how one is preloaded there.
-            stub = Stub(model=tables, soname=soname, needs=[base_name(path)], search=["$ORIGIN"], musl=True)
+            stub = Stub(model=tables, soname=soname, needs=[base_name(path)], search=["$ORIGIN/.."], musl=True)
         else:
-            stub = Stub(model=tables, soname=soname, needs=[f"$ORIGIN/{base_name(path)}"])
+            stub = Stub(model=tables, soname=soname, needs=[f"$ORIGIN/../{base_name(path)}"], search=[_ROOT_FOLDER])
         files.append(stub_file(alias_of(path), stub, scratch))
     return files
 
@@ -66,18 +82,21 @@ def forwarders(left: Wheel, home: Wheel, moved: Mapping[str, str], scratch: Path
     vacated = {
         old: new
         for old, new in moved.items()
-        if new in libraries and alias_of(new) in home.files
-        if old not in left.files and old not in home.files and not old.startswith(DATA)
+        if new in libraries and old not in left.files and old not in home.files and not old.startswith(DATA)
     }
-    linkable = _worth_linking(left, {old: libraries[new] for old, new in vacated.items()})
+    linkable = _worth_linking(left, vacated, libraries)
     files = []
     for old, new in vacated.items():
-        library = home.binaries[new]
+        library, alias = home.binaries[new], alias_in(home, new)
+        if alias is None:
+            continue
         stub = Stub(
             model=libraries[new],
             soname=library.soname,
-            needs=[alias_of(base_name(new))],
-            search=[search_entry(library, old, folder_of(new))],
+            needs=[base_name(alias)],
+            search=[search_entry(library, old, folder) for folder in (folder_of(alias), *_outward(library, new))],
+            # An RPATH wins over LD_LIBRARY_PATH, where a parent process may have put the aliases of another build.
+            search_inherited=True,
             versions=libraries[new].version_names,
             linkable=old in linkable,
             musl=_is_musl(home),
@@ -86,18 +105,28 @@ def forwarders(left: Wheel, home: Wheel, moved: Mapping[str, str], scratch: Path
     return files
 
 
-def _worth_linking(wheel: Wheel, libraries: Mapping[str, ElfTables]) -> set[str]:
-    """Return those that others may link against. Their forwarders list their symbols, which takes room."""
-    own = {path: tables for path, tables in libraries.items() if not is_vendored(path)}
-    size = sum(len(tables.symbols) + len(tables.strings) for tables in own.values())
-    return set(own) if size < _SMALL_SYMBOL_TABLES or any(map(is_header, wheel.files)) else set()
+def _outward(library: Binary, path: str) -> list[str]:
+    """Return the other packages' folders that a library searches. Code reads them from its old path to find those."""
+    return [folder for folder in search_folders(library, path) if top_of(folder) != top_of(path)]
+
+
+def _worth_linking(wheel: Wheel, vacated: Mapping[str, str], libraries: Mapping[str, ElfTables]) -> set[str]:
+    """Return the old paths that others may link against. Their forwarders list the symbols, which takes room."""
+    own = [old for old in vacated if not is_vendored(old)]
+    # Of a library's several names, linkers ask for the shortest.
+    shortest = {(folder_of(old), vacated[old]): old for old in sorted(own, key=len, reverse=True)}.values()
+    size = sum(len(libraries[vacated[old]].symbols) + len(libraries[vacated[old]].strings) for old in shortest)
+    return set(shortest) if size < _SMALL_SYMBOL_TABLES or any(map(is_header, wheel.files)) else set()
 
 
 def forwarders_for_python(thin: Wheel, native: NativeWheel[Wheel], job: RepairJob) -> list[WheelFile]:
     """Return forwarders for the libraries that have no alias, and that Python code opens by their old path.
 
+    Native wheels that split-build 0.2 built from source have no aliases.
     One that is opened by its path, and has no SONAME, is not known by the library's name. So it can need that name.
     """
+    if any(binary.is_forwarder for binary in native.wheel.binaries.values()):
+        return []
     sources = PythonSources(thin, skip=[patch.file for patch in job.recipe.patches])
     libraries = elf_libraries(native.wheel)
     linked = set(WheelSet([native.wheel, thin]).links.reachable(thin.binaries))

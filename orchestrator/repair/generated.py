@@ -17,15 +17,30 @@ def _for_freezers():
 '''
 
 
-def generate(path: str, module: str, imports: Sequence[str] = (), **settings: object) -> WheelFile:
+def generate(
+    path: str, module: str, imports: Sequence[str] = (), for_nuitka: Sequence[str] = (), **settings: object
+) -> WheelFile:
     """Return the runtime's `module` as a file at `path`. `imports` are the modules that it imports by name."""
     # ascii() makes any name or path a harmless literal.
     block = "".join(f"{name} = {value!a}\n" for name, value in settings.items())
     source = _SETTINGS.sub(lambda _: block, _source_of(module))
     statements = [f"    import {name}\n" for name in imports if is_importable(name)]
+    # PyInstaller does not follow this form.
+    statements += [f"    __import__({name!a})\n" for name in for_nuitka]
     if statements:
         source += _FOR_FREEZERS + "".join(statements)
     return WheelFile.of(path, source)
+
+
+def start_files(module: str) -> list[WheelFile]:
+    """Return the files that make Python call the module's `start()` as it starts.
+
+    Python 3.15 reads the .start file and ignores its namesake's import line, which 3.18 will never run (PEP 829).
+    """
+    return [
+        WheelFile.of(f"{module}.pth", f"import {module}; {module}.start()\n"),
+        WheelFile.of(f"{module}.start", f"{module}:start\n"),
+    ]
 
 
 def is_importable(dotted_name: str) -> bool:

@@ -123,7 +123,8 @@ def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> WheelFi
     except (SyntaxError, UnicodeDecodeError, tokenize.TokenError) as error:
         raise BuildError(f"{path} is not valid Python, so the loader cannot be added: {error}") from error
     newline = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
-    call = f"import {loader}; del {loader}"
+    # Freezers follow only import statements. A lazy one (PEP 810) does nothing until its module is used.
+    call = f"import {loader}; {loader}.OWNER; del {loader}"
     if row == len(lines):
         if lines and not lines[-1].endswith("\n"):
             lines[-1] += newline

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from packaging.utils import canonicalize_name
 
-from orchestrator.repair.generated import generate
+from orchestrator.repair.forwarders import alias_folders
+from orchestrator.repair.generated import generate, start_files
 from orchestrator.repair.hooks import add_hooks, has_way_in
 from orchestrator.repair.job import RepairJob
+from orchestrator.repair.nuitka import claims_for_nuitka
 from orchestrator.repair.preloading import preloading_for
-from orchestrator.repair.programs import library_variable
+from orchestrator.repair.programs import package_variable
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import LOADER_SUFFIX, PRELOADER_SUFFIX, Manifest
 from orchestrator.wheels.metadata import parse_requirement
@@ -47,13 +49,16 @@ def loader_file(
     *,
     outside_folders: Sequence[str],
     library_folders: Sequence[str] = (),
-    program_variable: str = "",
+    package_variable: str = "",
+    alias_folders: Sequence[str] = (),
+    for_nuitka: Sequence[str] = (),
 ) -> WheelFile:
     """Return the module of `wheel` that finds its partner at import."""
     return generate(
         f"{loader_name(wheel)}.py",
         "loader",
-        imports=[f"{partner.package}._identity"],
+        imports=[f"{partner.package}._identity", *([] if _is_for_windows(wheel) else [preloader])],
+        for_nuitka=for_nuitka,
         OWNER=f"{wheel.name} {wheel.version}",
         PARTNER_NAME=partner.name,
         PARTNER_VERSION=partner.version,
@@ -65,7 +70,8 @@ def loader_file(
         LIBRARY_FOLDERS=list(library_folders),
         OUTSIDE_FOLDERS=list(outside_folders),
         MOVED=dict(sorted(partner.moved.items())),
-        PROGRAM_VARIABLE=program_variable,
+        PACKAGE_VARIABLE=package_variable,
+        ALIAS_FOLDERS=list(alias_folders),
     )
 
 
@@ -87,6 +93,10 @@ def with_pin(wheel: Wheel, partner: Wheel) -> Wheel:
     return wheel
 
 
+def _is_for_windows(wheel: Wheel) -> bool:
+    return wheel.platform is not None and wheel.platform.system == "windows"
+
+
 def _binary_folders(wheel: Wheel) -> list[str]:
     """Return the top-level folders that hold its binaries."""
     return sorted({top_of(path) for path in wheel.binaries if "/" in path and not path.startswith(DATA)})
@@ -96,13 +106,11 @@ def startup_files(wheel: Wheel, preloader: str, package: str) -> list[WheelFile]
     """Return the files that run the loader for a project which nothing imports, because others only link it."""
     name = f"_{identifier(wheel.key)}_split_startup"
     module = generate(f"{name}.py", "startup", LOADER=loader_name(wheel), PRELOADER=preloader, PACKAGE=package)
-    return [module, WheelFile.of(f"{name}.pth", f"import {name}\n")]
+    return [module, *start_files(name)]
 
 
-def _others_may_come_first(wheel: Wheel, job: RepairJob) -> bool:
-    """Whether another package may link one of the libraries without importing the project. Headers invite that."""
-    if job.recipe.repair.imported_first:
-        return False
+def _is_linked_by_others(wheel: Wheel) -> bool:
+    """Whether other code is expected to link the libraries at their old places. Headers invite that."""
     forwarders = [path for path, binary in wheel.binaries.items() if binary.is_forwarder and not is_vendored(path)]
     return bool(forwarders) and any(map(is_header, wheel.files))
 
@@ -113,20 +121,25 @@ def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launch
     preloader = f"_{identifier(wheel.key)}{PRELOADER_SUFFIX}"
     preloading = preloading_for(wheel, native, job)
     ref = native.ref
+    has_launchers = bool(launched) or any(binary.executable for binary in native.wheel.binaries.values())
+    claims = claims_for_nuitka(wheel, native.wheel, job.scratch)
     loader = loader_file(
         wheel,
         Partner(ref.name, ref.version, ref.package, ref.build_id, native.manifest.moved),
         preloader,
         outside_folders=preloading.outside_folders,
         library_folders=native.manifest.library_folders,
-        program_variable=library_variable(ref.package) if launched else "",
+        package_variable=package_variable(native) if has_launchers else "",
+        alias_folders=alias_folders(native.wheel) if _is_linked_by_others(wheel) else (),
+        for_nuitka=claims.modules,
     )
     users = WheelSet([native.wheel, wheel]).links.depending_on(native.wheel.binaries) & wheel.binaries.keys()
     main = job.recipe.project.package or main_package(wheel, wheel.name)
-    generated = [loader]
-    if wheel.platform is None or wheel.platform.system != "windows":
+    generated = [loader, *claims.files]
+    if not _is_for_windows(wheel):
         generated.append(preloading.module(f"{preloader}.py"))
-        if not has_way_in(wheel, users, main) or _others_may_come_first(wheel, job):
+        others_may_come_first = _is_linked_by_others(wheel) and not job.recipe.repair.imported_first
+        if not has_way_in(wheel, users, main) or others_may_come_first:
             generated += startup_files(wheel, preloader, ref.package)
     manifest = Manifest(
         role="thin",

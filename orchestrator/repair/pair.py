@@ -15,7 +15,7 @@ from orchestrator.repair.job import RepairJob
 from orchestrator.repair.loader import loader_name, with_loader, with_pin
 from orchestrator.repair.package import build_id, library_folders, with_package
 from orchestrator.repair.patches import apply_patches
-from orchestrator.repair.programs import with_launchers, with_scripts_in_site
+from orchestrator.repair.programs import launchers_of_moved, with_launchers, with_scripts_in_site
 from orchestrator.repair.relink import BuildRelinker, ReleaseRelinker, Relinker, rename_edits
 from orchestrator.repair.tags import concrete_tags, has_only_musl_binaries, true_tags
 from orchestrator.wheels.links import needed_names
@@ -40,9 +40,7 @@ class Repairer(ABC):
         binaries = [wheel.files[path] for path in wheel.binaries]
         manifest = tidied.manifest.updated(build_id=build_id(binaries), library_folders=library_folders(wheel))
         wheel = wheel.with_tags([ANY_PYTHON], self.platform_tags(wheel, ()))
-        # A cut leaves a forwarder for every library. musl needs aliases for preloading in any case.
-        if thins or (wheel.platform and wheel.platform.musl):
-            wheel = wheel.adding(aliases(wheel, elf_libraries(wheel), self.job.scratch))
+        wheel = wheel.adding(aliases(wheel, elf_libraries(wheel), self.job.scratch))
         for thin in thins:
             wheel = wheel.with_files([*cmake_forwarders(thin, manifest.package), *wheel.files.values()])
         return NativeWheel.of(with_package(NativeWheel.of(wheel.with_manifest(manifest)), thins))
@@ -73,9 +71,9 @@ class Repairer(ABC):
         return wheel.with_field("Requires-Dist", lines)
 
     def _with_old_places(self, thin: Wheel, native: NativeWheel[Wheel]) -> Wheel:
-        """Leave something where each library was, for linkers, CMake, loaders and `os.add_dll_directory`."""
+        """Leave something where each binary was, for linkers, CMake, loaders, shells and `os.add_dll_directory`."""
         moved = native.manifest.moved
-        vacated = {old: new for old, new in moved.items() if top_of(old) != native.manifest.package}
+        vacated = _vacated(native)
         system = native.wheel.platform.system if native.wheel.platform else None
         if system == "linux" and any(map(is_header, thin.files)):
             thin = thin.adding(linker_scripts(thin, vacated))
@@ -83,6 +81,7 @@ class Repairer(ABC):
             thin = thin.adding(windows.placeholders(thin, vacated, native.wheel.name))
         import_libraries = {path: path for path in native.wheel.files if is_import_library(path)}
         thin = retarget_cmake(thin, import_libraries | moved)
+        thin = thin.adding(launchers_of_moved(thin, native, vacated))
         return thin.adding(forwarders(thin, native.wheel, vacated, self.job.scratch))
 
     @abstractmethod
@@ -181,6 +180,14 @@ class BuildRepairer(Repairer):
     def _with_loader(self, wheel: Wheel, native: NativeWheel[Wheel]) -> Wheel:
         launched = with_launchers(wheel, native)
         return with_loader(launched.wheel, native, self.job, launched.programs)
+
+
+def _vacated(native: NativeWheel[Wheel]) -> dict[str, str]:
+    """Map each path that a binary has left, in the project's own folders, to where the binary is now."""
+    moved = {old: new for old, new in native.manifest.moved.items() if top_of(old) != native.manifest.package}
+    # Some builds leave stray copies of their libraries at the wheel's root.
+    were_in_a_folder = {new for old, new in moved.items() if "/" in old}
+    return {old: new for old, new in moved.items() if "/" in old or new not in were_in_a_folder}
 
 
 def _vendor_folder(wheel: Wheel) -> str:

@@ -1,11 +1,10 @@
 """What to open before each binary when search paths cannot cross from one wheel to the other."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.binaries.names import base_name
 from orchestrator.linkage.reach import outside_needs, outward_folders
-from orchestrator.repair.forwarders import alias_of
+from orchestrator.repair.forwarders import alias_in
 from orchestrator.repair.generated import generate
 from orchestrator.repair.job import RepairJob
 from orchestrator.wheels.file import WheelFile
@@ -38,13 +37,11 @@ class Preloading:
             SERVING=dict(sorted(self.serving.items())),
         )
 
-    def add_alias(self, library: str, names: Sequence[str]) -> str:
-        """Open `library` through its alias, for whoever needs one of `names`. Return the alias."""
-        alias = alias_of(library)
+    def add_alias(self, library: str, alias: str, name: str) -> None:
+        """Open `library` through its alias, for whoever needs `name`."""
         self.needs[alias] = [library]
         self.opened.add(alias)
-        self.serving |= dict.fromkeys(names, alias)
-        return alias
+        self.serving[name] = alias
 
 
 def named_needs(links: LinkGraph, path: str) -> list[str]:
@@ -76,8 +73,9 @@ def _handles(native: NativeWheel[Wheel], tables: Preloading) -> dict[str, str]:
     for path, binary in native.wheel.binaries.items():
         if binary.executable or binary.is_forwarder:
             continue
-        if alias_of(path) in native.wheel.files:
-            handles[path] = tables.add_alias(path, [base_name(path)])
+        if alias := alias_in(native.wheel, path):
+            handles[path] = alias
+            tables.add_alias(path, alias, base_name(path))
         else:
             handles[path] = tables.serving[base_name(path)] = path
             tables.opened.add(path)

@@ -7,7 +7,7 @@ from orchestrator.binaries.names import base_name
 from orchestrator.repair import windows
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
-from orchestrator.repair.forwarders import aliases, elf_libraries, forwarders
+from orchestrator.repair.forwarders import alias_of, aliases, elf_libraries, forwarders
 from orchestrator.repair.generated import generate
 from orchestrator.repair.hooks import add_hooks, with_rechecked_bytecode
 from orchestrator.repair.job import RepairJob
@@ -83,7 +83,8 @@ def relocate_bindings(
     forwarded = {old: manifest.moved[old] for old in places.libraries if manifest.moved[old] in elf}
     thin = thin.adding(aliases(thin, {new: elf[new] for new in forwarded.values()}, job.scratch))
     for old, new in forwarded.items():
-        preloading.needs[old] = [preloading.add_alias(new, [base_name(old)])]
+        preloading.add_alias(new, alias_of(new), base_name(old))
+        preloading.needs[old] = [alias_of(new)]
     # A given native wheel has its forwarders already, and they must not hide that these bindings need them.
     left_behind = forwarders(native.without(forwarded), thin, forwarded, job.scratch)
     left_behind += [_module_stub(module, manifest.package, loader_name(native)) for module in places.modules]

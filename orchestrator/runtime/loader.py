@@ -18,11 +18,19 @@ OWN_FOLDERS: "list[str]" = []
 LIBRARY_FOLDERS: "list[str]" = []
 OUTSIDE_FOLDERS: "list[str]" = []
 MOVED: "dict[str, str]" = {}
-PROGRAM_VARIABLE = ""
+PACKAGE_VARIABLE = ""
+ALIAS_FOLDERS: "list[str]" = []
 # END SETTINGS
 
-# Links are never resolved: under uv's symlink mode, search paths start from the link's folder.
-_OWN_ROOT = os.path.dirname(os.path.abspath(__file__))
+
+def _root_above(path: str) -> str:
+    """Links are never resolved: under uv's symlink mode, search paths start from the link's folder."""
+    root = os.path.dirname(os.path.abspath(path))
+    # cx_Freeze puts Python modules in a zip file, and the binaries beside it.
+    return os.path.dirname(root) if os.path.isfile(root) else root
+
+
+_OWN_ROOT = _root_above(__file__)
 
 
 def _refusal(problem: str) -> ImportError:
@@ -42,7 +50,7 @@ def _find_partner_root() -> str:
         # An uninstall can leave an empty folder, which imports as a package without a file.
         other = getattr(sys.modules.get(PACKAGE), "__file__", None)
         raise _refusal(f"{other} is not from it" if other else "it is not installed") from None
-    root = os.path.dirname(os.path.dirname(os.path.abspath(str(identity.__file__))))
+    root = _root_above(os.path.dirname(str(identity.__file__)))
     if (identity.VERSION, identity.BUILD_ID) != (PARTNER_VERSION, BUILD_ID):
         raise _refusal(f"{PARTNER_NAME} {identity.VERSION} (build {identity.BUILD_ID}) is installed in {root}")
     return root
@@ -82,10 +90,18 @@ def _search_paths_work() -> bool:
     return not any(os.path.islink(os.path.join(_OWN_ROOT, folder)) for folder in [PACKAGE, *OWN_FOLDERS])
 
 
+def _tell_child_processes() -> None:
+    """No loader runs in a program that this one starts, so it learns of the other prefix from its environment."""
+    if PACKAGE_VARIABLE:
+        os.environ[PACKAGE_VARIABLE] = installed(PACKAGE)
+    if ALIAS_FOLDERS:
+        # Only forwarders ask for the files in these folders, so no other program is affected.
+        folders = [*map(installed, ALIAS_FOLDERS), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys(os.pathsep.join(folders).split(os.pathsep)))
+
+
 if sys.platform == "win32":
     _handles = [os.add_dll_directory(folder) for folder in library_dirs() + outside_dirs()]
 elif not _search_paths_work():
     __import__(PRELOADER, fromlist=["start"]).start(installed, outside_dirs)
-    if PROGRAM_VARIABLE:
-        # No loader runs before a program does. Its launcher reads this.
-        os.environ[PROGRAM_VARIABLE] = os.pathsep.join(library_dirs())
+    _tell_child_processes()

@@ -171,6 +171,8 @@ def on_event(event: str, arguments: "tuple[Any, ...]") -> None:
 
 
 def start(installed: "Callable[[str], str]", outside_dirs: "Callable[[], list[str]]") -> None:
+    # Where imports are lazy (PEP 810), a first use inside the hook would raise the event that it is handling.
+    _ = struct.error, dlopen
     preloader = _Preloader(installed, outside_dirs)
     _preloaders[:] = [preloader]
     if sys.implementation.name == "cpython" and hasattr(sys, "addaudithook"):

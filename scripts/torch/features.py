@@ -97,7 +97,8 @@ def cmake():
         "add_executable(app main.cpp)\ntarget_link_libraries(app ${TORCH_LIBRARIES})\n"
     )
     run("cmake", "-B", "cmake-build", f"-DCMAKE_PREFIX_PATH={torch.utils.cmake_prefix_path}")
-    run("cmake", "--build", "cmake-build")
+    built = run("cmake", "--build", "cmake-build", stderr=subprocess.STDOUT)
+    assert "ld: warning" not in built, built
     assert run("cmake-build/app") == "3"
 
 

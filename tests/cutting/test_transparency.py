@@ -1,29 +1,15 @@
 """Whatever worked with the whole wheel works with the pair, in either layout."""
 
 import os
-import sys
 
 import pytest
-from cutting_kit import LAYOUTS, behaves_as_whole, cut, output, unpack
+from cutting_kit import LAYOUTS, READS_DATA, behaves_as_whole, cut, output, unpack
 from kit import SUFFIX, compile_to, contents, extension, library, make_wheel, require, run, write
 
 pytestmark = pytest.mark.parametrize("layout", LAYOUTS)
 
 ANSWER = "import demo; print(demo.answer())"
 COUNTER = "int calls; __thread int local; int answer(void) { return ++calls + local; }"
-READS_DATA = """#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <stdio.h>
-#include <string.h>
-static int from_file(void) {
-  Dl_info me; char path[4096]; int value = -1;
-  dladdr(from_file, &me);
-  strcpy(strrchr(strcpy(path, me.dli_fname), '/'), "WAY");
-  FILE *file = fopen(path, "r");
-  if (file) fscanf(file, "%d", &value);
-  return value;
-}
-int answer(void) { return from_file(); }"""
 
 
 def real_libraries(wheel):
@@ -94,7 +80,15 @@ def test_a_program_links_and_runs_from_the_old_folder(tmp_path, counting, layout
     folder = unpack(tmp_path / "site", *cut(make_wheel(tmp_path, counting), tmp_path / "pair", layout)) / "demo/lib"
     code = "extern int calls; extern __thread int local; int answer(void);"
     code += "int main() { calls = 30; local = 11; return answer(); }"
-    flags = [f"-fuse-ld={linker}", "-fno-PIC", "-no-pie", "-Wl,--as-needed", f"-L{folder}", "-lcore"]
+    flags = [
+        f"-fuse-ld={linker}",
+        "-Wl,--fatal-warnings",
+        "-fno-PIC",
+        "-no-pie",
+        "-Wl,--as-needed",
+        f"-L{folder}",
+        "-lcore",
+    ]
     assert run(compile_to(tmp_path / "app", code, *flags, runpath=folder), status=42).stderr == ""
 
 
@@ -194,21 +188,6 @@ def test_each_package_is_a_link_into_a_store(tmp_path, demo, layout):
     assert output(ANSWER, site) == "42"
 
 
-@pytest.mark.slow
-def test_pyinstaller_freezes_the_pair_with_its_data(tmp_path, demo_files, layout):
-    core = library(tmp_path / "libcore.so.1", READS_DATA.replace("WAY", "/../share/table.dat"))
-    files = demo_files | {"demo/lib/libcore.so.1": core, "demo/share/table.dat": "42"}
-    # With a RUNPATH, PyInstaller's link to the library would win, and hide its folder even from the whole wheel.
-    files[f"demo/_C{SUFFIX}"] = extension(tmp_path, needs=[core], rpath="$ORIGIN/lib")
-    site = unpack(tmp_path / "site", *cut(make_wheel(tmp_path, files), tmp_path / "pair", layout))
-    write(tmp_path, {"app.py": ANSWER})
-    # The whole wheel needs to be told about its data too.
-    command = [sys.executable, "-m", "PyInstaller", "--collect-data=demo", "app.py"]
-    run(*command, env={"PYTHONPATH": str(site), "PYINSTALLER_CONFIG_DIR": str(tmp_path / "cache")}, cwd=tmp_path)
-    site.rename(tmp_path / "gone")
-    assert run(tmp_path / "dist/app/app").stdout == "42\n"
-
-
 def test_under_a_real_musl_in_one_prefix_and_in_two(tmp_path, layout):
     """A small program stands in for Python: it opens what the generated tables say, and then the module."""
     require("musl-gcc")
@@ -235,3 +214,18 @@ preloader._open = print
 sys.audit("import", "_C", {str(thin / path)!r}, None, None, None)"""
     run(program, thin / path, status=1)
     run(program, *output(asks, native, thin).splitlines(), thin / path, status=42)
+
+
+def test_a_child_process_finds_the_library_in_its_old_folder(tmp_path, counting, layout):
+    """As torch.compile's probe does: the child never imports the project."""
+    user = library(tmp_path / "libuser.so", "int use(void) { return answer(); }", needs=[tmp_path / "libcore.so"])
+    code = f"""import demo, os, subprocess, sys
+folders = [demo.__path__[0] + "/lib", os.environ.get("LD_LIBRARY_PATH", "/none")]
+child = [sys.executable, "-ISc", "import ctypes; print(ctypes.CDLL('{user}').use())"]
+subprocess.run(child, env=os.environ | {{"LD_LIBRARY_PATH": ":".join(folders)}}, check=True)"""
+    behaves_as_whole(make_wheel(tmp_path, counting | {"demo/include/core.h": ""}), code, layout)
+
+
+def test_without_headers_the_environment_is_left_alone(tmp_path, counting, layout):
+    code = "import os; before = dict(os.environ); import demo; print(dict(os.environ) == before)"
+    behaves_as_whole(make_wheel(tmp_path, counting), code, layout)

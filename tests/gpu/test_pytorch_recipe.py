@@ -20,12 +20,9 @@ NATIVE, THIN = "/native/lib", "/thin/torch/lib"
 
 STAND_INS = {
     "torch/__init__.py": """
-manager = get_file_path("torch", "bin", "torch_shm_manager")
-lib_name = "libtorch_global_deps.so"
-global_deps_lib_path = os.path.join(os.path.dirname(here), "lib", lib_name)
+cudnn_dll_path = th_dll_path
 dlls = glob.glob(os.path.join(th_dll_path, "*.dll"))
 """,
-    "torch/distributed/_symmetric_memory/_nvshmem_triton.py": 'found = os.path.join(torch_lib, "libtorch_nvshmem.so")',
     "torch/utils/cpp_extension.py": """
 TORCH_LIB_PATH = "/thin/torch/lib"
 paths = [TORCH_LIB_PATH]
@@ -36,7 +33,6 @@ extra_ldflags.append(f"-Wl,-rpath,{TORCH_LIB_PATH}")
 program_path = f"{TORCH_LIB_PATH};rest"
 """,
     "torch/_inductor/cpp_builder.py": "libraries_dirs = [TORCH_LIB_PATH]",
-    "torch/_inductor/cpu_vec_isa.py": 'lib_dir = os.path.join(os.path.dirname(torch.__file__), "lib")',
     "torch/share/cmake/Torch/TorchConfig.cmake": 'find_library(X x PATHS "${TORCH_INSTALL_PREFIX}/lib")\n' * 5,
     "torch/cuda/__init__.py": """
 def start():
@@ -72,39 +68,36 @@ def executed(wheel, path, **names):
 
 @pytest.fixture(autouse=True)
 def _loader(monkeypatch):
-    loader = SimpleNamespace(locate=lambda path: f"located {path}", library_dirs=lambda: [NATIVE])
+    loader = SimpleNamespace(library_dirs=lambda: [NATIVE])
     monkeypatch.setitem(sys.modules, "stand_in_loader", loader)
 
 
-def test_patched_code_finds_what_has_moved(tmp_path):
-    wheel = patched(torch_wheel(tmp_path))
-    package = executed(wheel, "torch/__init__.py", th_dll_path=THIN)
-    assert package.manager == "located torch/bin/torch_shm_manager"
-    assert package.global_deps_lib_path == "located torch/lib/libtorch_global_deps.so"
-    nvshmem = executed(wheel, "torch/distributed/_symmetric_memory/_nvshmem_triton.py")
-    assert nvshmem.found == "located torch/lib/libtorch_nvshmem.so"
+@pytest.mark.parametrize("version", ["2.4.1", "2.16.0", "3.0.0"])
+def test_linux_needs_no_patch(tmp_path, version):
+    wheel = torch_wheel(tmp_path, version=version)
+    assert patched(wheel).files == wheel.files
 
+
+def test_on_macos_extensions_link_the_libraries_where_they_are(tmp_path):
+    wheel = patched(torch_wheel(tmp_path, platform="macosx_14_0_arm64"))
     extensions = executed(wheel, "torch/utils/cpp_extension.py")
     assert extensions.paths == [NATIVE, THIN]
     assert {f"-L{NATIVE}", f"-L{THIN}", f"-Wl,-rpath,{NATIVE}"} <= set(extensions.extra_ldflags)
     assert executed(wheel, "torch/_inductor/cpp_builder.py", TORCH_LIB_PATH=THIN).libraries_dirs == [NATIVE, THIN]
-    torch = SimpleNamespace(__file__="/thin/torch/__init__.py")
-    assert executed(wheel, "torch/_inductor/cpu_vec_isa.py", torch=torch).lib_dir == f"{NATIVE}:{THIN}"
     assert wheel.files["torch/share/cmake/Torch/TorchConfig.cmake"].read().count(b"/../libtorch/lib") == 5
 
 
-def test_windows_has_more_patches_and_other_line_ends(tmp_path):
+def test_on_windows_each_release_loads_its_dlls_where_they_are(tmp_path):
     files = {path: text.replace("\n", "\r\n") for path, text in STAND_INS.items()}
-    wheel = patched(torch_wheel(tmp_path, files, platform="win_amd64"))
-    assert executed(wheel, "torch/__init__.py", th_dll_path=THIN).dlls == [f"{NATIVE}/*.dll", f"{THIN}/*.dll"]
-    assert executed(wheel, "torch/utils/cpp_extension.py").program_path == f"{NATIVE};{THIN};rest"
+    older, newer = (patched(torch_wheel(tmp_path, files, version, "win_amd64")) for version in ("2.15.0", "2.16.0"))
+    assert executed(older, "torch/__init__.py", th_dll_path=THIN).dlls == [f"{NATIVE}/*.dll", f"{THIN}/*.dll"]
+    assert executed(newer, "torch/__init__.py", th_dll_path=THIN).cudnn_dll_path == NATIVE
+    assert executed(newer, "torch/utils/cpp_extension.py").program_path == f"{NATIVE};{THIN};rest"
 
 
-def test_only_an_old_release_may_lack_the_newer_places(tmp_path):
-    files = {path: text for path, text in STAND_INS.items() if "nvshmem" not in path and "vec_isa" not in path}
-    assert patched(torch_wheel(tmp_path, files, "2.6.0+cpu")).files.keys() == files.keys()
-    with pytest.raises(BuildError, match="vectorisation probe"):
-        patched(torch_wheel(tmp_path, files))
+def test_a_patch_that_no_longer_fits_is_named(tmp_path):
+    with pytest.raises(BuildError, match="loading every DLL"):
+        patched(torch_wheel(tmp_path, STAND_INS | {"torch/__init__.py": ""}, platform="win_amd64"))
 
 
 def test_a_pruned_torch_tells_the_truth(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
-"""Programs that a build leaves outside the native wheel."""
+"""Programs on either side of a pair."""
 
 import pytest
-from kit import Venv, cli, codes, compile_to, make_wheel, pair_in, run
+from kit import Venv, cli, codes, compile_to, contents, make_wheel, pair_in, run, split
 
 MAIN = "int answer(void); int main(int count, char **words) { return answer() + count; }"
 
@@ -24,3 +24,16 @@ def test_they_run_in_one_prefix_and_in_two(pair, tmp_path):
         assert venv.output(calls) == "44"
         run(venv.path / "bin/tool", status=43)
         run(venv.site / "demo/bin/my $tool", status=43, env={"PATH": str(venv.path / "bin")})
+
+
+def test_a_program_that_moved_still_runs_from_its_old_path(tmp_path, demo_files):
+    program = compile_to(tmp_path / "tool", MAIN, needs=[demo_files["demo/lib/libcore.so.1"]], rpath="$ORIGIN/../lib")
+    native, thin = split(make_wheel(tmp_path, demo_files | {"demo/bin/it's $here": program}), tmp_path / "out")
+    assert contents(native)["demo_native/bin/it's $here"] == program.read_bytes()
+    calls = """import demo, subprocess; print(subprocess.call([demo.__path__[0] + "/bin/it's $here", 'a b']))"""
+    one, two = Venv(tmp_path / "one").install(native, thin), Venv(tmp_path / "two").install_apart(native, thin)
+    for venv in (one, two):
+        assert venv.output(calls, env={"PATH": "/none"}) == "44"
+        run(venv.site / "demo/bin/it's $here", status=43, env={"PATH": str(venv.path / "bin")})
+    (tmp_path / "link").symlink_to(one.site / "demo/bin/it's $here")
+    run(tmp_path / "link", status=43)

@@ -50,9 +50,10 @@ def test_pytorchs_faults_are_mended(raw, tmp_path):
     cli("repair", *reversed(raw), "--out", tmp_path / "out", "--for-pypi")
     native, thin = pair_in(tmp_path / "out")
     assert codes(native, thin, severity=None) == set()
-    assert [path for wheel in (native, thin) for path in contents(wheel) if "libcore.so" in path] == [
-        "demo_native/lib/libcore.so.2.6"
-    ]
+    copies = {path: data for wheel in (native, thin) for path, data in contents(wheel).items() if "/libcore.so" in path}
+    assert [path for path, data in copies.items() if b"GCC" in data] == ["demo_native/lib/libcore.so.2.6"]
+    forwarders = {path for path in copies if path.startswith("demo/lib/")}
+    assert forwarders == {f"demo/lib/libcore.so{version}" for version in ("", ".2.6", ".2.6.0")}
     assert [b"Requires-Dist: six" in b"".join(contents(wheel).values()) for wheel in (native, thin)] == [False, True]
     assert {"demo/include/native_only.h", "demo/generated.py"} <= contents(thin).keys()
     assert in_both_layouts(tmp_path, native, thin, f"{ANSWER}; print(demo.deps.marker())") == "42\n5"
