@@ -1,4 +1,4 @@
-"""Lists of names that ship as data. `scripts/update-system-lists` writes them.
+"""Lists of names that ship as data. `scripts/maintenance/update-system-lists` writes them.
 
 A line in square brackets gives labels, such as a version or processors, to the names on the lines below it.
 """

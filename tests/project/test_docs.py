@@ -92,7 +92,7 @@ def test_the_demo_makes_a_pair(tmp_path):
 
 
 def test_generated_parts_are_current():
-    run(sys.executable, ROOT / "scripts/update-reference", "--check")
+    run(sys.executable, ROOT / "scripts/maintenance/update-reference", "--check")
 
 
 def anchors(page):

@@ -2,7 +2,7 @@
 
 import sys
 
-from trials import ROOT
+from trials.common import ROOT
 
 sys.path.append(str(ROOT / "tests"))
 from kit import SUFFIX, extension, library, make_wheel, simple_files

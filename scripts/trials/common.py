@@ -1,4 +1,4 @@
-"""What the scripts that try split-build on large real inputs share. Run them with split-build's Python."""
+"""What the scripts that try split-build on large real inputs share."""
 
 import json
 import os
@@ -9,9 +9,12 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-ROOT = Path(__file__).resolve().parent.parent
+# Commands run from cached bytecode, as they do once pip has installed them.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+ROOT = Path(__file__).resolve().parents[2]
 TOOL = [sys.executable, "-m", "orchestrator"]
-FEATURES = ROOT / "scripts/torch/features.py"
+FEATURES = ROOT / "scripts/trials/torch/features.py"
 PLATFORMS = {
     # pip does not widen a manylinux_2_N tag to the older ones.
     "linux": [*(f"manylinux_2_{minor}_x86_64" for minor in range(36, 4, -1)), "manylinux2014_x86_64"],
