@@ -12,7 +12,7 @@ from orchestrator.binaries import read_binary
 from orchestrator.binaries.model import ALIAS_SUFFIX, Binary, ElfTables
 from orchestrator.binaries.names import base_name
 from orchestrator.binaries.stub import Stub
-from orchestrator.linkage.sources import PythonSources
+from orchestrator.pycode.reader import code_of
 from orchestrator.repair.job import RepairJob
 from orchestrator.system.files import new_folder
 from orchestrator.wheels.file import DATA, WheelFile
@@ -127,7 +127,7 @@ def forwarders_for_python(thin: Wheel, native: NativeWheel[Wheel], job: RepairJo
     """
     if any(binary.is_forwarder for binary in native.wheel.binaries.values()):
         return []
-    sources = PythonSources(thin, skip=[patch.file for patch in job.recipe.patches])
+    code = code_of(thin).without([patch.file for patch in job.recipe.patches])
     libraries = elf_libraries(native.wheel)
     linked = set(WheelSet([native.wheel, thin]).links.reachable(thin.binaries))
     files = []
@@ -136,7 +136,7 @@ def forwarders_for_python(thin: Wheel, native: NativeWheel[Wheel], job: RepairJo
         if new not in libraries or old in thin.files or not was_in_project or not old.endswith(".so"):
             continue
         # A linked library's stem, such as "torch", is too common a word to go by.
-        if sources.opening(old) and (new not in linked or sources.naming(base_name(old))):
+        if code.opens(old).is_possible and (new not in linked or code.names(base_name(old)).is_possible):
             search = [search_entry(native.wheel.binaries[new], old, folder_of(new))]
             stub = Stub(model=libraries[new], needs=[base_name(new)], search=search, musl=_is_musl(native.wheel))
             files.append(stub_file(old, stub, job.scratch))
