@@ -11,7 +11,8 @@ from pathlib import Path
 
 from kit import Build, contents, modes, pair_in, run, write
 
-from orchestrator.building import steps
+from orchestrator.building import matrix
+from orchestrator.building.native_source import NativeSource
 from orchestrator.building.project import Settings, open_project
 from orchestrator.recipe.loading import recipe_for_source
 from orchestrator.system.progress import Progress
@@ -53,8 +54,8 @@ class Trial:
                 os.environ.update(self.env)
                 loaded = recipe_for_source(self.source, None)
                 with open_project(self.source, loaded, Settings(self.build.cache), _Fuse(fuse)) as project:
-                    plans = steps.prepare(project, {"default": self.version}, [sys.executable])
-                    steps.build(plans, self.build.out, "none", steps.NativeChoice())
+                    plans = matrix.prepare(project, {"default": self.version}, [sys.executable])
+                    matrix.build(plans, self.build.out, "none", NativeSource())
             except BaseException:
                 traceback.print_exc()
                 os._exit(1)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orchestrator.building.task import Task
-from orchestrator.cache.inputs import Inputs, summary_of
+from orchestrator.inputs.key import Inputs, summary_of
 from orchestrator.system import records
 
 _SUFFIX = ".last.json"

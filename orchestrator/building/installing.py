@@ -3,14 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.building.project import Project
-from orchestrator.building.pythons import serves
-from orchestrator.building.steps import VariantTasks
+from orchestrator.building.task import Task, VariantTasks
 from orchestrator.errors import InputError
 from orchestrator.finish.outcome import Delivered
-from orchestrator.toolchain.environments import install_files, is_installed, requirements_of
+from orchestrator.toolchain.environments import install_files, install_requirements, is_installed, requirements_of
 from orchestrator.toolchain.interpreters import Interpreter, active_python, default_python, find_interpreter
-from orchestrator.toolchain.uv import run_uv
 from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.read import peek_wheel
@@ -35,7 +32,7 @@ def install_target(plans: Sequence[VariantTasks]) -> Interpreter:
         return target
 
     target = tasks[0].interpreter
-    was_named = tasks[0].job.python != default_python(not recipe.python.isolated)
+    was_named = tasks[0].spec.python != default_python(not recipe.python.isolated)
     is_virtual = (Path(target.executable).parent.parent / "pyvenv.cfg").exists()
     if not (was_named and is_virtual):
         hint = "Activate one, or name its interpreter with --python."
@@ -43,21 +40,19 @@ def install_target(plans: Sequence[VariantTasks]) -> Interpreter:
     return target
 
 
-def install(
-    project: Project, target: Interpreter, delivered: Sequence[Delivered], earlier: Sequence[StoredWheel]
-) -> None:
+def install(task: Task, target: Interpreter, delivered: Sequence[Delivered], earlier: Sequence[StoredWheel]) -> None:
     """Install the wheels that are for `target`, with any of the `earlier` native wheels that they pin."""
+    project = task.project
     wheels = [peek_wheel(item.path) for item in delivered]
-    wheels = [wheel for wheel in wheels if serves(wheel, target)]
+    wheels = [wheel for wheel in wheels if target.can_install(wheel.tags)]
     needs = list(filter(None, map(NativeRef.needed_by, wheels)))
     wheels += [wheel for wheel in earlier if any(need.is_met_by(wheel) for need in needs)]
     with project.progress.step("install"):
-        log = project.log(delivered[0].variant or "", "install")
+        log = task.log("install")
         python = Path(target.executable)
         changed = [wheel for wheel in wheels if not is_installed(wheel, target.site_folders)]
         if changed:
-            if requirements := sorted(set(requirements_of(wheels))):
-                run_uv(log, "pip", "install", "--python", python, "--", *requirements, source=project.source)
+            install_requirements(log, python, requirements_of(wheels), project.source)
             install_files(log, python, changed)
         for wheel in wheels:
             project.progress.say(f"{wheel.name}: {'installed' if wheel in changed else 'unchanged, left alone'}")

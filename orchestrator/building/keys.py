@@ -2,20 +2,20 @@
 
 import platform
 import sysconfig
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 
 from orchestrator.binaries.names import base_name, is_library_name
-from orchestrator.building.plan import Job, recipe_tables
-from orchestrator.building.project import Project
+from orchestrator.building.plan import JobSpec, recipe_tables
+from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
-from orchestrator.cache.inputs import ABSENT, NAME_ONLY, Inputs
+from orchestrator.inputs.key import NAME_ONLY, Inputs
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.variables import keyed_value
+from orchestrator.source.refresh import Roles, is_compile_unit
+from orchestrator.source.trees import Setup
 from orchestrator.system import records
 from orchestrator.system.version import VERSION
 from orchestrator.toolchain.compilers import compiler_identities
-from orchestrator.toolchain.refresh import Roles, is_compile_unit
-from orchestrator.toolchain.trees import Setup
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier, is_header
@@ -24,7 +24,7 @@ from orchestrator.wheels.packages import identifier, is_header
 _KEY_FORMAT = 2
 
 
-def configuration(project: Project, job: Job) -> dict[str, str]:
+def _configuration(project: SourceProject, job: JobSpec) -> dict[str, str]:
     """Hash all that is neither a source file nor the version, each under the name that the user is told."""
     recipe = project.recipe
     facts: dict[str, object] = {
@@ -41,7 +41,7 @@ def configuration(project: Project, job: Job) -> dict[str, str]:
     return {name: records.digest(value) for name, value in facts.items()}
 
 
-def version_facts(project: Project, job: Job) -> dict[str, str]:
+def _version_facts(project: SourceProject, job: JobSpec) -> dict[str, str]:
     """Hash every way in which a build learns its version, but the version file."""
     passed = [job.env.get(name) for name in project.recipe.project.version_env]
     stamp = job.version if job.names_the_version or has_only_the_stamp(project, job) else None
@@ -49,16 +49,16 @@ def version_facts(project: Project, job: Job) -> dict[str, str]:
     return {"the version": records.digest(passed, stamp, history)}
 
 
-def has_only_the_stamp(project: Project, job: Job) -> bool:
+def has_only_the_stamp(project: SourceProject, job: JobSpec) -> bool:
     """Whether the job installs a library, which has no version, and only --set-version gives it one."""
     return job.installs_to_prefix and job.version is not None and project.declared_version is None
 
 
-def is_restampable(project: Project, job: Job) -> bool:
+def _is_restampable(project: SourceProject, job: JobSpec) -> bool:
     return not project.recipe.project.version_in_libraries and bool(job.version or project.declared_version)
 
 
-def without_version(project: Project, files: dict[str, str]) -> dict[str, str]:
+def _without_version(project: SourceProject, files: dict[str, str]) -> dict[str, str]:
     """Return `files`, where the version file counts for all that it holds but the version."""
     declared = project.declared_version
     if declared is None or declared.file not in files:
@@ -67,15 +67,8 @@ def without_version(project: Project, files: dict[str, str]) -> dict[str, str]:
     return files | {declared.file: records.digest(rest)}
 
 
-def may_skip_native(project: Project) -> Callable[[str], bool]:
-    """Whether the recipe lists a source file as python-only, outright or subject to Ninja's record."""
-    is_python_only = matcher(project.recipe.project.python_only)
-    is_shared = matcher(project.recipe.project.shared_sources)
-    return lambda path: is_python_only(path) or is_shared(path)
-
-
-def native_inputs(project: Project, job: Job) -> Inputs:
-    """Return the inputs without the listed files that the build turns out to read: `with_reads` adds those."""
+def native_inputs(project: SourceProject, job: JobSpec) -> Inputs:
+    """Return the inputs without the listed files that the build turns out to read: the judge adds those."""
     is_python_only = matcher(project.recipe.project.python_only)
     is_shared = matcher(project.recipe.project.shared_sources)
     files = {}
@@ -85,33 +78,38 @@ def native_inputs(project: Project, job: Job) -> Inputs:
             files[path] = NAME_ONLY
         elif not is_python_only(path):
             files[path] = fingerprint
-    facts = configuration(project, job)
-    if is_restampable(project, job):
-        return Inputs(facts, without_version(project, files))
-    return Inputs(facts | version_facts(project, job), files)
+    facts = _configuration(project, job)
+    if _is_restampable(project, job):
+        return Inputs(facts, _without_version(project, files))
+    return Inputs(facts | _version_facts(project, job), files)
 
 
-def with_reads(project: Project, inputs: Inputs, reads: Iterable[str]) -> Inputs:
-    return Inputs(inputs.facts, inputs.files | {path: project.fingerprints.get(path, ABSENT) for path in reads})
-
-
-def python_configuration(task: Task, native: Wheel | None) -> dict[str, str]:
-    facts = configuration(task.project, task.job)
-    facts["the interpreter"] = records.digest(_interpreter(task), _borrowed_packages(task))
+def unstamped_python_inputs(task: Task, native: Wheel | None, own_name: str = "") -> Inputs:
+    """Return all that the python phase's build sees. `own_name` is a distribution that we install beside it."""
+    project = task.project
+    facts = _configuration(project, task.spec) | _version_facts(project, task.spec)
+    facts["the interpreter"] = records.digest(_interpreter(task), _borrowed_packages(task, own_name))
     if native:
         facts["the native wheel"] = records.digest(native.name, native.platform_tags, _contents(native))
-    return facts
+    return Inputs(facts, project.fingerprints)
 
 
 def python_inputs(task: Task, native: Wheel | None) -> Inputs:
-    project, job = task.project, task.job
-    stamp = {"the stamped version": records.digest(job.version, native and native.version)}
-    return Inputs(python_configuration(task, native) | version_facts(project, job) | stamp, project.fingerprints)
+    """Return all that shapes the finished wheel, which has a stamp and pins the native wheel's version."""
+    stamp = records.digest(task.spec.version, native and native.version)
+    return unstamped_python_inputs(task, native).with_facts({"the stamped version": stamp})
+
+
+def key_for_any_stamp(task: Task, native: Wheel | None) -> str | None:
+    """Return the key of the python phase's raw wheel, or None if --set-version reaches the build that makes it."""
+    if task.project.recipe.project.version_env or task.spec.names_the_version:
+        return None
+    return records.digest("for any stamp", unstamped_python_inputs(task, native).key)
 
 
 def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None, requirements: Sequence[str]) -> Setup:
     """Sort what a build depends on by how much of a warm tree a change takes away."""
-    project, job = task.project, task.job
+    project, job = task.project, task.spec
     libraries, headers, others = {}, {}, {}
     for path, content in _contents(native.wheel).items() if native else ():
         if is_library_name(base_name(path)) or (native and path in native.manifest.moved.values()):
@@ -123,10 +121,10 @@ def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None, requirements
     is_python = job.phase == "python"
     subfolder = project.history.subfolder if project.history else ""
     # A native header that comes or goes may hide another, which no build tool notices.
-    toolchain = (configuration(project, job), requirements, subfolder, sorted(headers), others)
+    toolchain = (_configuration(project, job), requirements, subfolder, sorted(headers), others)
     return Setup(
         toolchain=records.digest(toolchain, is_python and _interpreter(task)),
-        settings=records.digest(version_facts(project, job), headers, is_python and _borrowed_packages(task)),
+        settings=records.digest(_version_facts(project, job), headers, is_python and _borrowed_packages(task)),
         libraries=records.digest(libraries),
     )
 
@@ -134,8 +132,9 @@ def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None, requirements
 def roles(task: Task) -> Roles:
     project = task.project.recipe.project
     is_python_only, is_verbatim = matcher(project.python_only), matcher(project.verbatim)
-    if task.job.phase == "native":
-        return Roles(may_skip_native(task.project), is_python_only)
+    is_shared = matcher(project.shared_sources)
+    if task.spec.phase == "native":
+        return Roles(lambda path: is_python_only(path) or is_shared(path), is_python_only)
     has_native_phase = task.project.recipe.build.mode == "phases"
 
     def is_inert(path: str) -> bool:
@@ -149,13 +148,13 @@ def _interpreter(task: Task) -> object:
     return task.interpreter.tag, task.interpreter.version, task.interpreter.platform
 
 
-def _borrowed_packages(task: Task) -> list[str]:
+def _borrowed_packages(task: Task, own_name: str = "") -> list[str]:
     """Return the user's packages that a build without isolation sees. Installing our own wheels changes nothing."""
     recipe = task.project.recipe
     if recipe.python.isolated:
         return []
-    names = (recipe.project.name, recipe.native.name or f"{recipe.project.name}-native")
-    ours = {identifier(name) for name in names}
+    names = (recipe.project.name, recipe.native.name or f"{recipe.project.name}-native", own_name)
+    ours = {identifier(name) for name in names if name}
     return [name for name in task.interpreter.packages if name.lower().partition("-")[0] not in ours]
 
 

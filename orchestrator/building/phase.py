@@ -6,27 +6,29 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from orchestrator.building import keys
-from orchestrator.building.shells import build_requirements, environment_of, open_shell
-from orchestrator.building.task import Provenance, Task
+from orchestrator.building.backend import Backend, Shell, declared_requirements
+from orchestrator.building.commands import phase_commands
+from orchestrator.building.environment import build_requirements, environment_of, open_shell
+from orchestrator.building.prefix import wheel_of_prefix
+from orchestrator.building.task import Task
 from orchestrator.errors import BadWheelError, BuildError, InputError
+from orchestrator.inputs.build_folders import build_folders
+from orchestrator.inputs.freshness import Evidence, ListedReads
+from orchestrator.inputs.header_trace import NO_TRACE, HeaderTrace
+from orchestrator.inputs.reads import paths_inside
+from orchestrator.inputs.system_state import SystemState
+from orchestrator.inputs.system_use import FinishedBuild, programs_run
 from orchestrator.recipe.model import Words
 from orchestrator.recipe.variables import unkeyed_variables_in
+from orchestrator.source.trees import Setup
 from orchestrator.system import records
 from orchestrator.system.files import empty_folder, remove, scratch_folder
 from orchestrator.system.process import Log
-from orchestrator.toolchain import supply
-from orchestrator.toolchain.backend import Backend, Shell, declared_requirements
-from orchestrator.toolchain.build_folders import build_folders
-from orchestrator.toolchain.commands import phase_commands
+from orchestrator.toolchain import native_install
 from orchestrator.toolchain.environments import Environment
-from orchestrator.toolchain.prefix import wheel_of_prefix
-from orchestrator.toolchain.reads import paths_inside
-from orchestrator.toolchain.refresh import Refresh
-from orchestrator.toolchain.surroundings import Surroundings
-from orchestrator.toolchain.system_use import FinishedBuild, programs_run
-from orchestrator.toolchain.tracing import NO_TRACE, HeaderTrace
-from orchestrator.toolchain.trees import Setup
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier
@@ -43,11 +45,7 @@ class RawBuild:
     tree: Path
     read: set[str] | None
     """The files of the tree that Ninja read, generated ones included. None for a build without Ninja."""
-    compiled: set[str]
-    """The files of the tree that compilers read, as far as any tool recorded them."""
-    provenance: Provenance
-    commands: str
-    """Compile and link commands, as far as the build's tools showed them."""
+    evidence: Evidence
     disturbance: str | None
     """What changed while it was being built. Such a wheel must not be cached."""
 
@@ -57,20 +55,19 @@ class PhaseBuild:
 
     def __init__(self, task: Task, native: NativeWheel[StoredWheel] | None = None) -> None:
         self._task, self._project, self._recipe, self._native = task, task.project, task.project.recipe, native
-        self._builder = self._recipe.builder(task.job.phase)
+        self._builder = self._recipe.builder(task.spec.phase)
         self._requirements = build_requirements(task, native)
-        self._surroundings_path = task.paths.beside(".surroundings.json")
-        self.tree = task.project.workspace.tree(task.paths)
+        self._system_path = task.paths.beside(".surroundings.json")
+        self.tree = task.project.tree(task.paths)
 
     def run(self) -> RawBuild:
         """Build, keeping from the tree's last build whatever is certain to be current."""
-        if not self.is_warm():
+        if not self._is_warm():
             self.clean()
         with scratch_folder() as folder:
             trace = HeaderTrace(folder)
-            shell = self.shell(self._what, self._task.name, trace.placeholders)
-            if self.tree.update(self._setup, keys.roles(self._task), shell.env) > Refresh.LINKS:
-                self._environment(shell.log).forget_backend_requirements()
+            shell = self._shell(self._what, self._task.name, trace.placeholders)
+            self.tree.update(self._setup, keys.roles(self._task), shell.env)
             with self.tree.building():
                 wheel = self._build(shell)
                 finished = FinishedBuild(
@@ -82,43 +79,43 @@ class PhaseBuild:
                     env=shell.env,
                     search=self._recipe.repair.search,
                 )
-                surroundings = self._survey(finished)
-        return self._result(finished, surroundings)
+                system = self._system_state(finished)
+        return self._result(finished, system)
 
-    def is_warm(self) -> bool:
+    def _is_warm(self) -> bool:
         """Whether the tree was last built with this toolchain, on a system that has not changed since."""
         if self._project.settings.force or not self.tree.is_built_with(self._setup):
             return False
-        return not self._changed_surroundings()
+        return not self._system_changes()
 
     def clean(self) -> None:
         """Remove what builds added. In the python phase this is a step of its own, with the recipe's command."""
         task, command = self._task, self._recipe.clean.command
-        if task.job.phase == "native":
+        if task.spec.phase == "native":
             self.tree.clean()
         else:
             with self._project.progress.step(task.title("clean")):
                 if command:
                     self._run_alone(command, "The clean step", f"clean-{task.name}")
                 self.tree.clean()
-        remove(self._surroundings_path)
+        remove(self._system_path)
 
     def configure(self, command: Words) -> None:
-        job = self._task.job
+        job = self._task.spec
         self.tree.clean()
         self._run_alone(command, f"Configuring the {job.phase} phase of {job.variant}", self._task.name)
 
-    def shell(self, what: str, log_name: str, tracing: Mapping[str, str] = NO_TRACE) -> Shell:
+    def _shell(self, what: str, log_name: str, tracing: Mapping[str, str] = NO_TRACE) -> Shell:
         """Return the shell in which the phase builds. This is cheap if its environment is ready."""
-        environment = self._environment(self._project.log(self._task.job.variant, log_name))
+        environment = self._environment(self._task.log(log_name))
         environment.ensure(self._requirements, isolated=self._builder.isolated, afresh=self._project.settings.force)
         if self._native:
-            supply.install_native(self._native, environment)
+            native_install.install_native(self._native, environment)
         return open_shell(self._task, self.tree, environment, self._native, what, tracing)
 
     @property
     def _what(self) -> str:
-        return f"The {self._task.job.phase} phase" if self._recipe.build.mode == "phases" else "The build"
+        return f"The {self._task.spec.phase} phase" if self._recipe.build.mode == "phases" else "The build"
 
     @cached_property
     def _setup(self) -> Setup:
@@ -129,7 +126,7 @@ class PhaseBuild:
 
     def _run_alone(self, command: Words, what: str, log_name: str) -> None:
         """Run a command that is no build, and whose leavings no build may trust."""
-        shell = self.shell(what, log_name)
+        shell = self._shell(what, log_name)
         self.tree.update(Setup(), keys.roles(self._task), shell.env)
         with self.tree.building():
             shell.run(command)
@@ -137,9 +134,9 @@ class PhaseBuild:
     def _build(self, shell: Shell) -> Wheel:
         if self._native and (folder := self._recipe.python.copy_libraries):
             libraries = Path(shell.placeholders["libraries"])
-            self.tree.adopt(supply.copy_libraries(self._native, libraries, self.tree.path / folder))
-        commands = phase_commands(self._recipe, self._task.job.phase)
-        if self._task.job.installs_to_prefix:
+            self.tree.adopt(native_install.copy_libraries(self._native, libraries, self.tree.path / folder))
+        commands = phase_commands(self._recipe, self._task.spec.phase)
+        if self._task.spec.installs_to_prefix:
             return self._install(shell, commands)
         natives = [self._native.wheel] if self._native else []
         if commands:
@@ -147,9 +144,14 @@ class PhaseBuild:
         else:
             path = Backend(shell, self._environment(shell.log), self._builder, natives).build_wheel()
         try:
-            return read_sound_wheel(path, self._project.scratch)
+            wheel = read_sound_wheel(path, self._project.scratch)
         except BadWheelError as error:
             raise BuildError(f"{self._what} made a bad wheel. {error.message}", log=shell.log.path) from error
+        name = self._recipe.project.name
+        if self._task.spec.phase == "python" and wheel.key != canonicalize_name(name):
+            hint = f"Correct `project.name`, or make the build honour {self._recipe.build.python_flag}."
+            raise BuildError(f"The python phase made {wheel.label}, not a wheel of {name}.", hint)
+        return wheel
 
     def _install(self, shell: Shell, commands: list[Words]) -> Wheel:
         """Run commands that install into a prefix, and make a wheel of what they put there."""
@@ -166,8 +168,8 @@ class PhaseBuild:
         """An installed library has no version of its own, so it takes the project's."""
         if declared := self._project.declared_version:
             return declared.normal
-        if self._task.job.version:
-            return self._task.job.version
+        if self._task.spec.version:
+            return self._task.spec.version
         if self._project.history:
             environment = self._environment(shell.log)
             environment.install(declared_requirements(self._project.source))
@@ -176,9 +178,9 @@ class PhaseBuild:
         hint = "Set `project.version-file` in the recipe, or give --set-version."
         raise InputError("An installed library has no version of its own, and the source declares none.", hint)
 
-    def _survey(self, finished: FinishedBuild) -> Surroundings:
+    def _system_state(self, finished: FinishedBuild) -> SystemState:
         """Record the system's files that the build used, and the programs and variables that its scripts name."""
-        project, job = self._project, self._task.job
+        project, job = self._project, self._task.spec
         inside = (project.folder, project.scratch, self.tree.path)
         configuring = paths_inside(self.tree.path, finished.reads.configuring)
         names = [path for path in project.snapshot if path in configuring or _TOP_LEVEL_SCRIPT.fullmatch(path)]
@@ -186,30 +188,29 @@ class PhaseBuild:
         texts = [file.read_text("utf-8", "replace") for file in files if file.is_file()]
         scripts = "\n".join([*texts, *(" ".join(command) for command in job.commands)])
         programs = programs_run(scripts, job.commands, job.env)
-        return self._task.surveyor.survey(finished.files_outside(inside), programs, unkeyed_variables_in(scripts))
+        return self._task.judge.system.state_of(finished.files_outside(inside), programs, unkeyed_variables_in(scripts))
 
-    def _result(self, finished: FinishedBuild, surroundings: Surroundings) -> RawBuild:
-        tree = self.tree
+    def _result(self, finished: FinishedBuild, system: SystemState) -> RawBuild:
+        task, tree = self._task, self.tree
         disturbance = self._disturbance()
         if disturbance:
+            self._project.progress.warn(f"{disturbance} during the build, so the next run builds this wheel again.")
             tree.distrust()
         else:
-            records.save(self._surroundings_path, surroundings)
-        return RawBuild(
-            wheel=finished.wheel,
-            tree=tree.path,
-            read=paths_inside(tree.path, finished.reads.everything) if finished.reads.is_complete else None,
-            compiled=paths_inside(tree.path, finished.compiled_files(tree.path)),
-            provenance=Provenance(surroundings, str(tree.path) if tree.holds_other_files() else None),
-            commands=finished.commands,
-            disturbance=disturbance,
-        )
+            records.save(self._system_path, system)
+        read = paths_inside(tree.path, finished.reads.everything) if finished.reads.is_complete else None
+        listed = ListedReads()
+        if task.spec.phase == "native":
+            compiled = paths_inside(tree.path, finished.compiled_files(tree.path))
+            listed = task.judge.listed_reads(keys.native_inputs(self._project, task.spec), read, compiled, system)
+        evidence = Evidence(system, str(tree.path) if tree.holds_other_files() else None, listed)
+        return RawBuild(finished.wheel, tree.path, read, evidence, disturbance)
 
-    def _changed_surroundings(self) -> list[str]:
-        last = records.load(self._surroundings_path, Surroundings)
-        return self._task.surveyor.changes_in(last) if last else []
+    def _system_changes(self) -> list[str]:
+        last = records.load(self._system_path, SystemState)
+        return self._task.judge.system.changes_in(last) if last else []
 
     def _disturbance(self) -> str | None:
         if self.tree.source_changed():
             return "The checkout changed"
-        return next(iter(self._changed_surroundings()), None)
+        return next(iter(self._system_changes()), None)

@@ -7,12 +7,12 @@ from functools import cached_property
 
 import msgspec
 
+from orchestrator.building.commands import phase_commands
 from orchestrator.errors import InputError
 from orchestrator.recipe.model import PHASES, Builder, Phase, Recipe, Words
 from orchestrator.recipe.options import apply_rules
 from orchestrator.recipe.variables import inherited
 from orchestrator.recipe.variants import Setting, phase_settings, variants_of
-from orchestrator.toolchain.commands import phase_commands
 from orchestrator.toolchain.indexes import with_absolute_links
 
 _LOADER_VARIABLES = {"win32": "PATH", "darwin": "DYLD_FALLBACK_LIBRARY_PATH"}
@@ -20,7 +20,7 @@ _PEP_517: Words = ("{python}", "-m", "build", "--wheel", "--no-isolation", "--ou
 
 
 @dataclass(frozen=True)
-class Job:
+class JobSpec:
     variant: str
     phase: Phase
     python: str | None
@@ -53,14 +53,14 @@ class Job:
 
 def plan_jobs(
     recipe: Recipe, versions: Mapping[str, str | None], pythons: Sequence[str], shell: Mapping[str, str]
-) -> list[Job]:
+) -> list[JobSpec]:
     """`versions` has the selected variants, each with the version to stamp, if any."""
     passed = with_absolute_links(inherited(recipe, shell))
     jobs = []
     for variant, version in versions.items():
         for phase in _phases_of(recipe, variant):
             settings, broken = apply_rules(recipe.options, phase_settings(recipe, variant, phase, passed, version))
-            job = Job(
+            job = JobSpec(
                 variant=variant,
                 phase=phase,
                 python=None,
@@ -120,7 +120,7 @@ def _search_paths(recipe: Recipe, phase: Phase) -> dict[str, list[str]]:
     return paths
 
 
-def enforce_rules(jobs: Sequence[Job]) -> None:
+def enforce_rules(jobs: Sequence[JobSpec]) -> None:
     """Raise InputError, naming every job and rule, if an option's rule is broken."""
     lines = []
     for job in jobs:

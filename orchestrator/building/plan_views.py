@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from orchestrator.building.plan import Job, recipe_tables
+from orchestrator.building.plan import JobSpec, recipe_tables
 from orchestrator.recipe.model import Phase, Recipe
 from orchestrator.recipe.options import effective, is_on
 from orchestrator.system.secrets import shown
@@ -24,7 +24,7 @@ class Reached:
     changes: list[str]
 
 
-def option_states(recipe: Recipe, jobs: Sequence[Job], name: str) -> list[OptionState]:
+def option_states(recipe: Recipe, jobs: Sequence[JobSpec], name: str) -> list[OptionState]:
     states = []
     for job in jobs:
         setting = effective(name, recipe.options, job.settings)
@@ -34,7 +34,7 @@ def option_states(recipe: Recipe, jobs: Sequence[Job], name: str) -> list[Option
     return list(dict.fromkeys(states))
 
 
-def jobs_reached(old: Recipe, old_jobs: Sequence[Job], new: Recipe, new_jobs: Sequence[Job]) -> list[Reached]:
+def jobs_reached(old: Recipe, old_jobs: Sequence[JobSpec], new: Recipe, new_jobs: Sequence[JobSpec]) -> list[Reached]:
     """Return the jobs that an edit of the recipe adds, removes or changes."""
     before = {job.name: job for job in old_jobs}
     after = {job.name: job for job in new_jobs}

@@ -15,13 +15,13 @@ from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.loading import LoadedRecipe
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.version import DeclaredVersion, version_file
+from orchestrator.source.checkout import ASIDE, Checkout, own_files
+from orchestrator.source.git import History, asks_git_for_version
+from orchestrator.source.mirror import Mirror
+from orchestrator.source.snapshot import Selection, Snapshot, take_snapshot
+from orchestrator.source.trees import Tree, TreePaths
 from orchestrator.system.files import is_partial
-from orchestrator.system.process import Log
 from orchestrator.system.progress import Progress
-from orchestrator.toolchain.checkout import ASIDE, own_files
-from orchestrator.toolchain.git import History, asks_git_for_version
-from orchestrator.toolchain.sources import Selection, Snapshot, take_snapshot
-from orchestrator.toolchain.workspace import InPlace, Mirrors, Workspace
 from orchestrator.wheels.packages import identifier
 
 # What runs write beside the wheels, perhaps in another --out than today's.
@@ -39,7 +39,7 @@ class Settings:
 
 
 @dataclass(frozen=True)
-class Project:
+class SourceProject:
     source: Path
     recipe: Recipe
     recipe_path: Path
@@ -77,14 +77,15 @@ class Project:
             self.progress.warn(f"The build gets no git history, from which it takes its version. {error.message}")
             return None
 
-    @cached_property
-    def workspace(self) -> Workspace:
+    def tree(self, paths: TreePaths) -> Tree:
+        """Open the place where a phase builds. The caller holds its locks."""
         if self.settings.in_place:
-            return InPlace(self.source, self._checkout_state, self.snapshot, self._read_snapshot, self.progress)
-        return Mirrors(self.source, self.snapshot, self.history)
+            return Checkout(paths, self.source, self._checkout_state, self.snapshot, self._read_snapshot, self.progress)
+        return Mirror(paths, self.source, self.snapshot, self.history)
 
-    def log(self, variant: str, step: str) -> Log:
-        return Log.start(self.folder / variant / "logs" / f"{step}.log", self.progress)
+    def lock_places(self, paths: TreePaths) -> list[Path]:
+        """Return the paths whose locks guard a tree, in the order in which to take them."""
+        return [self._checkout_state, paths.tree] if self.settings.in_place else [paths.tree]
 
     @property
     def _checkout_state(self) -> Path:
@@ -118,8 +119,8 @@ class Project:
 
 
 @contextmanager
-def open_project(source: Path, loaded: LoadedRecipe, settings: Settings, progress: Progress) -> Iterator[Project]:
+def open_project(source: Path, loaded: LoadedRecipe, settings: Settings, progress: Progress) -> Iterator[SourceProject]:
     remote = Remote(settings.cache_url, progress) if settings.cache_url else None
     with run_scratch(settings.cache_dir) as scratch:
         store = Store(settings.cache_dir, scratch, remote)
-        yield Project(source.resolve(), loaded.recipe, loaded.path, settings, store, scratch, progress)
+        yield SourceProject(source.resolve(), loaded.recipe, loaded.path, settings, store, scratch, progress)

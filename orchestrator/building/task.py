@@ -1,33 +1,27 @@
-"""One job, with the interpreter, the cores and the tree that it gets."""
+"""What a job works on: one row of the plan, with the interpreter, the cores and the tree that it gets."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
-import msgspec
 from filelock import Timeout
 
-from orchestrator.building.plan import Job
-from orchestrator.building.project import Project
+from orchestrator.building.plan import JobSpec
+from orchestrator.building.project import SourceProject
 from orchestrator.cache.folder import tree_lock
+from orchestrator.inputs.freshness import Judge
+from orchestrator.inputs.system_state import SystemProbe
 from orchestrator.recipe.variants import OURSELVES, Setting
+from orchestrator.source.trees import TreePaths
+from orchestrator.system.process import Log
 from orchestrator.toolchain.interpreters import Interpreter
-from orchestrator.toolchain.surroundings import Surroundings, Surveyor
-from orchestrator.toolchain.trees import TreePaths
-
-
-class Provenance(msgspec.Struct, frozen=True):
-    """What a result depends on that its key cannot say, because only its build could tell."""
-
-    surroundings: Surroundings
-    checkout: str | None = None
-    """Where it was built, if that was in a checkout that held more than the source."""
 
 
 @dataclass(frozen=True)
 class Task:
-    project: Project
-    job: Job
+    project: SourceProject
+    spec: JobSpec
     interpreter: Interpreter
     cores: int
     purpose: str = ""
@@ -35,41 +29,45 @@ class Task:
 
     @property
     def name(self) -> str:
-        phase = "native" if self.job.phase == "native" else f"python-{self.interpreter.tag}"
+        phase = "native" if self.spec.phase == "native" else f"python-{self.interpreter.tag}"
         return self.purpose + phase
 
     @property
     def paths(self) -> TreePaths:
-        return TreePaths(self.project.folder / self.job.variant / self.name)
+        return TreePaths(self.project.folder / self.spec.variant / self.name)
 
     @property
-    def surveyor(self) -> Surveyor:
-        return Surveyor(self.job.env, self.paths.beside(".system-hashes.json"))
+    def logs(self) -> Path:
+        return self.project.folder / self.spec.variant / "logs"
+
+    @property
+    def judge(self) -> Judge:
+        project = self.project
+        system = SystemProbe(self.spec.env, self.paths.beside(".system-hashes.json"))
+        checkout = str(project.source) if project.settings.in_place else None
+        return Judge(project.recipe, project.fingerprints, system, checkout)
 
     def for_purpose(self, purpose: str, variables: Mapping[str, str] | None = None) -> "Task":
         """Return this task with a tree of its own, and with variables that win over the recipe's."""
         settings = {name: Setting(value, OURSELVES) for name, value in (variables or {}).items()}
-        return replace(self, purpose=purpose, job=replace(self.job, settings={**self.job.settings, **settings}))
+        return replace(self, purpose=purpose, spec=replace(self.spec, settings={**self.spec.settings, **settings}))
 
     def title(self, step: str) -> str:
         details = []
         if self.project.recipe.variants:
-            details.append(self.job.variant)
-        if self.job.phase == "python":
+            details.append(self.spec.variant)
+        if self.spec.phase == "python":
             details.append(self.interpreter.tag)
         return f"{step} ({', '.join(details)})" if details else step
 
-    def objections_to(self, provenance: Provenance) -> list[str]:
-        """Return why an earlier result with the right key cannot be reused. Empty if it can."""
-        if not self.project.workspace.can_use_result_from(provenance.checkout):
-            return ["the cached wheel was built in place, among files that are not source"]
-        return self.surveyor.changes_in(provenance.surroundings)
+    def log(self, name: str) -> Log:
+        return Log.start(self.logs / f"{name}.log", self.project.progress)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the locks of the task's tree. `cache prune` leaves it alone meanwhile."""
         with ExitStack() as held:
-            for place in self.project.workspace.lock_places(self.paths):
+            for place in self.project.lock_places(self.paths):
                 lock = tree_lock(place)
                 try:
                     held.enter_context(lock.acquire(timeout=0))
@@ -77,3 +75,20 @@ class Task:
                     self.project.progress.say(f"waiting for another build in {self.paths.tree}")
                     held.enter_context(lock.acquire())
             yield
+
+
+@dataclass(frozen=True)
+class VariantTasks:
+    variant: str
+    native: Task | None
+    """None when the recipe builds whole wheels and cuts them."""
+    pythons: list[Task]
+
+    @property
+    def first(self) -> Task:
+        """The task under which the native wheel is made. Where whole wheels are cut, it has none of its own."""
+        return self.native or self.pythons[0]
+
+    def native_only(self) -> "VariantTasks":
+        """Cutting needs one whole wheel, even for the native wheel alone."""
+        return replace(self, pythons=[] if self.native else self.pythons[:1])

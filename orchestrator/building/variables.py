@@ -1,17 +1,19 @@
 """Every variable that a build gets. `plan` shows these, and a build fills in their placeholders."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
-from orchestrator.building.plan import Job
+from orchestrator.building.plan import JobSpec
+from orchestrator.inputs.header_trace import trace_variables
 from orchestrator.recipe.variants import OURSELVES, Setting
-from orchestrator.toolchain.tracing import trace_variables
+from orchestrator.source.git import TRUST_EVERY_CHECKOUT
 
 
-def build_variables(job: Job, source: Path, workspace_variables: Mapping[str, str]) -> dict[str, Setting]:
+def build_variables(job: JobSpec, source: Path, in_place: bool) -> dict[str, Setting]:
+    # The cache may lie inside some repository, which is not the project's.
+    git_variables = TRUST_EVERY_CHECKOUT if in_place else {"GIT_CEILING_DIRECTORIES": "{trees}"}
     settings = dict(job.settings)
-    for name, value in {**job.defaults, **workspace_variables, **trace_variables(source, job.env)}.items():
+    for name, value in {**job.defaults, **git_variables, **trace_variables(source, job.env)}.items():
         settings.setdefault(name, Setting(value, OURSELVES))
     for name, folders in job.search_paths.items():
         if own := settings.get(name):

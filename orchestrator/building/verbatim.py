@@ -3,27 +3,22 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from orchestrator.building.project import Project
+from orchestrator.building.project import SourceProject
 from orchestrator.linkage.sources import calls_a_library_opener
-from orchestrator.recipe.globs import matcher
-from orchestrator.toolchain.sources import SourceFile
+from orchestrator.source.snapshot import SourceFile
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 
 
-def updated_wheel(project: Project, last: Wheel, before: Mapping[str, str], read: Collection[str]) -> Wheel | None:
+def updated_wheel(
+    project: SourceProject, last: Wheel, before: Mapping[str, str], edited: Collection[str]
+) -> Wheel | None:
     """Return `last` with the edited files in it, or None if only a build can tell what they do.
 
-    `before` has the fingerprints of the source that it was built from, and `read` the files that its build ran.
+    `before` has the fingerprints of the source that it was built from.
     """
-    now = project.fingerprints
-    if before.keys() != now.keys():
+    if before.keys() != project.fingerprints.keys():
         return None
-    is_verbatim = matcher(project.recipe.project.verbatim)
-    edited = [path for path in now if now[path] != before[path]]
-    if not all(path.endswith(".py") and is_verbatim(path) and path not in read for path in edited):
-        return None
-
     patched = {patch.file for patch in project.recipe.patches}
     copies_in_source = Counter(before.values())
     copies_in_wheel = Counter(file.digest for file in last.files.values())

@@ -1,69 +1,48 @@
-"""The verify step of a build, which the same bytes need not pass twice."""
+"""Handing a build's wheels to `finish/`, which checks and runs them."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-from orchestrator.building.reuse import Reused
+from orchestrator.building.native_source import PinnedNative
 from orchestrator.building.task import Task
 from orchestrator.building.whole import CutWheel
-from orchestrator.finish.outcome import Outcome
+from orchestrator.finish.proof import prove
 from orchestrator.finish.shipment import Built, Passed, Shipment
 from orchestrator.finish.standard import Standard
-from orchestrator.system import records
+from orchestrator.finish.verdicts import Verdicts
 from orchestrator.system.progress import Progress
-from orchestrator.system.version import VERSION
 from orchestrator.verify.commands import reads_source
 from orchestrator.verify.depth import Depth
-
-# Verdicts of the first format were given by weaker checks.
-_VERDICT_FORMAT = 2
+from orchestrator.verify.running import InstallTest
 
 
-def verified(task: Task, pair: Sequence[Built], folder: Path, depth: Depth) -> Passed:
-    """Verify a native wheel, alone or with a thin one, as they were written. Raise FindingsError if they fail."""
+def verified(task: Task, native: PinnedNative, thin: Built | None, folder: Path, depth: Depth) -> Passed:
+    """Check a native wheel, alone or with a thin one, and run them to `depth`. Raise FindingsError if they fail."""
     project = task.project
-    last = pair[-1]
     shipment = Shipment(
         recipe=project.recipe,
         folder=folder,
-        variant=task.job.variant,
-        built=[built for built in pair if not isinstance(built, Reused)],
-        beside=[built.earlier for built in pair if isinstance(built, Reused)],
-        cut_from=[last.unsplit] if isinstance(last, CutWheel) and last.wheel.role == "thin" else [],
+        variant=task.spec.variant,
+        built=[wheel for wheel in (None if native.reused else native.built, thin) if wheel],
+        beside=[native.reused] if native.reused else [],
+        cut_from=[thin.unsplit] if isinstance(thin, CutWheel) else [],
     )
-    if depth == "none":
-        return Passed(shipment, Outcome(verified=[f"{last.path.name}: not verified"]))
-    with project.progress.step(task.title("verify")):
-        if not project.settings.force and (outcome := _earlier_verdict(task, pair, depth)):
-            project.progress.say("these wheels have passed before")
-            return Passed(shipment, outcome)
-        passed = _proved(task, shipment, depth)
-        project.store.put("verify", _key(task, pair, depth), last.path.name, passed.outcome)
+    test = InstallTest(task.logs, project.progress, [task.interpreter], depth=depth, source=project.source)
+    # The project's own tests may be part of the proof.
+    project_tests = project.fingerprints if reads_source(project.recipe.verify) else None
+    verdicts = Verdicts(project.store, project_tests, judge_again=project.settings.force)
+    standard = Standard(None if depth == "none" else test, verdicts=verdicts)
+    with project.progress.step(task.title("verify" if standard.test else "check")):
+        passed = prove(shipment, standard, project.scratch, _WithinOneStep(project.progress))
+    if standard.test is None:
+        passed.outcome.verified.append(f"{(thin or native.built).path.name}: not verified")
     return passed
 
 
-def _proved(task: Task, shipment: Shipment, depth: Depth) -> Passed:
-    # Imported late, because start-up time counts in a rebuild that verifies nothing.
-    from orchestrator.finish.proof import prove
-    from orchestrator.verify.running import InstallTest
+class _WithinOneStep(Progress):
+    """Passes messages on, and leaves out inner steps, which would not say whose they are among several jobs."""
 
-    project = task.project
-    logs = project.folder / task.job.variant / "logs"
-    test = InstallTest(logs, project.progress, [task.interpreter], depth=depth, source=project.source)
-    return prove(shipment, Standard(test), project.scratch, Progress())
+    def __init__(self, outer: Progress) -> None:
+        self._outer = outer
 
-
-def _earlier_verdict(task: Task, pair: Sequence[Built], depth: Depth) -> Outcome | None:
-    """A full verification includes one by import."""
-    store = task.project.store
-    verdict = store.get("verify", _key(task, pair, "full"), Outcome)
-    return verdict or store.get("verify", _key(task, pair, depth), Outcome)
-
-
-def _key(task: Task, pair: Sequence[Built], depth: Depth) -> str:
-    project, recipe = task.project, task.project.recipe
-    wheels = [built.sha256 for built in pair]
-    standard = (recipe.verify, recipe.accepted, recipe.split.gpu_arch, depth, VERSION, _VERDICT_FORMAT)
-    # The project's own tests may be part of the proof.
-    tests = project.fingerprints if depth == "full" and reads_source(recipe.verify) else None
-    return records.digest(wheels, task.interpreter.tag, task.interpreter.version, standard, tests)
+    def say(self, text: str) -> None:
+        self._outer.say(text)

@@ -1,10 +1,9 @@
-"""`mode = "whole"`: ordinary wheels are built, and then cut."""
+"""`mode = "whole"`: cutting the ordinary wheels that were built."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.building.pythons import oldest_first, python_wheels, wheel_for
-from orchestrator.building.reuse import Reused
+from orchestrator.building.native_source import PinnedNative
 from orchestrator.building.task import Task
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.finish.shipment import Built
@@ -21,39 +20,31 @@ class CutWheel(Built):
     """The wheel that it was cut from, with which verification compares it."""
 
 
-def build_whole(
-    tasks: Sequence[Task], wholes: Sequence[Built] | None = None, earlier: EarlierNatives | None = None
-) -> tuple[Built, list[Built]]:
-    """Return the native wheel, and a thin wheel for each task. `wholes`, one a task, are built unless given.
+def cut_whole_wheels(
+    task: Task, wholes: Sequence[Built], earlier: EarlierNatives
+) -> tuple[PinnedNative, list[CutWheel]]:
+    """Return the native wheel, and a thin wheel for each of `wholes`.
 
     There are no thin wheels if the variant wants none, or if nothing in the project depends on Python.
     """
     # Imported late: a build in two phases cuts nothing, and its start-up time counts.
     from orchestrator.cutting.splitting import split_built
 
-    project = tasks[0].project
-    whole_of = dict(zip((task.name for task in tasks), wholes or python_wheels(tasks, None), strict=True))
-    distinct: list[Built] = []
-    for task in oldest_first(tasks):
-        whole_of[task.name] = wheel_for(task, distinct) or whole_of[task.name]
-        if whole_of[task.name] not in distinct:
-            distinct.append(whole_of[task.name])
+    project = task.project
 
-    def stored(wheel: Wheel, index: int) -> Built:
-        staged, whole = stage(wheel, project.scratch), distinct[index]
+    def stored(wheel: Wheel, index: int) -> CutWheel:
+        staged, whole = stage(wheel, project.scratch), wholes[index]
         return CutWheel(staged, sha256_of(staged.path), whole.origin, whole.seconds, unsplit=unsplit[index])
 
-    def find_earlier(native: Wheel) -> StoredWheel | None:
-        return earlier.unchanged(native, project.progress) if earlier else None
-
     with project.progress.step("split"):
-        unsplit = [read_sound_wheel(built.path, project.scratch) for built in distinct]
-        first, *thins = split_built(unsplit, project.recipe, project.scratch, find_earlier)
-        if earlier and isinstance(first, StoredWheel) and first in earlier.wheels:
-            native: Built = Reused(first, sha256_of(first.path), "given", earlier=first)
+        unsplit = [read_sound_wheel(built.path, project.scratch) for built in wholes]
+        first, *thins = split_built(
+            unsplit, project.recipe, project.scratch, lambda native: earlier.unchanged(native, project.progress)
+        )
+        if isinstance(first, StoredWheel) and first in earlier.wheels:
+            native = PinnedNative(Built(first, sha256_of(first.path), "given"), reused=first)
         else:
-            native = stored(first, 0)
-        if not thins or "python" not in variants_of(project.recipe)[tasks[0].job.variant].phases:
+            native = PinnedNative(stored(first, 0))
+        if "python" not in variants_of(project.recipe)[task.spec.variant].phases:
             return native, []
-        cut = [stored(thin, index) for index, thin in enumerate(thins)]
-    return native, [cut[distinct.index(whole_of[task.name])] for task in tasks]
+        return native, [stored(thin, index) for index, thin in enumerate(thins)]

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.building.plan import Job
-from orchestrator.building.project import Project
+from orchestrator.building.plan import JobSpec
+from orchestrator.building.project import SourceProject
 from orchestrator.recipe.globs import any_of
 from orchestrator.system import records
 from orchestrator.system.progress import Progress
@@ -27,7 +27,7 @@ class _ScriptReads(msgspec.Struct, frozen=True):
     """A script that reads it, by variable."""
 
 
-def warn_before_building(project: Project, jobs: Sequence[Job]) -> None:
+def warn_before_building(project: SourceProject, jobs: Sequence[JobSpec]) -> None:
     """Warn of each withheld variable. The scripts are read again only when one of them has changed."""
     path, commands = project.folder / "script-variables.json", _commands_of(jobs)
     reads = records.load(path, _ScriptReads)
@@ -39,12 +39,12 @@ def warn_before_building(project: Project, jobs: Sequence[Job]) -> None:
     _warn(reads.readers, jobs, project.progress)
 
 
-def warn_in_plan(source: Path, paths: Collection[str], jobs: Sequence[Job], progress: Progress) -> None:
+def warn_in_plan(source: Path, paths: Collection[str], jobs: Sequence[JobSpec], progress: Progress) -> None:
     """Warn of each withheld variable, without hashing the source or writing to the cache."""
     _warn(_read_scripts(source, dict.fromkeys(paths, ""), _commands_of(jobs)).readers, jobs, progress)
 
 
-def _commands_of(jobs: Sequence[Job]) -> str:
+def _commands_of(jobs: Sequence[JobSpec]) -> str:
     return "\n".join(sorted({" ".join(command) for job in jobs for command in job.commands}))
 
 
@@ -57,7 +57,7 @@ def _read_scripts(source: Path, fingerprints: Mapping[str, str], commands: str) 
     return _ScriptReads(commands, {path: fingerprints[path] for path in scripts}, readers)
 
 
-def _warn(readers: Mapping[str, str], jobs: Sequence[Job], progress: Progress) -> None:
+def _warn(readers: Mapping[str, str], jobs: Sequence[JobSpec], progress: Progress) -> None:
     passed = {name for job in jobs for name in (*job.settings, *job.defaults, *job.search_paths)}
     prefixes = {glob.removesuffix("*"): script for glob, script in readers.items() if glob.endswith("*")}
     for name in sorted(os.environ.keys() - passed):

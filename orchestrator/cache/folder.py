@@ -11,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from orchestrator.cache.store import ENTRY_FILE, STORE_FOLDER, Entry, entry_lock
+from orchestrator.cache.store import ENTRY_FILE, STORE_FOLDER, CacheEntry, entry_lock
 from orchestrator.system import records
 from orchestrator.system.files import remove, write_whole
 
@@ -22,7 +22,7 @@ _TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# Made by split-build. Saf
 
 
 @dataclass(frozen=True)
-class Item:
+class CacheItem:
     kind: str
     label: str
     size: int
@@ -64,12 +64,12 @@ def _discard(scratch: Path) -> None:
         Path(tree_lock(scratch).lock_file).unlink()
 
 
-def list_items(cache_dir: Path) -> list[Item]:
+def list_items(cache_dir: Path) -> list[CacheItem]:
     """Return the store's entries and the trees, the least recently used first."""
     return sorted([*_entries(cache_dir), *_trees(cache_dir)], key=lambda item: item.last_used)
 
 
-def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[Item]:
+def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[CacheItem]:
     """Remove what is too old, then the least recently used until the rest fits. Trees in use stay."""
     items = list_items(cache_dir)
     total = sum(item.size for item in items)
@@ -83,7 +83,7 @@ def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[
     return removed
 
 
-def _remove_unless_in_use(item: Item) -> bool:
+def _remove_unless_in_use(item: CacheItem) -> bool:
     if item.kind != _TREE:
         with entry_lock(item.path):
             remove(item.path)
@@ -97,17 +97,17 @@ def _remove_unless_in_use(item: Item) -> bool:
     return True
 
 
-def _entries(cache_dir: Path) -> Iterator[Item]:
+def _entries(cache_dir: Path) -> Iterator[CacheItem]:
     for folder in (cache_dir / STORE_FOLDER).glob("*/*/"):
         # Another run may remove an entry at any time.
         with suppress(FileNotFoundError):
-            entry = records.load(folder / ENTRY_FILE, Entry)
+            entry = records.load(folder / ENTRY_FILE, CacheEntry)
             label = entry.label if entry else "(unfinished)"
             touched = folder / ENTRY_FILE if entry else folder
-            yield Item(folder.parent.name, label, _size(folder), touched.stat().st_mtime, folder)
+            yield CacheItem(folder.parent.name, label, _size(folder), touched.stat().st_mtime, folder)
 
 
-def _trees(cache_dir: Path) -> Iterator[Item]:
+def _trees(cache_dir: Path) -> Iterator[CacheItem]:
     root = cache_dir / "trees"
     last_used = {}
     # A build in place has an environment here, and no mirror with a state.
@@ -116,7 +116,7 @@ def _trees(cache_dir: Path) -> Iterator[Item]:
             last_used[mark.with_name(mark.name.removesuffix(suffix))] = mark.stat().st_mtime
     for tree, time_used in last_used.items():
         size = sum(_size(part) for part in _parts(tree))
-        yield Item(_TREE, tree.relative_to(root).as_posix(), size, time_used, tree)
+        yield CacheItem(_TREE, tree.relative_to(root).as_posix(), size, time_used, tree)
 
 
 def _parts(tree: Path) -> list[Path]:

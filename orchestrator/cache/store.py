@@ -20,7 +20,7 @@ ENTRY_FILE = "entry.json"
 Notes = TypeVar("Notes")
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class CacheEntry(msgspec.Struct, frozen=True, kw_only=True):
     schema: int = 1
     label: str
     data: str = ""
@@ -62,17 +62,17 @@ class Store:
 
     def put(self, kind: str, key: str, label: str, notes: object) -> None:
         data = records.encode(notes).decode()
-        self._write(kind, key, Entry(label=label, data=data, sha256=records.digest(data)), None)
+        self._write(kind, key, CacheEntry(label=label, data=data, sha256=records.digest(data)), None)
 
     def put_wheel(self, kind: str, key: str, wheel: Path, notes: object) -> str:
         """Store a wheel that will not be changed in place, and return its SHA-256."""
         data = records.encode(notes).decode()
-        entry = Entry(label=wheel.name, data=data, filename=wheel.name, sha256=sha256_of(wheel))
+        entry = CacheEntry(label=wheel.name, data=data, filename=wheel.name, sha256=sha256_of(wheel))
         self._write(kind, key, entry, wheel)
         return entry.sha256
 
     @contextmanager
-    def _opened(self, kind: str, key: str) -> Iterator[Entry | None]:
+    def _opened(self, kind: str, key: str) -> Iterator[CacheEntry | None]:
         folder = self._root / kind / key
         with entry_lock(folder):
             entry = _checked(folder)
@@ -85,7 +85,7 @@ class Store:
                 remove(folder)
             yield entry
 
-    def _write(self, kind: str, key: str, entry: Entry, wheel: Path | None) -> None:
+    def _write(self, kind: str, key: str, entry: CacheEntry, wheel: Path | None) -> None:
         folder = self._root / kind / key
         with entry_lock(folder):
             empty_folder(folder)
@@ -102,8 +102,8 @@ def entry_lock(folder: Path) -> FileLock:
     return FileLock(folder.parent.parent / "locks" / folder.name[:2])
 
 
-def _checked(folder: Path) -> Entry | None:
-    entry = records.load(folder / ENTRY_FILE, Entry)
+def _checked(folder: Path) -> CacheEntry | None:
+    entry = records.load(folder / ENTRY_FILE, CacheEntry)
     if entry is None:
         return None
     if not entry.filename:

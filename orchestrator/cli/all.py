@@ -2,8 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building.reuse import read_earlier
-from orchestrator.building.steps import NativeChoice
+from orchestrator.building.native_source import NativeSource
 from orchestrator.cli import build, flags, source
 from orchestrator.cli.common import finish
 from orchestrator.findings import Finding
@@ -27,10 +26,10 @@ def run(args: Namespace) -> int:
         return build.configure(args)
     with build.planned(args) as (project, plans):
         if args.reuse_native:
-            choice = NativeChoice(earlier=read_earlier(args.native_wheel, project))
+            native = NativeSource.reusing(args.native_wheel, project)
         else:
-            choice = NativeChoice(given=build.one_given_native(args.native_wheel, plans))
-        outcome = build.build_pairs(args, project, plans, "none" if args.no_verify else "full", choice)
+            native = NativeSource(given=build.one_given_native(args.native_wheel, plans))
+        outcome = build.build_pairs(args, plans, "none" if args.no_verify else "full", native)
     outcome.findings += _about_other_wheels(outcome)
     return finish(args, outcome)
 

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator.building import steps
+from orchestrator.building import matrix
 from orchestrator.building.installing import install, install_target
-from orchestrator.building.project import Project
-from orchestrator.building.steps import NativeChoice, VariantTasks
+from orchestrator.building.native_source import NativeSource
+from orchestrator.building.project import SourceProject
+from orchestrator.building.task import VariantTasks
 from orchestrator.cli.common import finish
 from orchestrator.cli.source import load, opened, stamp
 from orchestrator.errors import InputError
@@ -18,17 +19,17 @@ from orchestrator.verify.depth import Depth
 
 
 @contextmanager
-def planned(args: Namespace, every_variant: bool = False) -> Iterator[tuple[Project, list[VariantTasks]]]:
+def planned(args: Namespace, every_variant: bool = False) -> Iterator[tuple[SourceProject, list[VariantTasks]]]:
     """Open the project, and plan the variants that the command line selects."""
     loaded = load(args)
     variants = select_variants(loaded.recipe, args.variant, every_by_default=every_variant)
     with opened(args, loaded) as project:
-        yield project, steps.prepare(project, dict.fromkeys(variants, stamp(args)), args.python)
+        yield project, matrix.prepare(project, dict.fromkeys(variants, stamp(args)), args.python)
 
 
 def configure(args: Namespace) -> int:
     with planned(args, every_variant=True) as (_, plans):
-        steps.configure(plans)
+        matrix.configure(plans)
     return finish(args, Outcome())
 
 
@@ -41,11 +42,9 @@ def one_given_native(paths: Sequence[Path], plans: Sequence[VariantTasks]) -> Pa
     return paths[-1]
 
 
-def build_pairs(
-    args: Namespace, project: Project, plans: Sequence[VariantTasks], depth: Depth, choice: NativeChoice
-) -> Outcome:
+def build_pairs(args: Namespace, plans: Sequence[VariantTasks], depth: Depth, native: NativeSource) -> Outcome:
     target = install_target(plans) if args.install else None
-    outcome = steps.build(plans, args.out, depth, choice)
+    outcome = matrix.build(plans, args.out, depth, native)
     if target:
-        install(project, target, outcome.wheels, choice.earlier.wheels)
+        install(plans[0].first, target, outcome.wheels, native.earlier.wheels)
     return outcome

@@ -4,7 +4,7 @@ import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from orchestrator.cache.folder import Item, list_items, prune
+from orchestrator.cache.folder import CacheItem, list_items, prune
 from orchestrator.cli.common import cache_dir
 from orchestrator.errors import InputError
 from orchestrator.report.output import show, size_text, table, to_json
@@ -55,6 +55,6 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _row(item: Item) -> list[str]:
+def _row(item: CacheItem) -> list[str]:
     last_used = time.strftime("%Y-%m-%d %H:%M", time.localtime(item.last_used))
     return [item.kind, size_text(item.size), last_used, item.label]

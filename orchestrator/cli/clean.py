@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building import steps
+from orchestrator.building import matrix
 from orchestrator.cli import build, source
 from orchestrator.cli.common import finish
 from orchestrator.finish.outcome import Outcome
@@ -17,5 +17,5 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     with build.planned(args) as (_, plans):
-        steps.clean(plans)
+        matrix.clean(plans)
     return finish(args, Outcome())

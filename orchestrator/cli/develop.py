@@ -2,8 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
+from orchestrator.building.matrix import prepare
 from orchestrator.building.project import Settings, open_project
-from orchestrator.building.steps import prepare
 from orchestrator.cli import flags, source
 from orchestrator.cli.common import cache_dir, cache_url, console
 from orchestrator.develop.editable import Editable, develop, environment_python

@@ -2,7 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building import steps
+from orchestrator.building import matrix
+from orchestrator.building.native_source import NativeSource
 from orchestrator.cli import build, flags, source
 from orchestrator.cli.common import finish
 from orchestrator.finish.outcome import Outcome
@@ -20,7 +21,7 @@ def run(args: Namespace) -> int:
     with build.planned(args, every_variant=args.configure_only) as (_, plans):
         natives = [plan.native_only() for plan in plans]
         if args.configure_only:
-            steps.configure(natives)
+            matrix.configure(natives)
             return finish(args, Outcome())
-        outcome = steps.build(natives, args.out, "full", steps.NativeChoice())
+        outcome = matrix.build(natives, args.out, "full", NativeSource())
     return finish(args, outcome)

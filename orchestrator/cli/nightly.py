@@ -5,14 +5,13 @@ from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orchestrator.building.project import Project
-from orchestrator.building.reuse import read_earlier
+from orchestrator.building.native_source import NativeSource
+from orchestrator.building.project import SourceProject
 from orchestrator.cli import build, flags
 from orchestrator.cli.source import add_building_flags, add_configure_only, load, opened
-from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.errors import InputError
 from orchestrator.index.storage import open_storage
-from orchestrator.nightly.model import NightlyReport, Request
+from orchestrator.nightly.model import NightlyReport, NightlyRequest
 from orchestrator.nightly.run import run_nightly
 from orchestrator.recipe.variants import select_variants
 from orchestrator.report.nightly import manifest_fields, summary_page, summary_text
@@ -52,8 +51,8 @@ def run(args: Namespace) -> int:
     return int(any(job.status != "ok" for job in report.jobs))
 
 
-def _request(args: Namespace, project: Project) -> Request:
-    return Request(
+def _request(args: Namespace, project: SourceProject) -> NightlyRequest:
+    return NightlyRequest(
         variants=select_variants(project.recipe, args.variant, every_by_default=True),
         pythons=args.python,
         out=args.out,
@@ -62,7 +61,7 @@ def _request(args: Namespace, project: Project) -> Request:
         parallel=args.jobs,
         index=open_storage(args.index) if args.index else None,
         keep=args.keep,
-        earlier=read_earlier(args.native_wheel, project) if args.reuse_native else EarlierNatives(),
+        native=NativeSource.reusing(args.native_wheel, project) if args.reuse_native else NativeSource(),
     )
 
 

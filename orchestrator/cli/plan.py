@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from orchestrator.building.plan import Job, enforce_rules, plan_jobs
+from orchestrator.building.plan import JobSpec, enforce_rules, plan_jobs
 from orchestrator.building.plan_views import jobs_reached, option_states
 from orchestrator.building.variables import build_variables
 from orchestrator.building.withheld import warn_in_plan
@@ -31,9 +31,8 @@ from orchestrator.recipe.variants import select_variants, variants_of
 from orchestrator.recipe.version import version_file
 from orchestrator.report.output import show, to_json
 from orchestrator.report.plan import as_shown, job_fields, job_text, option_text, reached_text
+from orchestrator.source.snapshot import walk_files
 from orchestrator.system.secrets import masker
-from orchestrator.toolchain.sources import walk_files
-from orchestrator.toolchain.workspace import InPlace, Mirrors
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 
@@ -83,7 +82,7 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _jobs(args: Namespace, recipe: Recipe, variants: list[str]) -> list[Job]:
+def _jobs(args: Namespace, recipe: Recipe, variants: list[str]) -> list[JobSpec]:
     versions = dict.fromkeys(variants, stamp(args))
     if args.nightly:
         declared = version_file(recipe, source_folder(args))
@@ -95,20 +94,19 @@ def _jobs(args: Namespace, recipe: Recipe, variants: list[str]) -> list[Job]:
     return plan_jobs(recipe, versions, args.python or [own_python], os.environ)
 
 
-def _jobs_view(args: Namespace, recipe: Recipe, jobs: list[Job]) -> _View:
+def _jobs_view(args: Namespace, recipe: Recipe, jobs: list[JobSpec]) -> _View:
     if args.format == "github":
         return _View(matrices(jobs, _shared_arguments(args), args.out.as_posix()), "")
     source = source_folder(args)
-    workspace_variables = InPlace.variables if args.in_place else Mirrors.variables
     fields, texts = [], []
     for job in jobs:
-        variables = as_shown(build_variables(job, source, workspace_variables))
+        variables = as_shown(build_variables(job, source, args.in_place))
         fields.append(job_fields(job, recipe, variables))
         texts.append(job_text(job, recipe, variables))
     return _View({"jobs": fields}, "\n".join(texts))
 
 
-def _option_view(recipe: Recipe, jobs: list[Job], name: str) -> _View:
+def _option_view(recipe: Recipe, jobs: list[JobSpec], name: str) -> _View:
     known = set(option_names(recipe)).union(*(job.settings for job in jobs))
     if name not in known:
         raise InputError(f"No job sets {name}, and no rule names it.", did_you_mean(name, sorted(known)))
@@ -116,7 +114,7 @@ def _option_view(recipe: Recipe, jobs: list[Job], name: str) -> _View:
     return _View({"option": name, "states": states}, option_text(name, states))
 
 
-def _edit_view(args: Namespace, recipe: Recipe, jobs: list[Job]) -> _View:
+def _edit_view(args: Namespace, recipe: Recipe, jobs: list[JobSpec]) -> _View:
     old = with_flags(named_recipe(args.against).recipe, args)
     selected = {job.variant for job in jobs}
     old_variants = [name for name in variants_of(old) if not args.variant or name in selected]

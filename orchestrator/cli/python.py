@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building.steps import NativeChoice
+from orchestrator.building.native_source import NativeSource
 from orchestrator.cli import build, flags, source
 from orchestrator.cli.common import finish
 
@@ -20,8 +20,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    with build.planned(args) as (project, plans):
+    with build.planned(args) as (_, plans):
         given = build.one_given_native([args.native_wheel] if args.native_wheel else [], plans)
-        choice = NativeChoice(may_build=False, given=given)
-        outcome = build.build_pairs(args, project, plans, args.depth or "import", choice)
+        native = NativeSource(may_build=False, given=given)
+        outcome = build.build_pairs(args, plans, args.depth or "import", native)
     return finish(args, outcome)

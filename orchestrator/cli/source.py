@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
-from orchestrator.building.project import Project, Settings, open_project
+from orchestrator.building.project import Settings, SourceProject, open_project
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_dir, cache_url, console, with_flags
 from orchestrator.errors import InputError
@@ -57,7 +57,7 @@ def load(args: Namespace) -> LoadedRecipe:
     return replace(loaded, recipe=with_flags(loaded.recipe, args))
 
 
-def opened(args: Namespace, loaded: LoadedRecipe) -> AbstractContextManager[Project]:
+def opened(args: Namespace, loaded: LoadedRecipe) -> AbstractContextManager[SourceProject]:
     check_out_folder(args.out)
     indexes = [Path(args.index)] if args.index and not is_url(args.index) else []
     settings = Settings(cache_dir(args), cache_url(args), indexes, bool(args.in_place), bool(args.force))

@@ -10,12 +10,12 @@ import msgspec
 
 from orchestrator.building.task import Task
 from orchestrator.errors import SplitBuildError
+from orchestrator.inputs.build_folders import build_folders
+from orchestrator.inputs.ninja import ninja_of
+from orchestrator.source.refresh import is_compile_unit
+from orchestrator.source.snapshot import folders_of
 from orchestrator.system import process, records
 from orchestrator.system.files import write_whole
-from orchestrator.toolchain.build_folders import build_folders
-from orchestrator.toolchain.ninja import ninja_of
-from orchestrator.toolchain.refresh import is_compile_unit
-from orchestrator.toolchain.sources import folders_of
 from orchestrator.wheels.packages import is_header
 
 _FOLDER_FLAGS = ("-isystem", "-iquote", "-idirafter", "-I")
@@ -37,10 +37,10 @@ def database_path(task: Task) -> Path:
 def update_database(task: Task) -> None:
     """Put the commands of the task's last build in place of earlier ones for the same files."""
     path = database_path(task)
-    mirror = task.project.workspace.tree(task.paths).path
+    mirror = task.project.tree(task.paths).path
     translator = _Translator(task, mirror)
     entries = {entry.file: entry for entry in records.load(path, list[_Entry]) or () if os.path.exists(entry.file)}
-    log = path.parent / "logs" / f"{task.name}.log"
+    log = task.logs / f"{task.name}.log"
     for found in (*_logged(log, mirror), *_recorded(task, mirror)):
         if entry := translator.translated(found):
             entries[entry.file] = entry
@@ -51,7 +51,7 @@ def update_database(task: Task) -> None:
 def _recorded(task: Task, mirror: Path) -> Iterator[_Entry]:
     for folder in (*build_folders(mirror), *build_folders(task.paths.build)):
         if (folder / "build.ninja").is_file():
-            env = process.with_path(task.job.env, task.paths.environment / "bin")
+            env = process.with_path(task.spec.env, task.paths.environment / "bin")
             try:
                 text = process.capture([ninja_of(folder, env), "-t", "compdb"], folder, env)
                 yield from msgspec.json.decode(text, type=list[_Entry])

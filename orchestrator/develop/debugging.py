@@ -29,8 +29,8 @@ def for_debugging(task: Task) -> Task:
         if language in project.recipe.build.compilers:
             variable, name = COMPILERS[language]
             wrapper = paths.beside(".compilers") / name
-            mirror = project.workspace.tree(paths).path
-            _write_wrapper(wrapper, compiler_command(language, task.job.env), mirror, project.source)
+            mirror = project.tree(paths).path
+            _write_wrapper(wrapper, compiler_command(language, task.spec.env), mirror, project.source)
             variables[variable] = str(wrapper)
     return task.for_purpose(_PURPOSE, variables)
 

@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
-from orchestrator.building.steps import VariantTasks
-from orchestrator.building.task import Task
+from orchestrator.building.graph import Job, JobGraph
+from orchestrator.building.task import Task, VariantTasks
 from orchestrator.develop.bindings import BindingsStep
 from orchestrator.develop.compile_commands import database_path
 from orchestrator.develop.debugging import for_debugging
-from orchestrator.develop.half import Action, Half, beside_trees
-from orchestrator.develop.loading import LoadCheck
-from orchestrator.develop.native import GivenNativeStep, NativeStep
+from orchestrator.develop.distribution import Action, beside_trees
+from orchestrator.develop.import_check import ImportCheck
+from orchestrator.develop.native import NativeStep
 from orchestrator.errors import InputError
 from orchestrator.toolchain.interpreters import active_python
+
+Step = TypeVar("Step", NativeStep, BindingsStep)
 
 
 @dataclass(frozen=True)
@@ -51,21 +54,30 @@ def develop(plan: VariantTasks, native_wheel: Path | None, debug: bool) -> Edita
         raise InputError(f"The variant {plan.variant} has no python phase.", "Choose another with --variant.")
     _check_is_environment(plan.pythons[0])
     task = for_debugging(plan.pythons[0]) if debug else _for_developing(plan.pythons[0])
-    native = _native_step(plan.native, native_wheel, debug)
+    check = ImportCheck(task)
+    parts: list[Part] = []
+
+    def renew(step: Step) -> Step:
+        action = step.run()
+        check.note(action)
+        wheel = step.distribution.installed.without_files()
+        parts.append(Part(wheel.name, wheel.version, action))
+        return step
+
+    graph, native = JobGraph(), None
+    if plan.native:
+        # Without --debug it builds in the tree that `all` keeps.
+        native_task = for_debugging(plan.native) if debug and not native_wheel else plan.native
+        native = graph.add(Job("native", native_task, lambda task: renew(NativeStep(task, native_wheel))))
+    needs = [native] if native else []
+    bindings = graph.add(
+        Job("python", task, lambda task: renew(BindingsStep(task, native.result if native else None)), needs)
+    )
+    graph.add(Job("load", task, lambda _: check.run(bindings.result.distribution), [bindings]))
     # Two runs must not write the same files of one environment.
     with FileLock(beside_trees(task, ".lock")):
-        check = LoadCheck(task)
-        parts = []
-        if native:
-            action = native.run()
-            parts.append(_part(native.half, action))
-            check.note(action)
-        bindings = BindingsStep(task, native)
-        action = bindings.run()
-        parts.append(_part(bindings.half, action))
-        check.note(action)
-        check.run(bindings.half)
-    source, modules = task.project.source, bindings.half.state.modules
+        graph.run()
+    source, modules = task.project.source, bindings.result.distribution.state.modules
     database = database_path(task)
     return Editable(
         source=source,
@@ -87,17 +99,3 @@ def _for_developing(task: Task) -> Task:
     """The bindings get a tree of their own, because they link other libraries than a wheel's do."""
     # Unstripped binaries can be traced to Ninja's outputs. Make tells its commands only through CMake.
     return task.for_purpose("develop-", {"SKBUILD_INSTALL_STRIP": "false", "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"})
-
-
-def _native_step(task: Task | None, native_wheel: Path | None, debug: bool) -> NativeStep | None:
-    if task is None:
-        return None
-    if native_wheel:
-        return GivenNativeStep(task, native_wheel)
-    # Without --debug it builds in the tree that `all` keeps.
-    return NativeStep(for_debugging(task) if debug else task)
-
-
-def _part(half: Half, action: Action) -> Part:
-    wheel = half.installed.without_files()
-    return Part(wheel.name, wheel.version, action)

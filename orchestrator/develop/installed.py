@@ -16,10 +16,10 @@ from typing import NamedTuple
 import msgspec
 from packaging.tags import parse_tag
 
+from orchestrator.building.prefix import binary_at
 from orchestrator.system.files import remove, replacing, write_whole
 from orchestrator.system.process import Log
 from orchestrator.toolchain.environments import install_files
-from orchestrator.toolchain.prefix import binary_at
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import MANIFEST_NAME, Manifest
 from orchestrator.wheels.metadata import Metadata
@@ -30,7 +30,7 @@ from orchestrator.wheels.write import stage
 _NO_HASH = RecordRow("", "")
 
 
-class Link(NamedTuple):
+class Symlink(NamedTuple):
     """A path in site-packages that leads to a file of the checkout."""
 
     path: str
@@ -85,7 +85,7 @@ class Installed:
         entry_points = [WheelFile.of(file.name, file.read_bytes()) for file in self.folder.glob("entry_points.txt")]
         return self.without_files().with_files(files).with_info(entry_points)
 
-    def change(self, wanted: Iterable[WheelFile | Link], unwanted: Collection[str] = ()) -> None:
+    def change(self, wanted: Iterable[WheelFile | Symlink], unwanted: Collection[str] = ()) -> None:
         """Write those of `wanted` that differ from what is there, and remove `unwanted`."""
         for path in unwanted:
             self._remove(path)
@@ -97,17 +97,17 @@ class Installed:
             self._write(item)
         self._save_record()
 
-    def _holds(self, item: WheelFile | Link) -> bool:
+    def _holds(self, item: WheelFile | Symlink) -> bool:
         place = f"{self.site}/{item.path}"
         if item.path not in self.rows:
             return False
-        if isinstance(item, Link):
+        if isinstance(item, Symlink):
             return os.path.islink(place) and os.readlink(place) == str(item.target)
         if self.rows[item.path].digest != item.digest or not os.path.exists(place):
             return False
         return sys.platform == "win32" or os.stat(place).st_mode & 0o100 == item.mode & 0o100
 
-    def _write(self, item: WheelFile | Link) -> None:
+    def _write(self, item: WheelFile | Symlink) -> None:
         # By renaming: a running Python may have the old library mapped, and the old path may lead into the checkout.
         with replacing(self.site / item.path) as partial:
             if isinstance(item, WheelFile):

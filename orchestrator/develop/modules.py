@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.binaries.names import base_name
-from orchestrator.develop.installed import Link
+from orchestrator.develop.installed import Symlink
 from orchestrator.recipe.model import Patch
 from orchestrator.repair.generated import generate
 from orchestrator.repair.loader import loader_name
 from orchestrator.repair.patches import apply_patches
-from orchestrator.toolchain.sources import Snapshot
+from orchestrator.source.snapshot import Snapshot
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import identifier, top_of
@@ -96,7 +96,7 @@ class Placer:
         for patch in patches:
             self._patches[patch.file].append(patch)
 
-    def place(self, place: str, source: str) -> WheelFile | Link:
+    def place(self, place: str, source: str) -> WheelFile | Symlink:
         """Return what goes at `place`. Raise BuildError if one of its patches no longer applies."""
         self.modules.forget(place)
         self.modules.sources[place] = source
@@ -110,9 +110,9 @@ class Placer:
         if b"__file__" in code and _FOLLOWS_LINKS.search(code):
             # Through a link it would look for built files in the checkout. The finder still runs the checkout's text.
             return WheelFile.of(place, code)
-        return Link(place, self._checkout / source)
+        return Symlink(place, self._checkout / source)
 
-    def place_finished(self, file: WheelFile, raw: WheelFile, source: str) -> WheelFile | Link:
+    def place_finished(self, file: WheelFile, raw: WheelFile, source: str) -> WheelFile | Symlink:
         """Return what stands in for `file` of the finished wheel, which the build made as `raw`."""
         if file.digest not in (raw.digest, digest_of(self._patched(file.path, raw.read()))):
             if f"import {loader_name(self._wheel)}".encode() not in file.read():

@@ -4,28 +4,34 @@ This skips the project's own build script and its packing. It is done only while
 stays as it was, because only then can the wheel differ in nothing but those binaries.
 """
 
+import os
+import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import library_stem
+from orchestrator.building.environment import environment_of, open_shell
 from orchestrator.building.phase import RawBuild
-from orchestrator.building.shells import environment_of, open_shell
+from orchestrator.building.prefix import binary_at
 from orchestrator.building.task import Task
+from orchestrator.develop.distribution import Distribution, EditableState, new_build_id
+from orchestrator.inputs.build_folders import ninja_folders
+from orchestrator.inputs.hashing import signature_at
+from orchestrator.inputs.header_trace import NO_TRACE
+from orchestrator.inputs.ninja import Ninja, ninja_of
+from orchestrator.inputs.reads import paths_inside
+from orchestrator.inputs.system_state import changed_since
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
+from orchestrator.source.mirror import Mirror
+from orchestrator.source.refresh import is_compile_unit
 from orchestrator.system import records
 from orchestrator.system.files import sha256_of
-from orchestrator.toolchain.build_folders import ninja_folders
-from orchestrator.toolchain.hashing import signature_at
-from orchestrator.toolchain.mirror import Mirror
-from orchestrator.toolchain.ninja import Ninja, ninja_of
-from orchestrator.toolchain.prefix import binary_at
-from orchestrator.toolchain.refresh import is_compile_unit
-from orchestrator.toolchain.tracing import NO_TRACE
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import StoredWheel, Wheel
@@ -61,6 +67,8 @@ class _Record(msgspec.Struct):
     """Their contents, since some steps write the same file again on every run."""
     copied: set[str] = set()
     """The files that were copied in for a run of Ninja that failed."""
+    built_ns: int = 0
+    """When the full build ended. Its evidence covers the objects that are older."""
     schema: int = 1
 
     def has_changed(self, output: str) -> bool:
@@ -69,7 +77,7 @@ class _Record(msgspec.Struct):
         return not Path(output).is_file() or sha256_of(Path(output)) != self.other_hashes.get(output)
 
 
-class Relinker:
+class NinjaShortcut:
     """The caller holds the task's lock."""
 
     def __init__(self, task: Task) -> None:
@@ -99,33 +107,36 @@ class Relinker:
             traces=traces,
             other_outputs={path: signature_at(path) for path in others},
             other_hashes={path: sha256_of(Path(path)) for path in others},
+            built_ns=time.time_ns(),
         )
         records.save(self._path, record)
 
     def relink(
-        self, build: str, edited: Collection[str], wheel: Wheel, native: NativeWheel[StoredWheel] | None
+        self, last: Distribution, edited: Collection[str], native: NativeWheel[StoredWheel] | None
     ) -> list[WheelFile] | None:
-        """Return the binaries of `wheel` that these edits change, or None if only a full build can tell.
+        """Return the binaries of `last` that these edits change, or None if only a full build can tell.
 
         Raise BuildError if a file does not compile.
         """
         record = records.load(self._path, _Record)
-        if record is None or record.build != build or record.tree_signature != self._tree_signature():
+        if record is None or record.build != last.state.build or record.tree_signature != self._tree_signature():
             return None
         to_copy = {*edited, *record.copied}
         if not record.traces or not to_copy <= record.units & self._task.project.snapshot.keys():
             return None
-        self._run_ninja(record, to_copy, native)
-        if any(record.has_changed(path) for path in record.other_outputs):
+        compiled = self._run_ninja(record, to_copy, native)
+        if not self._is_covered(last.state, compiled) or any(map(record.has_changed, record.other_outputs)):
             return None
         changed = {
             path: trace for path, trace in record.traces.items() if signature_at(trace.output) != trace.signature
         }
-        files = self._finished(changed, wheel)
+        files = self._finished(changed, last.installed.without_files())
         if files:
             for trace in changed.values():
                 trace.signature = signature_at(trace.output)
             record.copied = set()
+            # The tree has moved on, so it no longer matches a copy of the environment from before.
+            record.build = last.state.build = new_build_id()
             records.save(self._path, record)
         return files or None
 
@@ -133,11 +144,25 @@ class Relinker:
         """Every build in the tree, and every cleaning, writes its state."""
         return signature_at(self._task.paths.beside(".state.json"))
 
-    def _run_ninja(self, record: _Record, to_copy: set[str], native: NativeWheel[StoredWheel] | None) -> None:
-        task, project = self._task, self._task.project
-        tree = Mirror(task.paths, project.source, project.snapshot, project.history)
-        environment = environment_of(task, project.log(task.job.variant, task.name))
-        shell = open_shell(task, tree, environment, native, f"The {task.job.phase} phase", NO_TRACE)
+    @cached_property
+    def _mirror(self) -> Mirror:
+        project = self._task.project
+        return Mirror(self._task.paths, project.source, project.snapshot, project.history)
+
+    def _is_covered(self, state: EditableState, compiled: set[str]) -> bool:
+        """An edit may have added an #include, of a file that nothing watches yet."""
+        sources = paths_inside(self._mirror.path, compiled)
+        in_cache = os.path.join(self._task.project.folder, "")
+        system_files = {path for path in compiled if not os.path.normpath(path).startswith(in_cache)}
+        judge = self._task.judge
+        return state.evidence is not None and judge.is_covered(state.evidence, state.read or (), sources, system_files)
+
+    def _run_ninja(self, record: _Record, to_copy: set[str], native: NativeWheel[StoredWheel] | None) -> set[str]:
+        """Return the files that compilers read."""
+        task, tree = self._task, self._mirror
+        compiled: set[str] = set()
+        environment = environment_of(task, task.log(task.name))
+        shell = open_shell(task, tree, environment, native, f"The {task.spec.phase} phase", NO_TRACE)
         try:
             tree.copy_in(to_copy)
             with tree.building():
@@ -148,6 +173,12 @@ class Relinker:
             record.copied = to_copy
             record.tree_signature = self._tree_signature()
             records.save(self._path, record)
+        for ninja in (Ninja(Path(folder), shell.env) for folder in record.folders):
+            # Asking about every object would take longer than the build.
+            objects = [name for name in ninja.outputs() if name.endswith(_OBJECTS)]
+            if objects := [name for name in objects if changed_since([str(ninja.folder / name)], record.built_ns)]:
+                compiled |= {os.path.join(ninja.folder, name) for name in ninja.compiled_files(*objects)}
+        return compiled
 
     def _finished(self, traces: Mapping[str, _Trace], wheel: Wheel) -> list[WheelFile] | None:
         """Repeat the repair's edits. A binary that needs other libraries than before needs other edits."""

@@ -6,49 +6,39 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from orchestrator.binaries.names import base_name
-from orchestrator.building.project import Project
-from orchestrator.building.released import Completed
-from orchestrator.cache.inputs import Inputs
-from orchestrator.cutting.phases import native_of_phase, thin_of_phase
+from orchestrator.building.from_release import Completed
+from orchestrator.building.native import repaired_native
+from orchestrator.building.project import SourceProject
+from orchestrator.cutting.phases import thin_of_phase
+from orchestrator.inputs.key import Inputs
 from orchestrator.recipe.model import External, Recipe
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
 from orchestrator.repair.package import with_version
 from orchestrator.system import records
-from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.paths import folder_of, search_entry
 
 
-def native_half(raw: Wheel, inputs: Inputs, project: Project) -> Wheel:
+def native(raw: Wheel, inputs: Inputs, project: SourceProject) -> Wheel:
     """Return the native wheel, with an identity that an edit inside its libraries does not change."""
-    unwatched = {
-        (base_name(path), file.wheel_digest)
-        for path, file in project.snapshot.items()
-        if not inputs.counts_contents_of(path)
-    }
-
-    def is_python_only(file: WheelFile) -> bool:
-        # Nothing would bring such a copy up to date.
-        return (base_name(file.path), file.digest) in unwatched
-
-    native = native_of_phase(raw, _bundling_nothing(project.recipe), project.scratch, is_python_only)
-    wheel = _finding_outside_libraries(native.wheel, raw, project)
+    repaired = repaired_native(raw, inputs, project, _bundling_nothing(project.recipe))
+    wheel = _finding_outside_libraries(repaired.wheel, raw, project)
     # The bindings link the libraries dynamically, so they fit for as long as all else stays the same.
     others = {path: file.digest for path, file in wheel.files.items() if path not in wheel.binaries}
-    del others[f"{native.manifest.package}/_identity.py"]
+    del others[f"{repaired.manifest.package}/_identity.py"]
     identity = records.digest(str(project.source), sorted(wheel.binaries), others)[:16]
-    return with_version(wheel.with_manifest(native.manifest.updated(build_id=identity)), wheel.version)
+    return with_version(wheel.with_manifest(repaired.manifest.updated(build_id=identity)), wheel.version)
 
 
-def thin_half(raw: Completed, native: NativeWheel[Wheel], project: Project) -> Wheel:
-    thin = thin_of_phase(raw.wheel, native, _bundling_nothing(raw.recipe), project.scratch)
-    return _finding_outside_libraries(thin, raw.wheel, project)
+def thin(raw: Completed, native_wheel: NativeWheel[Wheel], project: SourceProject) -> Wheel:
+    repaired = thin_of_phase(raw.wheel, native_wheel, _bundling_nothing(raw.recipe), project.scratch)
+    return _finding_outside_libraries(repaired, raw.wheel, project)
 
 
-def uncut(raw: Wheel, project: Project) -> Wheel:
+def uncut(raw: Wheel, project: SourceProject) -> Wheel:
     """Return an ordinary wheel whose binaries find each other without the tree that built them."""
     edits = {}
     for path, binary in raw.binaries.items():
@@ -64,7 +54,7 @@ def _bundling_nothing(recipe: Recipe) -> Recipe:
     return replace(recipe, repair=replace(recipe.repair, plat=None, external=(*recipe.repair.external, everything)))
 
 
-def _finding_outside_libraries(wheel: Wheel, raw: Wheel, project: Project) -> Wheel:
+def _finding_outside_libraries(wheel: Wheel, raw: Wheel, project: SourceProject) -> Wheel:
     """Put back the search paths into this machine's folders, which a repair removes."""
     linked_with = [entry for binary in raw.binaries.values() for entry in binary.search]
     entries = dict.fromkeys([*linked_with, *project.recipe.repair.search])
@@ -82,5 +72,5 @@ def _holds_any(folder: str, names: Sequence[str]) -> bool:
     return any(Path(folder, base_name(name)).exists() for name in names)
 
 
-def _is_in_cache(entry: str, project: Project) -> bool:
+def _is_in_cache(entry: str, project: SourceProject) -> bool:
     return Path(entry).is_relative_to(project.folder)

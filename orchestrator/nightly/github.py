@@ -4,14 +4,14 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
-from orchestrator.building.plan import Job
+from orchestrator.building.plan import JobSpec
 
 
-def matrices(jobs: Sequence[Job], shared: Sequence[str], out: str) -> dict[str, object]:
+def matrices(jobs: Sequence[JobSpec], shared: Sequence[str], out: str) -> dict[str, object]:
     """Return the `native` and `python` matrices. `shared` is the source and the flags that every command repeats."""
     native_jobs = [job for job in jobs if job.phase == "native"]
     in_two_phases = {job.variant for job in native_jobs}
-    groups: dict[str, list[Job]] = defaultdict(list)
+    groups: dict[str, list[JobSpec]] = defaultdict(list)
     for job in jobs:
         if job.phase == "python":
             # Whole wheels are cut on one machine. Each machine would otherwise make a native wheel of its own.
@@ -23,7 +23,7 @@ def matrices(jobs: Sequence[Job], shared: Sequence[str], out: str) -> dict[str, 
     return {"native": {"include": native_rows}, "python": {"include": python_rows}}
 
 
-def _row(name: str, command: str, jobs: Sequence[Job], shared: Sequence[str], out: str) -> dict[str, object]:
+def _row(name: str, command: str, jobs: Sequence[JobSpec], shared: Sequence[str], out: str) -> dict[str, object]:
     variant, version = jobs[0].variant, jobs[0].version
     pythons = [job.python for job in jobs if job.python]
     args = ["split-build", command, *shared, f"--variant={variant}", f"--out={out}/{variant}"]

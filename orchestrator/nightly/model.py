@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from orchestrator.cutting.reuse import EarlierNatives
+from orchestrator.building.native_source import NativeSource
 from orchestrator.finish.outcome import Outcome
 from orchestrator.index.storage import Storage
 
@@ -14,7 +14,7 @@ JobPhase = Literal["native", "python", "publish"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class NightlyRequest:
     variants: Sequence[str]
     pythons: Sequence[str]
     out: Path
@@ -23,7 +23,7 @@ class Request:
     parallel: int | None
     index: Storage | None
     keep: int | None
-    earlier: EarlierNatives
+    native: NativeSource
 
 
 @dataclass(frozen=True)

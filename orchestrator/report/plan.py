@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
-from orchestrator.building.plan import Job
+from orchestrator.building.plan import JobSpec
 from orchestrator.building.plan_views import OptionState, Reached
 from orchestrator.recipe.model import Recipe, Words
 from orchestrator.recipe.variants import Setting
@@ -15,7 +15,7 @@ from orchestrator.system.secrets import masker, shown
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 
 
-def job_fields(job: Job, recipe: Recipe, variables: Mapping[str, Setting]) -> dict[str, object]:
+def job_fields(job: JobSpec, recipe: Recipe, variables: Mapping[str, Setting]) -> dict[str, object]:
     return {
         "name": job.name,
         "variant": job.variant,
@@ -29,7 +29,7 @@ def job_fields(job: Job, recipe: Recipe, variables: Mapping[str, Setting]) -> di
     }
 
 
-def job_text(job: Job, recipe: Recipe, variables: Mapping[str, Setting]) -> str:
+def job_text(job: JobSpec, recipe: Recipe, variables: Mapping[str, Setting]) -> str:
     lines = [f"{job.name}  version {job.version}" if job.version else job.name]
     if job.phase == "python":
         command = recipe.clean.command

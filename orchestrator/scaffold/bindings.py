@@ -20,7 +20,7 @@ _READS_VARIABLE = re.compile(
 )
 
 
-class Backend(Enum):
+class BackendKind(Enum):
     SCIKIT_BUILD_CORE = "scikit-build-core"
     MESON_PYTHON = "meson-python"
     SETUPTOOLS = "setuptools"
@@ -39,7 +39,7 @@ class Switch:
 @dataclass(frozen=True)
 class Bindings:
     project: str
-    backend: Backend
+    backend: BackendKind
     setup: str
     """The code of setup.py."""
     cmake: str
@@ -115,7 +115,7 @@ class Bindings:
                 continue
             value = "ON" if state else "OFF"
             why = f"The CMake option {name} makes the bindings take the installed library."
-            if self.backend is Backend.SCIKIT_BUILD_CORE:
+            if self.backend is BackendKind.SCIKIT_BUILD_CORE:
                 yield Switch(why, config_settings={f"cmake.define.{name}": value})
             elif re.search(r"\b(skbuild|CMAKE_ARGS)\b", self.setup):
                 yield Switch(why, env={"CMAKE_ARGS": f"-D{name}={value}"})
@@ -165,10 +165,10 @@ def _words_of(name: str) -> list[str]:
     return re.findall(r"[A-Z0-9]+", name.upper())
 
 
-def _backend_of(source: Path) -> Backend:
+def _backend_of(source: Path) -> BackendKind:
     module = str(pyproject_table(source, "build-system").get("build-backend", ""))
     if module == "scikit_build_core.build":
-        return Backend.SCIKIT_BUILD_CORE
+        return BackendKind.SCIKIT_BUILD_CORE
     if module == "mesonpy":
-        return Backend.MESON_PYTHON
-    return Backend.SETUPTOOLS if (source / "setup.py").is_file() or "setuptools" in module else Backend.OTHER
+        return BackendKind.MESON_PYTHON
+    return BackendKind.SETUPTOOLS if (source / "setup.py").is_file() or "setuptools" in module else BackendKind.OTHER

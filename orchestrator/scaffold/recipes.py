@@ -36,12 +36,12 @@ def recipe_for_tree(source: Path) -> FirstRecipe:
     declared_name = project_name(source)
     if declared_name and (bundled := bundled_recipe_for(declared_name)):
         return FirstRecipe(bundled.path.read_text(encoding="utf-8"))
-    writer = _Writer(source, declared_name)
+    writer = _RecipeWriter(source, declared_name)
     writer.write()
     return FirstRecipe(writer.draft.text(), writer.draft.notes, writer.draft.questions)
 
 
-class _Writer:
+class _RecipeWriter:
     def __init__(self, source: Path, declared_name: str | None) -> None:
         self.source = source
         self.draft = Draft()

@@ -1,1 +1,1 @@
-"""Interpreters, environments, source mirrors, and running a project's build."""
+"""Interpreters, compilers and virtual environments."""

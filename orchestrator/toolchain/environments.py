@@ -76,19 +76,10 @@ class Environment:
         records.save(stamp, wanted)
 
     def install(self, requirements: Iterable[str]) -> None:
-        if wanted := sorted(requirements):
-            run_uv(self.log, "pip", "install", "--python", self.python, "--", *wanted, source=self.source)
+        install_requirements(self.log, self.python, requirements, self.source)
 
     def install_files(self, wheels: Iterable[StoredWheel]) -> None:
         install_files(self.log, self.python, wheels)
-
-    @property
-    def backend_stamp(self) -> Path:
-        """Exists while the environment has what the project's backend asks for. Asking takes a start of Python."""
-        return self.path / "backend-requirements-met"
-
-    def forget_backend_requirements(self) -> None:
-        remove(self.backend_stamp)
 
 
 def install_files(log: Log, python: Path, wheels: Iterable[StoredWheel]) -> None:
@@ -97,6 +88,12 @@ def install_files(log: Log, python: Path, wheels: Iterable[StoredWheel]) -> None
     # Without the cache: every build is a new file, and would stay in it for ever.
     options = ["--no-deps", "--no-cache", "--reinstall"]
     run_uv(log, "pip", "install", "--python", python, *options, *sources)
+
+
+def install_requirements(log: Log, python: Path, requirements: Iterable[str], source: Path | None) -> None:
+    """Install from the user's indexes. `source` is the project whose uv settings apply."""
+    if wanted := sorted(set(requirements)):
+        run_uv(log, "pip", "install", "--python", python, "--", *wanted, source=source)
 
 
 def is_installed(wheel: Wheel, site_folders: Iterable[str | Path]) -> bool:

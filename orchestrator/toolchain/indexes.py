@@ -1,23 +1,29 @@
 """Where the user wants packages to come from. uv reads its own settings, and knows nothing of pip's."""
 
-import configparser
 import os
+import re
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from orchestrator.errors import InputError
+from orchestrator.system import process
 from orchestrator.system.urls import is_url
 
 _UV_INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
 _UV_INDEX_KEYS = {"index", "index-url", "extra-index-url", "no-index"}
 _PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert", "proxy")
+# Later ones win.
+_PIP_SCOPES = ("global", "user", "site", "env")
+# As in `    global.find-links: a`, with more of the value on lines of the same depth.
+_PIP_SETTING = re.compile(r"^ {4}([\w-]+\.[\w-]+):(.*(?:\n {4}(?![\w-]+\.[\w-]+: ).*)*)", re.M)
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 
 
@@ -89,35 +95,34 @@ def _as_url(link: str) -> str:
 
 
 def _pip_settings(env: Mapping[str, str]) -> dict[str, str]:
-    """As `pip install` reads them: later files win, [install] wins over [global], and variables win over all."""
-    parser = configparser.RawConfigParser(strict=False)
-    try:
-        parser.read(_pip_files(env), encoding="utf-8-sig")
-    except (configparser.Error, UnicodeDecodeError) as error:
-        raise InputError(f"pip's configuration cannot be read: {error}", "Correct that file.") from error
-    settings: dict[str, str] = {}
-    for section in filter(parser.has_section, ("global", "install")):
-        settings |= {key.replace("_", "-"): value for key, value in parser.items(section)}
+    """As `pip install` reads them: [install] wins over [global], and variables win over both."""
+    configured = _pip_config(tuple(env.items()))
+    settings = {}
     for key in _PIP_KEYS:
-        if value := env.get(f"PIP_{key.upper().replace('-', '_')}"):
+        variable = env.get(f"PIP_{key.upper().replace('-', '_')}")
+        if value := variable or configured.get(f"install.{key}") or configured.get(f"global.{key}"):
             settings[key] = value
     return settings
 
 
-def _pip_files(env: Mapping[str, str]) -> Iterator[Path]:
-    named = env.get("PIP_CONFIG_FILE")
-    if named == os.devnull:
-        return
-    name = "pip.ini" if sys.platform == "win32" else "pip.conf"
-    yield from (folder / "pip" / name for folder in _system_config_folders(env))
-    yield Path("/etc", name)
-    if not (named and os.path.exists(named)):
-        yield Path(os.path.expanduser("~"), ".pip", name)
-        yield Path(os.path.expanduser("~/Library/Application Support/pip"), name)
-        yield _user_config_folder(env) / "pip" / name
-    yield Path(env.get("VIRTUAL_ENV") or sys.prefix, name)
-    if named:
-        yield Path(named)
+@cache
+def _pip_config(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """Ask pip what its files say. Raise InputError if it cannot read them."""
+    env = dict(variables, PIP_QUIET="0")
+    # pip reads the file of the environment that runs it, and the user's active one is not ours.
+    active = Path(env.get("VIRTUAL_ENV") or sys.prefix)
+    has_own_file = any((active / name).is_file() for name in ("pip.conf", "pip.ini"))
+    python = ["--python", str(active)] if has_own_file else []
+    try:
+        # Not `pip config list`: recent releases print the files' values in the order of the files' names.
+        output = process.capture([sys.executable, "-P", "-m", "pip", *python, "config", "debug"], env=env)
+    except process.CommandError as error:
+        raise InputError(f"pip's configuration cannot be read: {error.output.strip()}", "Correct that file.") from error
+    settings: dict[str, str] = {}
+    for scope in _PIP_SCOPES:
+        for section in re.findall(rf"^{scope}:\n((?: .*\n)*)", output.replace("\r", ""), re.M):
+            settings |= {key: value.strip() for key, value in _PIP_SETTING.findall(section)}
+    return settings
 
 
 def _uv_settings(start: Path, env: Mapping[str, str]) -> dict[str, Any]:

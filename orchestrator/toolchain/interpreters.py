@@ -4,9 +4,11 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
+from packaging.tags import Tag, compatible_tags, cpython_tags
 from uv import find_uv_bin
 
 from orchestrator import runtime
@@ -30,6 +32,16 @@ class Interpreter(msgspec.Struct, frozen=True):
     def tag(self) -> str:
         prefix = {"cpython": "cp", "pypy": "pp"}.get(self.implementation, self.implementation)
         return f"{prefix}{self.version[0]}{self.version[1]}{self.abiflags}"
+
+    def can_install(self, tags: Iterable[Tag]) -> bool:
+        """Whether a wheel with these tags suits it. Platforms are not compared."""
+        version, anywhere = self.version[:2], ["any"]
+        accepted = set(compatible_tags(version, self.tag, anywhere))
+        if self.implementation != "cpython":
+            return any(tag.interpreter == self.tag or Tag(tag.interpreter, tag.abi, "any") in accepted for tag in tags)
+        # Before 3.8, the ABI's name ends with m.
+        accepted.update(cpython_tags(version, [self.tag, f"{self.tag}m"], anywhere))
+        return any(Tag(tag.interpreter, tag.abi, "any") in accepted for tag in tags)
 
 
 def python_in(prefix: Path) -> Path:

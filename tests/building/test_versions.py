@@ -56,13 +56,13 @@ def test_a_stamp_that_the_build_cannot_see_needs_no_build(plain):
     assert restamped == rebuilt(plain, "--set-version", "2.0", "--force")[1]
 
 
-def test_a_new_version_restamps_only_what_cannot_hold_it(tiny):
+def test_a_new_version_restamps_the_native_wheel_and_builds_the_thin_one(tiny):
     edit(tiny.recipe, "[native]", "version-in-libraries = false\n[native]")
     write(tiny.source, {"version.txt": "7.31\n"})
     tiny("all")
     write(tiny.source, {"version.txt": "7.32\n"})
     origins, restamped = rebuilt(tiny)
-    assert origins == ["restamped", "restamped"]
+    assert origins == ["restamped", "built"]
     shutil.rmtree(tiny.cache / "store-v1/python")
     assert rebuilt(tiny) == (["restamped", "built"], restamped)
 

@@ -302,3 +302,75 @@ def test_ninja_alone_serves_while_side_products_change_nothing_in_the_wheel(tmp_
     append(folder / "bindings.cpp", "// MARK\n")
     assert checkout.develop() == ["unchanged", "built"]
     assert (checkout.env.site / "minitorch/stamp.txt").read_text() == "1\n"
+
+
+@pytest.fixture
+def plain(tmp_path):
+    """The quickest project, with a header that stands for one of the system's."""
+    checkout = Checkout(tmp_path, "tests/projects/plain")
+    checkout.header = write(tmp_path, {"system/outside.h": "#define OUTSIDE 1\n"}) / "system/outside.h"
+    return checkout
+
+
+def value_in_library(checkout):
+    library_path = checkout.env.site / "plain_native/lib/libcore.so"
+    return int(checkout.env.output(f"import ctypes; print(ctypes.CDLL({str(library_path)!r}).added())"))
+
+
+def add_function(checkout, header, value):
+    append(checkout.source / "core/core.c", f'#include "{header}"\nint added(void) {{ return {value}; }}\n')
+
+
+def test_a_native_wheel_from_the_cache_still_watches_the_system(plain):
+    add_function(plain, plain.header, "OUTSIDE")
+    plain("native")
+    assert plain.develop() == ["cached", "built"]
+    assert plain.develop() == ["unchanged", "unchanged"]
+    edit(plain.header, "1", "2")
+    plain.develop()
+    assert value_in_library(plain) == 2
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_header_that_an_edit_began_to_include_is_watched(plain, is_listed):
+    header = write(plain.source, {"bind/listed.h": "#define OUTSIDE 1\n"}) / "bind/listed.h"
+    plain.develop()
+    add_function(plain, "../bind/listed.h" if is_listed else plain.header, "OUTSIDE")
+    assert plain.develop()[0] == "built"
+    edit(header if is_listed else plain.header, "1", "2")
+    plain.develop()
+    assert value_in_library(plain) == 2
+
+
+def test_a_listed_header_that_only_make_recorded_is_watched(plain):
+    env = {"PLAIN_GENERATOR": "Unix Makefiles"}
+    write(plain.source, {"bind/listed.h": "#define LISTED 1\n"})
+    add_function(plain, "../bind/listed.h", "LISTED")
+    plain("develop", "--python", plain.env.python, env=env)
+    edit(plain.source / "bind/listed.h", "1", "2")
+    plain("develop", "--python", plain.env.python, env=env)
+    assert value_in_library(plain) == 2
+
+
+def test_a_new_listed_header_that_hides_another_is_noticed(plain):
+    edit(plain.recipe, '"/bind/"', '"/bind/", "/core/*.h"')
+    write(plain.source, {"include/hidden.h": "#define HIDDEN 1\n"})
+    add_function(plain, "hidden.h", "HIDDEN")
+    plain.develop()
+    write(plain.source, {"core/hidden.h": "#define HIDDEN 2\n"})
+    plain.develop()
+    assert value_in_library(plain) == 2
+
+
+def test_a_restored_environment_does_not_get_an_edit_that_was_undone(plain):
+    add_function(plain, plain.header, "1 + 0")
+    plain.develop()
+    image = shutil.copytree(plain.env.site, plain.source.with_name("image"), symlinks=True)
+    edit(plain.source / "core/core.c", "1 + 0", "1 + 1")
+    assert plain.develop()[0] == "relinked"
+    edit(plain.source / "core/core.c", "1 + 1", "1 + 0")
+    shutil.rmtree(plain.env.site)
+    image.rename(plain.env.site)
+    append(plain.source / "core/other.c", "int more;\n")
+    plain.develop()
+    assert value_in_library(plain) == 1

@@ -5,7 +5,7 @@ import hashlib
 import pytest
 
 from orchestrator.develop.modules import sources_of
-from orchestrator.toolchain.sources import SourceFile
+from orchestrator.source.snapshot import SourceFile
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Wheel, by_path

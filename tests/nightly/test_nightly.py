@@ -39,6 +39,24 @@ def test_two_variants_by_two_pythons(tmp_path):
     assert again["published"] == []
 
 
+def test_an_abi3_wheel_that_nothing_announced_is_delivered_once(tmp_path):
+    plain = Build(tmp_path, "tests/projects/plain")
+    edit(plain.source / "make_wheel.py", "{python}-{python}-", "{python}-abi3-")
+    jobs = json.loads(plain("nightly", *DATE, "--python=3.12", "--python=3.11", "--json").stdout)["jobs"]
+    assert [wheel.name.split("-")[2] for wheel in pair_in(plain.out)] == ["py3", "cp311"]
+    assert [(job["python"], job["status"]) for job in jobs] == [(None, "ok"), ("cp311", "ok"), ("cp312", "ok")]
+
+
+@pytest.mark.parametrize("fault", ["build", "verify"])
+def test_one_pythons_failure_leaves_the_others_wheel(tmp_path, fault):
+    plain = Build(tmp_path, "tests/projects/plain")
+    module = "steps.py" if fault == "build" else "plain/__init__.py"
+    append(plain.source / module, "import sys\nassert sys.version_info < (3, 12)\n")
+    jobs = json.loads(plain("nightly", *DATE, "--python=3.11", "--python=3.12", "--json", status=1).stdout)["jobs"]
+    assert [job["status"] for job in jobs] == ["ok", "ok", "failed"]
+    assert len(pair_in(plain.out)) == 2
+
+
 def test_failures_serials_and_retention(tiny, tmp_path):
     append(
         tiny.recipe,

@@ -1,0 +1,188 @@
+"""Running a project's own build: its PEP 517 backend, or the recipe's commands."""
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator.building.diagnosis import diagnose
+from orchestrator.errors import BuildError, InputError
+from orchestrator.inputs.hashing import signature_at
+from orchestrator.recipe.globs import expand
+from orchestrator.recipe.loading import read_toml
+from orchestrator.recipe.model import Builder, Words
+from orchestrator.system import process
+from orchestrator.system.files import move_whole
+from orchestrator.system.process import CommandError, Log
+from orchestrator.toolchain.environments import Environment, other_requirements
+from orchestrator.wheels.metadata import Metadata
+from orchestrator.wheels.model import Wheel
+
+if TYPE_CHECKING:
+    # Imported late, because a run that builds nothing should not pay for it.
+    from build import ProjectBuilder
+
+# Python writes bytecode for what it imports. These are what setuptools goes on to import while it builds.
+_IMPORT_BACKEND = """
+import importlib, sys
+for name in sys.argv[1:]:
+    try:
+        importlib.import_module(name)
+    except Exception:
+        pass
+"""
+_SETUPTOOLS_COMMANDS = "bdist_wheel build build_ext build_py egg_info install install_lib install_scripts sdist".split()
+_SETUPTOOLS_MODULES = [
+    "setuptools.build_meta",
+    "setuptools.config.pyprojecttoml",
+    "setuptools.config._validate_pyproject",
+    "distutils.unixccompiler",
+    *(f"setuptools.command.{name}" for name in _SETUPTOOLS_COMMANDS),
+]
+
+
+@dataclass(frozen=True)
+class Shell:
+    """A folder, an environment and a log, in which a phase's commands run."""
+
+    what: str
+    tree: Path
+    source: Path
+    """Errors name its files, and not the tree's copies of them."""
+    env: Mapping[str, str]
+    placeholders: Mapping[str, str]
+    log: Log
+
+    @property
+    def out(self) -> Path:
+        return Path(self.placeholders["out"])
+
+    def run(self, command: Words) -> None:
+        """Raise BuildError, with the first error of the log, if the command fails."""
+        try:
+            self.log.run([expand(word, self.placeholders) for word in command], self.tree, self.env)
+        except CommandError as error:
+            raise self.explained(error) from error
+
+    def explained(self, error: CommandError) -> BuildError:
+        diagnosis = diagnose(self.log.path, error.status, self.tree, self.source)
+        return BuildError(f"{self.what} failed:\n{diagnosis.lines}", diagnosis.hint, self.log.path)
+
+    def wheel_from(self, commands: Sequence[Words]) -> Path:
+        """Run commands that write one wheel to `{out}` or dist/, and return it."""
+        before = {path: signature_at(path) for path in self.tree.glob("dist/*.whl")}
+        for command in commands:
+            self.run(command)
+        in_dist = [path for path in self.tree.glob("dist/*.whl") if before.get(path) != signature_at(path)]
+        wheel = self.only_wheel(in_dist)
+        if wheel in in_dist:
+            move_whole(wheel, self.out / wheel.name)
+            wheel.unlink(missing_ok=True)
+        return self.out / wheel.name
+
+    def only_wheel(self, elsewhere: Sequence[Path] = ()) -> Path:
+        made = sorted([*self.out.glob("*.whl"), *elsewhere])
+        if len(made) != 1:
+            count = f"{len(made)} wheels ({', '.join(path.name for path in made)})" if made else "no wheel"
+            hint = "Its command must write one wheel to {out} or dist/."
+            raise BuildError(f"{self.what} made {count}.", hint, self.log.path)
+        return made[0]
+
+
+@dataclass(frozen=True)
+class Backend:
+    """The project's PEP 517 backend."""
+
+    shell: Shell
+    environment: Environment
+    builder: Builder
+    installed: Sequence[Wheel]
+    """The wheels that the environment has already."""
+
+    def build_wheel(self) -> Path:
+        with self._project() as project:
+            project.build("wheel", self.shell.out, self._settings())
+        return self.shell.only_wheel()
+
+    def version(self) -> str | None:
+        """Ask for the version without building. A backend need not be able to say."""
+        with self._project() as project:
+            folder = project.prepare("wheel", self.shell.out, self._settings())
+        return Metadata.parse(Path(folder, "METADATA").read_bytes()).get("Version") if folder else None
+
+    @contextmanager
+    def _project(self) -> Iterator["ProjectBuilder"]:
+        from build import BuildBackendException, BuildException, ProjectBuilder
+        from pyproject_hooks import BuildBackendWarning
+
+        # The backend's advice to the project's authors would be repeated in our process, once a hook.
+        warnings.filterwarnings("ignore", category=BuildBackendWarning)
+        shell, environment = self.shell, self.environment
+
+        def runner(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
+            shell.log.run(cmd, shell.tree, {**shell.env, **(extra_environ or {})})
+
+        try:
+            project = ProjectBuilder(shell.tree, str(environment.python), runner)
+            if self.builder.isolated:
+                compile_backend(environment, shell.tree)
+                wanted = project.get_requires_for_build("wheel", self._settings())
+                environment.install(other_requirements(wanted, self.installed))
+            yield project
+        except (BuildBackendException, BuildException) as error:
+            if isinstance(error, BuildBackendException) and isinstance(error.exception, CommandError):
+                raise shell.explained(error.exception) from error
+            hint = "Check [build-system] in pyproject.toml, and that the environment has its backend."
+            raise BuildError(f"{shell.what} failed: {error}", hint, shell.log.path) from error
+
+    def _settings(self) -> dict[str, str | list[str]]:
+        settings: dict[str, str | list[str]] = {}
+        for name, value in self.builder.config_settings.items():
+            settings[name] = expand(value, self.shell.placeholders) if isinstance(value, str) else list(value)
+        if self._builds_in_a_temporary_folder() and not any(name.endswith("dir") for name in settings):
+            # A kept folder makes the next build incremental, and tells what this one read.
+            settings["build-dir"] = self.shell.placeholders["build"]
+        return settings
+
+    def _builds_in_a_temporary_folder(self) -> bool:
+        backend = _backend_name(self.shell.tree)
+        if backend != "scikit_build_core.build":
+            return backend == "mesonpy"
+        own = read_toml(self.shell.tree / "pyproject.toml").get("tool", {}).get("scikit-build", {})
+        return "build-dir" not in own and "SKBUILD_BUILD_DIR" not in self.shell.env
+
+
+def declared_requirements(source: Path) -> list[str]:
+    """Return what the project says that building needs: setuptools, if it says nothing."""
+    if not any((source / name).exists() for name in ("pyproject.toml", "setup.py")):
+        return []
+    requires = _build_system(source).get("requires", ["setuptools >= 40.8.0"])
+    if not isinstance(requires, list) or not all(isinstance(line, str) for line in requires):
+        raise InputError(f"{source}: `build-system.requires` is not a list of strings.", "Correct its pyproject.toml.")
+    return requires
+
+
+def compile_backend(environment: Environment, source: Path) -> None:
+    """Write the backend's bytecode, once.
+
+    uv writes none, and builds run without writing any, lest it be packed. Each would compile setuptools afresh.
+    """
+    stamp = environment.path / "backend-compiled"
+    if not stamp.exists():
+        name = _backend_name(source)
+        modules = _SETUPTOOLS_MODULES if name.startswith("setuptools") else [name]
+        with suppress(CommandError):
+            process.capture([environment.python, "-I", "-c", _IMPORT_BACKEND, *modules], environment.path)
+        stamp.touch()
+
+
+def _backend_name(source: Path) -> str:
+    return str(_build_system(source).get("build-backend", "setuptools.build_meta")).partition(":")[0]
+
+
+def _build_system(source: Path) -> dict[str, object]:
+    path = source / "pyproject.toml"
+    table = read_toml(path).get("build-system") if path.is_file() else None
+    return table if isinstance(table, dict) else {}

@@ -1,0 +1,132 @@
+"""The python job: from the cache, by updating or restamping an earlier wheel, or built against the native wheel."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+from packaging.version import Version
+
+from orchestrator.building import keys
+from orchestrator.building.from_release import completed
+from orchestrator.building.history import last_inputs, remember, why_rebuilt
+from orchestrator.building.phase import PhaseBuild
+from orchestrator.building.task import Task
+from orchestrator.building.verbatim import updated_wheel
+from orchestrator.cutting.phases import thin_of_phase
+from orchestrator.errors import BuildError
+from orchestrator.finish.outcome import Origin
+from orchestrator.finish.shipment import Built
+from orchestrator.inputs.freshness import Evidence
+from orchestrator.inputs.key import Inputs
+from orchestrator.system.files import sha256_of
+from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.read import peek_wheel, read_sound_wheel
+from orchestrator.wheels.write import stage
+
+
+class _PythonNotes(msgspec.Struct, frozen=True):
+    read: list[str]
+    """The `.py` files that Ninja ran or parsed."""
+    evidence: Evidence = msgspec.field(name="provenance")
+
+
+def python_wheel(task: Task, native: Built | None) -> Built:
+    """Return a repaired thin wheel; without `native`, an ordinary wheel as the project builds it."""
+    started = time.monotonic()
+    step = _PythonStep(task, native, keys.python_inputs(task, native.wheel if native else None))
+    with task.locked(), task.project.progress.step(task.title("python")):
+        built = step.run()
+    return replace(built, seconds=time.monotonic() - started)
+
+
+@dataclass(frozen=True)
+class _PythonStep:
+    task: Task
+    native: Built | None
+    inputs: Inputs
+
+    def run(self) -> Built:
+        """Take the cheapest way that is certain to give what a build from nothing would."""
+        task, project = self.task, self.task.project
+        if project.settings.force:
+            return self._built()
+        hit = project.store.get_wheel("python", self.inputs.key, _PythonNotes)
+        if hit is None:
+            return self._updated() or self._restamped() or self._built()
+        if objections := task.judge.objections_to(hit.notes.evidence, self.inputs):
+            return self._built(objections)
+        project.progress.say("reused from the cache")
+        remember(task, self.inputs)
+        return Built(peek_wheel(hit.path), hit.sha256, "cached")
+
+    def _updated(self) -> Built | None:
+        """Return the last wheel with edited modules put into it, if a build would only copy those."""
+        task, project = self.task, self.task.project
+        last = last_inputs(task)
+        hit = project.store.get_wheel("python", last.key, _PythonNotes) if last else None
+        if last is None or hit is None:
+            return None
+        changes = task.judge.changes_since(last, hit.notes.evidence, self.inputs)
+        if not changes.edited or not all(task.judge.is_only_copied(path, hit.notes.read) for path in changes.edited):
+            return None
+        wheel = updated_wheel(project, peek_wheel(hit.path), last.files, changes.edited)
+        if wheel is None:
+            return None
+        project.progress.say(f"updating the last wheel without a build: {changes}")
+        return self._cached(wheel, hit.notes, "updated")
+
+    def _restamped(self) -> Built | None:
+        """Return an earlier build's wheel under this --set-version, if that never reaches the build."""
+        project, key = self.task.project, self._key_for_any_stamp()
+        hit = project.store.get_wheel("python", key, _PythonNotes) if key else None
+        if hit is None or self.task.judge.objections_to(hit.notes.evidence, self.inputs):
+            return None
+        project.progress.say("only the version changed, so the last build's files are used again")
+        return self._cached(self._finished(read_sound_wheel(hit.path, project.scratch)), hit.notes, "restamped")
+
+    def _built(self, objections: Sequence[str] = ()) -> Built:
+        task, project = self.task, self.task.project
+        project.progress.say(f"building because {why_rebuilt(task, self.inputs, last_inputs(task), objections)}")
+        raw = PhaseBuild(task, NativeWheel.of(self.native.wheel) if self.native else None).run()
+        with project.progress.step(task.title("repair")):
+            wheel = self._finished(raw.wheel)
+            if raw.disturbance:
+                staged = stage(wheel, project.scratch)
+                return Built(staged, sha256_of(staged.path), "built")
+            notes = _PythonNotes(sorted(path for path in raw.read or () if path.endswith(".py")), raw.evidence)
+            if (key := self._key_for_any_stamp()) and isinstance(raw.wheel, StoredWheel):
+                project.store.put_wheel("python", key, raw.wheel.path, notes)
+            return self._cached(wheel, notes, "built")
+
+    def _key_for_any_stamp(self) -> str | None:
+        return keys.key_for_any_stamp(self.task, self.native.wheel if self.native else None)
+
+    def _finished(self, raw: Wheel) -> Wheel:
+        project, stamp = self.task.project, self.task.spec.version
+        self._check_version(raw)
+        wheel = raw.with_field("Version", [stamp]) if stamp else raw
+        if self.native is None:
+            return wheel
+        native = NativeWheel.of(read_sound_wheel(self.native.path, project.scratch))
+        complete = completed(wheel, self.native, project)
+        return thin_of_phase(complete.wheel, native, complete.recipe, project.scratch)
+
+    def _check_version(self, raw: Wheel) -> None:
+        """Raise BuildError if the phase made a wheel of another version than the native one."""
+        recipe, stamp = self.task.project.recipe, self.task.spec.version
+        native_version = self.native.built_as if self.native else None
+        if native_version is None or (stamp and recipe.project.version_env):
+            return
+        if Version(raw.version) not in (Version(native_version), Version(stamp or native_version)):
+            message = f"The phases' versions differ: native is {native_version}, python is {raw.version}."
+            hint = "Make both read the version from one place. If it follows the clock or git, give --set-version."
+            raise BuildError(message, hint)
+
+    def _cached(self, wheel: Wheel, notes: _PythonNotes, origin: Origin) -> Built:
+        project = self.task.project
+        staged = stage(wheel, project.scratch)
+        sha256 = project.store.put_wheel("python", self.inputs.key, staged.path, notes)
+        remember(self.task, self.inputs)
+        return Built(staged, sha256, origin)

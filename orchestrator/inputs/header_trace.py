@@ -1,0 +1,49 @@
+"""Making compilers list the headers that they read, where no build tool asks them to, as with plain setuptools."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from orchestrator.inputs.reads import names_in_depfile
+
+NO_TRACE = {"gcc_trace": os.devnull, "clang_trace": os.devnull}
+"""The placeholders, for commands whose headers are of no interest."""
+
+
+def trace_variables(source: Path, env: Mapping[str, str]) -> dict[str, str]:
+    variables = {"CC_PRINT_HEADERS": "1", "CC_PRINT_HEADERS_FILE": "{clang_trace}"}
+    names_ccache = any("ccache" in value for name, value in env.items() if name in ("CC", "CXX") or "LAUNCHER" in name)
+    # ccache caches nothing when it sees GCC's variable.
+    if not names_ccache and not _gets_ccache_unasked(source, env.get("PATH")):
+        variables["SUNPRO_DEPENDENCIES"] = "{gcc_trace}"
+    return variables
+
+
+@cache
+def _gets_ccache_unasked(source: Path, path: str | None) -> bool:
+    if "ccache" in os.path.realpath(shutil.which("gcc", path=path) or ""):
+        return True
+    # Meson looks for it, and so do many CMake projects. Both record headers by themselves.
+    looks_for_it = (source / "CMakeLists.txt").exists() or (source / "meson.build").exists()
+    return looks_for_it and shutil.which("ccache", path=path) is not None
+
+
+@dataclass(frozen=True)
+class HeaderTrace:
+    folder: Path
+
+    @property
+    def placeholders(self) -> dict[str, str]:
+        # GCC would end the file's name at a space, and write somewhere else.
+        gcc = os.devnull if " " in str(self.folder) else str(self.folder / "gcc")
+        return {"gcc_trace": gcc, "clang_trace": str(self.folder / "clang")}
+
+    def headers(self) -> set[str]:
+        return names_in_depfile(self._text("gcc")) | set(self._text("clang").splitlines())
+
+    def _text(self, name: str) -> str:
+        path = self.folder / name
+        return path.read_text("utf-8", "surrogateescape") if path.exists() else ""

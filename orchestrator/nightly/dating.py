@@ -1,0 +1,71 @@
+"""Choosing tonight's versions from what has been built, published and tagged before."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from orchestrator.building.project import SourceProject
+from orchestrator.findings import Finding
+from orchestrator.index.index import index_name
+from orchestrator.index.ledger import File, read_ledger
+from orchestrator.index.storage import Storage
+from orchestrator.nightly.model import NightlyRequest
+from orchestrator.nightly.versions import free_serial, nightly_versions, order_findings
+from orchestrator.source.git import git
+from orchestrator.system import records
+
+
+@dataclass(frozen=True)
+class Dated:
+    versions: dict[str, str]
+    """By variant."""
+    findings: list[Finding]
+
+
+def choose_versions(project: SourceProject, request: NightlyRequest, base: str, source: str) -> Dated:
+    """Date `base`, with a serial that no other source has used. `source` identifies what is being built."""
+    memory = project.folder / "nightlies.json"
+    built_here = records.load(memory, dict[str, str]) or {}
+    published = _published_files(project, request)
+    taken = built_here | {file.version: file.source for file in published}
+    serial = request.serial or free_serial(project.recipe, request.variants, base, request.day, source, taken)
+    versions = nightly_versions(project.recipe, request.variants, base, request.day, serial)
+    records.save(memory, built_here | dict.fromkeys(versions.values(), source))
+    released = [*_tagged_versions(project), *(Version(file.version) for file in published)]
+    return Dated(versions, order_findings(versions[request.variants[0]], base, released))
+
+
+def _published_files(project: SourceProject, request: NightlyRequest) -> list[File]:
+    """Return this project's files in the index, with the retired ones, whose names stay taken."""
+    if request.index is None:
+        return []
+    files: list[File] = []
+    with request.index.session():
+        names = request.variants
+        if project.recipe.split.gpu_arch:
+            names = _with_gpu_indexes(request.index, names)
+        for name in names:
+            ledger = read_ledger(request.index, name)
+            files += [*ledger.files, *ledger.retiring, *ledger.retired]
+    # Other projects may share the index.
+    ours = canonicalize_name(project.recipe.project.name)
+    return [file for file in files if ours in (file.project, file.owner)]
+
+
+def _with_gpu_indexes(index: Storage, variants: Sequence[str]) -> list[str]:
+    """Return the variants' indexes, with those of their GPU architectures, which only a build could list."""
+    gpu_starts = tuple(index_name(variant, "sm_") for variant in variants)
+    return [*variants, *(name for name in index.folders() if name.startswith(gpu_starts))]
+
+
+def _tagged_versions(project: SourceProject) -> list[Version]:
+    versions = []
+    for tag in (git(project.source, "tag", "--merged", "HEAD") or "").split():
+        # Tags are spelled v1.2, 1.2, release-1.2 or NAME-1.2.
+        with suppress(InvalidVersion):
+            versions.append(Version(re.sub(rf"^(release|{re.escape(project.recipe.project.name)})[-_/]", "", tag)))
+    return versions

@@ -1,0 +1,70 @@
+"""From the jobs of the graph to the rows of the nightly manifest: one row a wheel."""
+
+from typing import Any
+
+from orchestrator.building.graph import Job
+from orchestrator.building.jobs import VariantJobs
+from orchestrator.building.task import Task
+from orchestrator.findings import FindingsError, errors_in
+from orchestrator.finish.shipment import Built
+from orchestrator.nightly.model import JobPhase, JobResult
+from orchestrator.system.secrets import masker
+from orchestrator.wheels.model import StoredWheel
+
+_FINDINGS_SHOWN = 3
+
+
+def rows_of(variant: VariantJobs) -> list[JobResult]:
+    """Return the native wheel's row, and then the thin wheels'. A pair's failure is laid to its thin wheel."""
+    native = variant.native
+    failed_alone = [job for job in variant.verifications if job.error and not variant.thin_for(job.task)]
+    if native.error or failed_alone:
+        rows = [failed_row(native if native.error else failed_alone[0], "native")]
+    else:
+        rows = [_ok_row(native.task, "native", native.result.built, native.result.wheel)]
+    for job in variant.verifications:
+        build, thin = variant.builds.get(job.task.name), variant.thin_for(job.task)
+        if build and build.error:
+            rows.append(failed_row(build, "python"))
+        elif build and native.error:
+            tag = job.task.interpreter.tag
+            rows.append(JobResult(variant.plan.variant, "python", tag, "skipped", error="its native wheel failed"))
+        elif thin:
+            rows.append(failed_row(job, "python") if job.error else _ok_row(job.task, "python", thin, thin.wheel))
+    return rows
+
+
+def failed_row(job: Job[Any], phase: JobPhase) -> JobResult:
+    return JobResult(job.task.spec.variant, phase, _python_of(job.task, phase), "failed", error=_error_text(job))
+
+
+def warn_of_failure(job: Job[Any]) -> None:
+    job.task.project.progress.warn(f"{job.task.title(job.kind)} failed: {_error_text(job)}")
+
+
+def _ok_row(task: Task, phase: JobPhase, built: Built, wheel: StoredWheel) -> JobResult:
+    return JobResult(
+        variant=task.spec.variant,
+        phase=phase,
+        python=_python_of(task, phase),
+        status="ok",
+        wheel=wheel.label,
+        sha256=built.sha256,
+        size=wheel.size,
+        seconds=round(built.seconds, 2),
+        cache_hit=built.origin != "built",
+    )
+
+
+def _python_of(task: Task, phase: JobPhase) -> str | None:
+    return task.interpreter.tag if phase == "python" else None
+
+
+def _error_text(job: Job[Any]) -> str:
+    error = job.error
+    assert error
+    findings = errors_in(error.findings)[:_FINDINGS_SHOWN] if isinstance(error, FindingsError) else []
+    lines = [error.message, *(finding.message for finding in findings), error.hint]
+    if error.log:
+        lines.append(f"Log: {error.log}")
+    return masker(job.task.spec.env)("\n".join(filter(None, lines)))

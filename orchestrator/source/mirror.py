@@ -1,0 +1,280 @@
+"""A copy of the source in the cache, in which a phase builds again and again."""
+
+import os
+import shutil
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from orchestrator.errors import BuildError, SplitBuildError
+from orchestrator.inputs.build_folders import build_folders, installed_files, ninja_folders, staging_folders
+from orchestrator.inputs.hashing import signature_at
+from orchestrator.inputs.ninja import Ninja
+from orchestrator.inputs.reads import DEPFILE_SUFFIXES, Reads, make_reads, ninja_reads, paths_inside
+from orchestrator.inputs.system_state import changed_since
+from orchestrator.source import stale_outputs
+from orchestrator.source.additions import files_at, outermost_additions
+from orchestrator.source.git import History
+from orchestrator.source.refresh import Refresh, Roles, SourceEdit, refresh_for
+from orchestrator.source.snapshot import Snapshot, SourceFile, folders_of
+from orchestrator.source.trees import Setup, Tree, TreePaths
+from orchestrator.system import records
+from orchestrator.system.files import remove, sha256_of
+from orchestrator.wheels.model import Wheel
+
+_NEARLY_FULL = 256 << 20
+
+
+class _MirroredFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    original: SourceFile
+    signature: str
+    """Of the copy, so that a build's own edits to it show."""
+
+
+class _MirrorState(msgspec.Struct):
+    schema: int = 2
+    setup: Setup = Setup()
+    copies: dict[str, _MirroredFile] = {}
+    started_ns: int = 0
+    """When the last build started."""
+    succeeded: bool = False
+    tracked: set[str] = set()
+    """The source files whose edits the build tool notices."""
+    configuring: set[str] = set()
+
+
+class Mirror(Tree):
+    def __init__(self, paths: TreePaths, source: Path, snapshot: Snapshot, history: History | None) -> None:
+        self._source, self._snapshot, self._history = source, snapshot, history
+        self._top = paths.tree
+        # A project in a folder of a larger repository looks for the history above itself.
+        self.path = paths.tree / history.subfolder if history else paths.tree
+        self.build_folder = paths.build
+        self._state_path = paths.beside(".state.json")
+        self._state = records.load(self._state_path, _MirrorState) or _MirrorState()
+        self._half_updated = paths.beside(".updating")
+        self._half_built = paths.beside(".unfinished")
+
+    def is_built_with(self, setup: Setup) -> bool:
+        if self._half_updated.exists():
+            return False
+        # A killed compiler leaves half an object with a fresh time. Of the build tools, only Ninja notices.
+        if self._half_built.exists() and not ninja_folders(self._roots):
+            return False
+        return setup.refresh_since(self._state.setup) < Refresh.EVERYTHING
+
+    def clean(self) -> None:
+        self.distrust()
+        self._remove_additions()
+        remove(self._half_built)
+
+    def distrust(self) -> None:
+        self._state = _MirrorState(copies=self._state.copies)
+        self._save()
+
+    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str]) -> None:
+        edits = self._edits()
+        ninjas = [Ninja(folder, env) for folder in ninja_folders(self._roots)]
+        refresh = self._refresh_for(setup, edits, roles, env)
+        if refresh > Refresh.SOURCES and not ninjas:
+            # Make does not notice a changed command, and we cannot tell its objects from its other files.
+            refresh = Refresh.EVERYTHING
+        with self._updating():
+            try:
+                self._discard(refresh, edits, ninjas)
+            except SplitBuildError:
+                refresh = Refresh.EVERYTHING
+                self._remove_additions()
+            if refresh is Refresh.EVERYTHING:
+                self._state = _MirrorState(copies=self._state.copies)
+            self._state.setup = setup
+            self._apply(edits)
+        self._check_copies(edits)
+        if self._history:
+            self._history.lend_to(self._top)
+        else:
+            remove(self._top / ".git")
+
+    def copy_in(self, paths: Collection[str]) -> None:
+        """Copy these edited files and discard nothing, for a caller that knows the build tool to track them."""
+        edits = [self._edit_of(path) for path in paths]
+        with self._updating():
+            self._apply(edits)
+        self._check_copies(edits)
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        self._state.started_ns = time.time_ns()
+        self._state.succeeded = False
+        self._save()
+        self._half_built.touch()
+        try:
+            yield
+        except BuildError:
+            # An ordinary failure leaves a sound tree; one on a full disk may leave files cut short.
+            if shutil.disk_usage(self.path).free > _NEARLY_FULL:
+                self._half_built.unlink()
+            raise
+        self._half_built.unlink()
+
+    def adopt(self, files: Iterable[Path]) -> None:
+        """In a mirror, every addition is a build's."""
+
+    def note_results(self, wheel: Wheel, env: Mapping[str, str]) -> Reads:
+        reads = self._reads(env)
+        self._note_reads(reads)
+        self._state.succeeded = True
+        self._save()
+        return reads
+
+    def source_changed(self) -> bool:
+        return False
+
+    def holds_other_files(self) -> bool:
+        return False
+
+    @property
+    def _roots(self) -> list[Path]:
+        return [self.path, self.build_folder]
+
+    def _save(self) -> None:
+        records.save(self._state_path, self._state)
+
+    @contextmanager
+    def _updating(self) -> Iterator[None]:
+        """If this is cut short, the tree holds files that its state does not describe."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._half_updated.touch()
+        yield
+        self._save()
+        self._half_updated.unlink()
+
+    def _edits(self) -> list[SourceEdit]:
+        """Return how the source differs from the tree, including what a build did to the copies."""
+        copies = self._state.copies
+        edits = [self._edit_of(path) for path in sorted(copies.keys() - self._snapshot.keys())]
+        for path, file in self._snapshot.items():
+            copy = copies.get(path)
+            if copy is None or copy.original != file:
+                edits.append(self._edit_of(path))
+            elif copy.signature != signature_at(f"{self.path}/{path}"):
+                # A build may write a file and put it back, as PyTorch does with its licence.
+                if self._holds(path, file):
+                    copies[path] = _MirroredFile(file, signature_at(self.path / path))
+                else:
+                    edits.append(SourceEdit(path, None, file))
+        return edits
+
+    def _edit_of(self, path: str) -> SourceEdit:
+        copy = self._state.copies.get(path)
+        return SourceEdit(path, copy.original if copy else None, self._snapshot.get(path))
+
+    def _holds(self, path: str, file: SourceFile) -> bool:
+        copy = self.path / path
+        if file.kind == "link":
+            return copy.is_symlink() and copy.readlink() == Path(file.content)
+        if copy.is_symlink() or not copy.is_file():
+            return False
+        same_mode = os.name == "nt" or bool(copy.stat().st_mode & 0o100) == (file.kind == "exec")
+        return same_mode and sha256_of(copy) == file.content
+
+    def _refresh_for(self, setup: Setup, edits: Sequence[SourceEdit], roles: Roles, env: Mapping[str, str]) -> Refresh:
+        state = self._state
+        if not self.is_built_with(setup):
+            return Refresh.EVERYTHING
+        levels = [setup.refresh_since(state.setup)]
+        if not state.succeeded:
+            # Nothing recorded what that build read before it stopped.
+            reads = self._reads(env)
+            outside = [path for path in reads.compiled if not os.path.normpath(path).startswith(str(self._top.parent))]
+            if changed_since(outside, state.started_ns):
+                return Refresh.EVERYTHING
+            self._note_reads(reads)
+        if self._half_built.exists():
+            levels.append(Refresh.CONFIGURATION)
+        if not state.tracked:
+            # No tool kept a record, so a script of the project's own decides what is up to date.
+            return Refresh.EVERYTHING
+        levels += [refresh_for(edit, roles, state.tracked, state.configuring) for edit in edits]
+        return max(levels)
+
+    def _reads(self, env: Mapping[str, str]) -> Reads:
+        if reads := ninja_reads(self._roots, env):
+            return reads
+        added = (file for place in (*self._additions(), self.build_folder) for file in files_at(place))
+        return make_reads(file for file in added if file.suffix in DEPFILE_SUFFIXES and file.is_file())
+
+    def _note_reads(self, reads: Reads) -> None:
+        self._state.tracked = paths_inside(self.path, reads.compiled | reads.declared) & self._state.copies.keys()
+        self._state.configuring = paths_inside(self.path, reads.configuring) & self._state.copies.keys()
+
+    def _discard(self, refresh: Refresh, edits: Sequence[SourceEdit], ninjas: Sequence[Ninja]) -> None:
+        """Remove what the next build would reuse without noticing that it is out of date."""
+        if refresh is Refresh.EVERYTHING:
+            self._remove_additions()
+            return
+        self._remove_staged_files()
+        if refresh is Refresh.LINKS:
+            stale_outputs.relink(ninjas)
+        elif refresh is Refresh.CONFIGURATION:
+            stale_outputs.reconfigure(ninjas, self._additions(), edits)
+
+    def _remove_staged_files(self) -> None:
+        """An install step adds files to what gets packed, and never takes one away."""
+        sources = self._state.copies
+        source_folders = folders_of(sources)
+        installed = [file for root in self._roots for folder in build_folders(root) for file in installed_files(folder)]
+        for place in (*installed, *staging_folders(self.path)):
+            if place.is_relative_to(self.path):
+                path = place.relative_to(self.path).as_posix()
+                if path not in sources and path not in source_folders:
+                    remove(place)
+
+    def _additions(self) -> list[Path]:
+        sources = self._state.copies.keys() & self._snapshot.keys()
+        return [self.path / path for path in outermost_additions(self.path, sources, folders_of(sources))]
+
+    def _remove_additions(self) -> None:
+        for added in self._additions():
+            remove(added)
+        remove(self.build_folder)
+
+    def _apply(self, edits: Sequence[SourceEdit]) -> None:
+        for edit in edits:
+            if edit.after is None:
+                self._remove_copy(edit.path)
+        for edit in edits:
+            if edit.after is not None:
+                self._copy(edit.path, edit.after)
+
+    def _remove_copy(self, path: str) -> None:
+        del self._state.copies[path]
+        remove(self.path / path)
+        for parent in Path(path).parents[:-1]:
+            folder = self.path / parent
+            if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+                folder.rmdir()
+
+    def _copy(self, path: str, file: SourceFile) -> None:
+        """The copy gets the present time, so that build tools see the change whatever the original's time."""
+        target = self.path / path
+        if target.parent.is_symlink() or not target.parent.is_dir():
+            for parent in reversed(Path(path).parents[:-1]):
+                if (self.path / parent).is_symlink() or not (self.path / parent).is_dir():
+                    remove(self.path / parent)
+            target.parent.mkdir(parents=True, exist_ok=True)
+        remove(target)
+        if file.kind == "link":
+            target.symlink_to(file.content)
+        else:
+            shutil.copyfile(self._source / path, target)
+            target.chmod(0o755 if file.kind == "exec" else 0o644)
+        self._state.copies[path] = _MirroredFile(file, signature_at(target) if self._holds(path, file) else "")
+
+    def _check_copies(self, edits: Sequence[SourceEdit]) -> None:
+        for edit in edits:
+            if edit.after and not self._state.copies[edit.path].signature:
+                raise BuildError(f"{edit.path} changed while the build was starting.", "Run the command again.")

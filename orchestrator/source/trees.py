@@ -1,0 +1,90 @@
+"""Where a phase builds. A tree is a mirror of the source that is kept warm, or the checkout itself."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from orchestrator.inputs.reads import Reads
+from orchestrator.source.refresh import Refresh, Roles
+from orchestrator.wheels.model import Wheel
+
+
+@dataclass(frozen=True)
+class TreePaths:
+    """A tree's place in the cache. The paths never change, because compilers, Ninja and ccache remember them."""
+
+    tree: Path
+
+    def beside(self, suffix: str) -> Path:
+        """Return a path that belongs to the tree, and is pruned with it. `suffix` starts with a dot."""
+        return self.tree.with_name(self.tree.name + suffix)
+
+    @property
+    def build(self) -> Path:
+        return self.beside(".build")
+
+    @property
+    def prefix(self) -> Path:
+        return self.beside(".prefix")
+
+    @property
+    def environment(self) -> Path:
+        return self.beside(".env")
+
+
+class Setup(msgspec.Struct, frozen=True):
+    """Hashes of all that a build depends on besides the source's files, by what a change costs."""
+
+    toolchain: str = ""
+    """The recipe, the variables and the compilers. After a change, nothing that was built can be trusted."""
+    settings: str = ""
+    """What configuring may look at, such as the version."""
+    libraries: str = ""
+    """The native libraries that the bindings link."""
+
+    def refresh_since(self, earlier: "Setup") -> Refresh:
+        if self.toolchain != earlier.toolchain:
+            return Refresh.EVERYTHING
+        if self.settings != earlier.settings:
+            return Refresh.CONFIGURATION
+        return Refresh.SOURCES if self.libraries == earlier.libraries else Refresh.LINKS
+
+
+class Tree(Protocol):
+    path: Path
+    """Where commands run."""
+    build_folder: Path
+    """The folder for `{build}`, outside the tree."""
+
+    def is_built_with(self, setup: Setup) -> bool:
+        """Whether anything that the last build left can serve a build with this setup."""
+
+    def clean(self) -> None:
+        """Remove what builds added."""
+
+    def distrust(self) -> None:
+        """Make the next build start from nothing."""
+
+    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str]) -> None:
+        """Make the tree match the source, with nothing stale in it that a build would reuse."""
+
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        """Run a build's commands inside this."""
+        yield
+
+    def adopt(self, files: Iterable[Path]) -> None:
+        """Take note of files that we ourselves have put into the tree for a build."""
+
+    def note_results(self, wheel: Wheel, env: Mapping[str, str]) -> Reads:
+        """Take note of a build that succeeded, before `building` ends. Return what it read."""
+
+    def source_changed(self) -> bool:
+        """Whether the build may have seen other files than those of the snapshot."""
+
+    def holds_other_files(self) -> bool:
+        """Whether the build could see files that are not source files, and that no build made."""
