@@ -53,7 +53,7 @@ def open_shell(
     tracing: Mapping[str, str],
 ) -> Shell:
     """Return the shell for an environment that is ready, with `native` installed. `what` names the work in errors."""
-    project, job = task.project, task.spec
+    project, spec = task.project, task.spec
     declared = project.declared_version
     placeholders = {
         "python": str(environment.python),
@@ -64,8 +64,8 @@ def open_shell(
         "build": str(tree.build_folder),
         "trees": str(task.paths.tree.parent),
         "prefix": str(task.paths.prefix),
-        "jobs": job.env.get("MAX_JOBS", str(task.cores)),
-        "version": job.version or (declared.written if declared else ""),
+        "jobs": spec.env.get("MAX_JOBS", str(task.cores)),
+        "version": spec.version or (declared.written if declared else ""),
         # Empty when cleaning or configuring without a native wheel.
         "libraries": "",
         **tracing,
@@ -74,7 +74,7 @@ def open_shell(
         placeholders["libraries"] = str(native_install.library_folder(native, environment))
         placeholders["prefix"] = str(environment.site_packages / native.manifest.package)
 
-    variables = build_variables(job, project.source, project.settings.in_place)
+    variables = build_variables(spec, project.source, project.settings.in_place)
     env = {name: expand(setting.value, placeholders) for name, setting in variables.items()}
     return Shell(what, tree.path, project.source, env, placeholders, environment.log)
 

@@ -16,11 +16,11 @@ from orchestrator.building.verifying import verified
 from orchestrator.building.whole import CutWheel, cut_whole_wheels
 from orchestrator.errors import BuildError
 from orchestrator.finish.shipment import Built, Passed
+from orchestrator.inputs.build_scripts import top_level_text
 from orchestrator.system.files import cores
 from orchestrator.verify.depth import Depth
 
 _STABLE_ABI = re.compile(r"abi3|limited[-_]api|py[-_]api|USE_SABI|STABLE_ABI", re.I)
-_SCRIPTS = ("pyproject.toml", "setup.py", "setup.cfg", "Cargo.toml", "meson.build", "CMakeLists.txt")
 
 
 class VariantJobs:
@@ -103,6 +103,4 @@ def jobs_at_once(plan: VariantTasks) -> int:
 
 def _speaks_of_stable_abi(project: SourceProject) -> bool:
     """This only sets the order of the builds. The first wheel's tags tell for certain."""
-    scripts = [project.source / name for name in _SCRIPTS]
-    texts = [script.read_text("utf-8", "replace") for script in scripts if script.is_file()]
-    return any(_STABLE_ABI.search(text) for text in (*texts, repr(project.recipe.python)))
+    return _STABLE_ABI.search(top_level_text(project.source) + repr(project.recipe.python)) is not None

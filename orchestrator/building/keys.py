@@ -24,38 +24,38 @@ from orchestrator.wheels.packages import identifier, is_header
 _KEY_FORMAT = 2
 
 
-def _configuration(project: SourceProject, job: JobSpec) -> dict[str, str]:
+def _configuration(project: SourceProject, spec: JobSpec) -> dict[str, str]:
     """Hash all that is neither a source file nor the version, each under the name that the user is told."""
     recipe = project.recipe
     facts: dict[str, object] = {
         "split-build": (VERSION, _KEY_FORMAT),
         "the platform": (sysconfig.get_platform(), platform.libc_ver()),
-        **compiler_identities(recipe.build, job.env),
+        **compiler_identities(recipe.build, spec.env),
     }
-    for name, table in recipe_tables(recipe, job.phase).items():
+    for name, table in recipe_tables(recipe, spec.phase).items():
         facts[f"[{name}] in the recipe"] = table
-    for name, setting in job.settings.items():
+    for name, setting in spec.settings.items():
         value = keyed_value(recipe, name, setting)
         if value is not None and name not in recipe.project.version_env:
             facts[name] = value
     return {name: records.digest(value) for name, value in facts.items()}
 
 
-def _version_facts(project: SourceProject, job: JobSpec) -> dict[str, str]:
+def _version_facts(project: SourceProject, spec: JobSpec) -> dict[str, str]:
     """Hash every way in which a build learns its version, but the version file."""
-    passed = [job.env.get(name) for name in project.recipe.project.version_env]
-    stamp = job.version if job.names_the_version or has_only_the_stamp(project, job) else None
+    passed = [spec.env.get(name) for name in project.recipe.project.version_env]
+    stamp = spec.version if spec.names_the_version or has_only_the_stamp(project, spec) else None
     history = project.history.version_inputs if project.history else None
     return {"the version": records.digest(passed, stamp, history)}
 
 
-def has_only_the_stamp(project: SourceProject, job: JobSpec) -> bool:
+def has_only_the_stamp(project: SourceProject, spec: JobSpec) -> bool:
     """Whether the job installs a library, which has no version, and only --set-version gives it one."""
-    return job.installs_to_prefix and job.version is not None and project.declared_version is None
+    return spec.installs_to_prefix and spec.version is not None and project.declared_version is None
 
 
-def _is_restampable(project: SourceProject, job: JobSpec) -> bool:
-    return not project.recipe.project.version_in_libraries and bool(job.version or project.declared_version)
+def _is_restampable(project: SourceProject, spec: JobSpec) -> bool:
+    return not project.recipe.project.version_in_libraries and bool(spec.version or project.declared_version)
 
 
 def _without_version(project: SourceProject, files: dict[str, str]) -> dict[str, str]:
@@ -67,7 +67,7 @@ def _without_version(project: SourceProject, files: dict[str, str]) -> dict[str,
     return files | {declared.file: records.digest(rest)}
 
 
-def native_inputs(project: SourceProject, job: JobSpec) -> Inputs:
+def native_inputs(project: SourceProject, spec: JobSpec) -> Inputs:
     """Return the inputs without the listed files that the build turns out to read: the judge adds those."""
     is_python_only = matcher(project.recipe.project.python_only)
     is_shared = matcher(project.recipe.project.shared_sources)
@@ -78,10 +78,10 @@ def native_inputs(project: SourceProject, job: JobSpec) -> Inputs:
             files[path] = NAME_ONLY
         elif not is_python_only(path):
             files[path] = fingerprint
-    facts = _configuration(project, job)
-    if _is_restampable(project, job):
+    facts = _configuration(project, spec)
+    if _is_restampable(project, spec):
         return Inputs(facts, _without_version(project, files))
-    return Inputs(facts | _version_facts(project, job), files)
+    return Inputs(facts | _version_facts(project, spec), files)
 
 
 def unstamped_python_inputs(task: Task, native: Wheel | None, own_name: str = "") -> Inputs:
@@ -109,7 +109,7 @@ def key_for_any_stamp(task: Task, native: Wheel | None) -> str | None:
 
 def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None, requirements: Sequence[str]) -> Setup:
     """Sort what a build depends on by how much of a warm tree a change takes away."""
-    project, job = task.project, task.spec
+    project, spec = task.project, task.spec
     libraries, headers, others = {}, {}, {}
     for path, content in _contents(native.wheel).items() if native else ():
         if is_library_name(base_name(path)) or (native and path in native.manifest.moved.values()):
@@ -118,13 +118,13 @@ def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None, requirements
             headers[path] = content
         else:
             others[path] = content
-    is_python = job.phase == "python"
+    is_python = spec.phase == "python"
     subfolder = project.history.subfolder if project.history else ""
     # A native header that comes or goes may hide another, which no build tool notices.
-    toolchain = (_configuration(project, job), requirements, subfolder, sorted(headers), others)
+    toolchain = (_configuration(project, spec), requirements, subfolder, sorted(headers), others)
     return Setup(
         toolchain=records.digest(toolchain, is_python and _interpreter(task)),
-        settings=records.digest(_version_facts(project, job), headers, is_python and _borrowed_packages(task)),
+        settings=records.digest(_version_facts(project, spec), headers, is_python and _borrowed_packages(task)),
         libraries=records.digest(libraries),
     )
 

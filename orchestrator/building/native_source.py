@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.building.native import native_wheel
-from orchestrator.building.prebuilt import given_native
+from orchestrator.building.prebuilt import prebuilt_native
 from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
 from orchestrator.cutting.reuse import EarlierNatives
@@ -37,7 +37,7 @@ class NativeSource:
     """What the command line allows."""
 
     may_build: bool = True
-    given: Path | None = None
+    prebuilt: Path | None = None
     """A finished wheel, to use whatever the cache has."""
     earlier: EarlierNatives = field(default_factory=EarlierNatives)
     """Published wheels, to pin if the new one turns out to be the same."""
@@ -55,8 +55,8 @@ class NativeSource:
 
     def obtain(self, task: Task, followers: Sequence[Task]) -> PinnedNative:
         """Return the task's native wheel. `followers` are the tasks that will build against it."""
-        if self.given:
-            return PinnedNative(given_native(task, self.given))
+        if self.prebuilt:
+            return PinnedNative(prebuilt_native(task, self.prebuilt))
         new = native_wheel(task, self.may_build, followers)
         unchanged = self.earlier.unchanged(new.wheel, task.project.progress)
         if unchanged is None:

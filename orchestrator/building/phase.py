@@ -57,6 +57,7 @@ class PhaseBuild:
         self._task, self._project, self._recipe, self._native = task, task.project, task.project.recipe, native
         self._builder = self._recipe.builder(task.spec.phase)
         self._requirements = build_requirements(task, native)
+        # Trees that earlier releases left have this name.
         self._system_path = task.paths.beside(".surroundings.json")
         self.tree = task.project.tree(task.paths)
 
@@ -101,9 +102,9 @@ class PhaseBuild:
         remove(self._system_path)
 
     def configure(self, command: Words) -> None:
-        job = self._task.spec
+        spec = self._task.spec
         self.tree.clean()
-        self._run_alone(command, f"Configuring the {job.phase} phase of {job.variant}", self._task.name)
+        self._run_alone(command, f"Configuring the {spec.phase} phase of {spec.variant}", self._task.name)
 
     def _shell(self, what: str, log_name: str, tracing: Mapping[str, str] = NO_TRACE) -> Shell:
         """Return the shell in which the phase builds. This is cheap if its environment is ready."""
@@ -180,14 +181,14 @@ class PhaseBuild:
 
     def _system_state(self, finished: FinishedBuild) -> SystemState:
         """Record the system's files that the build used, and the programs and variables that its scripts name."""
-        project, job = self._project, self._task.spec
+        project, spec = self._project, self._task.spec
         inside = (project.folder, project.scratch, self.tree.path)
         configuring = paths_inside(self.tree.path, finished.reads.configuring)
         names = [path for path in project.snapshot if path in configuring or _TOP_LEVEL_SCRIPT.fullmatch(path)]
         files = [self.tree.path / name for name in names]
         texts = [file.read_text("utf-8", "replace") for file in files if file.is_file()]
-        scripts = "\n".join([*texts, *(" ".join(command) for command in job.commands)])
-        programs = programs_run(scripts, job.commands, job.env)
+        scripts = "\n".join([*texts, *(" ".join(command) for command in spec.commands)])
+        programs = programs_run(scripts, spec.commands, spec.env)
         return self._task.judge.system.state_of(finished.files_outside(inside), programs, unkeyed_variables_in(scripts))
 
     def _result(self, finished: FinishedBuild, system: SystemState) -> RawBuild:

@@ -19,7 +19,7 @@ from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.read import read_sound_wheel
 
 
-def given_native(task: Task, path: Path) -> Built:
+def prebuilt_native(task: Task, path: Path) -> Built:
     """Read the wheel of --native-wheel. Raise InputError if it does not fit the task's source."""
     wheel = read_sound_wheel(path, task.project.scratch)
     if problem := _misfit(task, wheel):

@@ -10,7 +10,7 @@ from filelock import Timeout
 from orchestrator.building.plan import JobSpec
 from orchestrator.building.project import SourceProject
 from orchestrator.cache.folder import tree_lock
-from orchestrator.inputs.freshness import Judge
+from orchestrator.inputs.freshness import FreshnessJudge
 from orchestrator.inputs.system_state import SystemProbe
 from orchestrator.recipe.variants import OURSELVES, Setting
 from orchestrator.source.trees import TreePaths
@@ -41,11 +41,11 @@ class Task:
         return self.project.folder / self.spec.variant / "logs"
 
     @property
-    def judge(self) -> Judge:
+    def judge(self) -> FreshnessJudge:
         project = self.project
         system = SystemProbe(self.spec.env, self.paths.beside(".system-hashes.json"))
         checkout = str(project.source) if project.settings.in_place else None
-        return Judge(project.recipe, project.fingerprints, system, checkout)
+        return FreshnessJudge(project.recipe, project.fingerprints, system, checkout)
 
     def for_purpose(self, purpose: str, variables: Mapping[str, str] | None = None) -> "Task":
         """Return this task with a tree of its own, and with variables that win over the recipe's."""

@@ -9,13 +9,13 @@ from orchestrator.recipe.variants import OURSELVES, Setting
 from orchestrator.source.git import TRUST_EVERY_CHECKOUT
 
 
-def build_variables(job: JobSpec, source: Path, in_place: bool) -> dict[str, Setting]:
+def build_variables(spec: JobSpec, source: Path, in_place: bool) -> dict[str, Setting]:
     # The cache may lie inside some repository, which is not the project's.
     git_variables = TRUST_EVERY_CHECKOUT if in_place else {"GIT_CEILING_DIRECTORIES": "{trees}"}
-    settings = dict(job.settings)
-    for name, value in {**job.defaults, **git_variables, **trace_variables(source, job.env)}.items():
+    settings = dict(spec.settings)
+    for name, value in {**spec.defaults, **git_variables, **trace_variables(source, spec.env)}.items():
         settings.setdefault(name, Setting(value, OURSELVES))
-    for name, folders in job.search_paths.items():
+    for name, folders in spec.search_paths.items():
         if own := settings.get(name):
             settings[name] = Setting(os.pathsep.join([*folders, own.value]), f"{OURSELVES}, then {own.origin}")
         else:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from orchestrator.building.project import SourceProject
-from orchestrator.linkage.sources import calls_a_library_opener
+from orchestrator.pycode.module import SourceModule
 from orchestrator.source.snapshot import SourceFile
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
@@ -33,7 +33,7 @@ def updated_wheel(
         new = old.rewritten((project.source / path).read_bytes())
         if new.digest != edit.wheel_digest:
             return None  # edited again since the snapshot
-        if calls_a_library_opener(old.read()) or calls_a_library_opener(new.read()):
+        if any(SourceModule(file).opens_libraries.is_possible for file in (old, new)):
             return None  # the repair looks at how Python code opens libraries
         replacements.append(new)
     return last.adding(replacements)

@@ -8,6 +8,8 @@ import msgspec
 
 from orchestrator.building.plan import JobSpec
 from orchestrator.building.project import SourceProject
+from orchestrator.inputs.build_scripts import build_scripts
+from orchestrator.inputs.script_variables import variables_read
 from orchestrator.recipe.globs import any_of
 from orchestrator.system import records
 from orchestrator.system.progress import Progress
@@ -49,9 +51,6 @@ def _commands_of(jobs: Sequence[JobSpec]) -> str:
 
 
 def _read_scripts(source: Path, fingerprints: Mapping[str, str], commands: str) -> _ScriptReads:
-    # Imported late, because start-up time counts in a run that builds nothing.
-    from orchestrator.inputs.script_variables import build_scripts, variables_read
-
     scripts = build_scripts(source, fingerprints, commands)
     readers = variables_read({**scripts, "a command of the recipe": commands})
     return _ScriptReads(commands, {path: fingerprints[path] for path in scripts}, readers)

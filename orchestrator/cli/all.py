@@ -28,7 +28,7 @@ def run(args: Namespace) -> int:
         if args.reuse_native:
             native = NativeSource.reusing(args.native_wheel, project)
         else:
-            native = NativeSource(given=build.one_given_native(args.native_wheel, plans))
+            native = NativeSource(prebuilt=build.one_prebuilt_native(args.native_wheel, plans))
         outcome = build.build_pairs(args, plans, "none" if args.no_verify else "full", native)
     outcome.findings += _about_other_wheels(outcome)
     return finish(args, outcome)

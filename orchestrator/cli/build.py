@@ -33,7 +33,7 @@ def configure(args: Namespace) -> int:
     return finish(args, Outcome())
 
 
-def one_given_native(paths: Sequence[Path], plans: Sequence[VariantTasks]) -> Path | None:
+def one_prebuilt_native(paths: Sequence[Path], plans: Sequence[VariantTasks]) -> Path | None:
     """Return the wheel of --native-wheel, where it is to stand in for the native phase."""
     if not paths:
         return None

@@ -10,6 +10,7 @@ from orchestrator.building.project import SourceProject
 from orchestrator.cli import build, flags
 from orchestrator.cli.source import add_building_flags, add_configure_only, load, opened
 from orchestrator.errors import InputError
+from orchestrator.finish.transfer import Transfer, transfer_all
 from orchestrator.index.storage import open_storage
 from orchestrator.nightly.model import NightlyReport, NightlyRequest
 from orchestrator.nightly.run import run_nightly
@@ -24,7 +25,7 @@ SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 
 def add_flags(parser: ArgumentParser) -> None:
     add_building_flags(parser)
-    at_once = "builds at once (default: the cores, up to 4)"
+    at_once = "builds at once (default: the cores, up to 4; 1 with MAX_JOBS)"
     parser.add_argument("--jobs", "-j", type=flags.count, metavar="N", help=at_once)
     flags.add_date(parser)
     flags.add_index(parser)
@@ -42,8 +43,8 @@ def run(args: Namespace) -> int:
         raise InputError("A nightly takes --native-wheel only as an earlier one to keep.", "Add --reuse-native.")
     with opened(args, load(args)) as project:
         report = run_nightly(project, _request(args, project))
-    manifest = to_json(**manifest_fields(report))
-    _write_reports(args.out, manifest, report)
+        manifest = to_json(**manifest_fields(report))
+        _write_reports(args.out, manifest, report, project.scratch)
     if args.json:
         show(manifest)
     elif not args.quiet:
@@ -65,10 +66,12 @@ def _request(args: Namespace, project: SourceProject) -> NightlyRequest:
     )
 
 
-def _write_reports(out: Path, manifest: str, report: NightlyReport) -> None:
+def _write_reports(out: Path, manifest: str, report: NightlyReport, scratch: Path) -> None:
     summary = masker()(summary_page(report))
-    write_whole(out / "nightly-manifest.json", f"{manifest}\n".encode())
-    write_whole(out / "nightly-summary.md", summary.encode())
+    texts = {"nightly-manifest.json": f"{manifest}\n", "nightly-summary.md": summary}
+    for name, text in texts.items():
+        write_whole(scratch / name, text.encode())
+    transfer_all([Transfer(scratch / name, out / name) for name in texts])
     if job_page := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(job_page).open("a", encoding="utf-8") as page:
             page.write(summary)

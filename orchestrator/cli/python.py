@@ -21,7 +21,7 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     with build.planned(args) as (_, plans):
-        given = build.one_given_native([args.native_wheel] if args.native_wheel else [], plans)
-        native = NativeSource(may_build=False, given=given)
+        prebuilt = build.one_prebuilt_native([args.native_wheel] if args.native_wheel else [], plans)
+        native = NativeSource(may_build=False, prebuilt=prebuilt)
         outcome = build.build_pairs(args, plans, args.depth or "import", native)
     return finish(args, outcome)

@@ -60,7 +60,7 @@ class BindingsStep:
         facts = {"the checkout's place": str(self._project.source)}
         if native := self._installed_native():
             # By its identity and not its contents, so that an edit inside a library leaves the bindings as they are.
-            facts["the native half"] = records.digest(native.ref)
+            facts["the native distribution"] = records.digest(native.ref)
         return keys.unstamped_python_inputs(self.task, None, native.wheel.name if native else "").with_facts(facts)
 
     def _installed_native(self) -> NativeWheel[StoredWheel] | None:
@@ -142,7 +142,7 @@ class BindingsStep:
         native = NativeWheel.of(read_sound_wheel(built.path, project.scratch))
         thin = unbundled.thin(completed(raw, built, project), native, project)
         findings = [judging.judge(finding, project.recipe.accepted) for finding in unused_native(thin, native.wheel)]
-        stop_on_errors(findings, "The bindings do not use the native half, so they were not installed.")
+        stop_on_errors(findings, "The bindings do not use the native libraries, so they were not installed.")
         return thin
 
     def _install_requirements(self, wheels: list[Wheel]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from orchestrator.building import keys
 from orchestrator.building.native import look_up_native
 from orchestrator.building.phase import PhaseBuild
-from orchestrator.building.prebuilt import given_native, recorded_reads
+from orchestrator.building.prebuilt import prebuilt_native, recorded_reads
 from orchestrator.building.task import Task
 from orchestrator.develop import unbundled
 from orchestrator.develop.compile_commands import update_database
@@ -25,13 +25,13 @@ from orchestrator.wheels.write import stage
 
 
 class NativeStep:
-    """Builds the native distribution from the checkout, or installs the finished wheel `given`."""
+    """Builds the native distribution from the checkout, or installs the finished wheel `prebuilt`."""
 
     distribution: Distribution
     """What is installed, once `run` has returned."""
 
-    def __init__(self, task: Task, given: Path | None) -> None:
-        self.task, self._given = task, given
+    def __init__(self, task: Task, prebuilt: Path | None) -> None:
+        self.task, self._prebuilt = task, prebuilt
         self._project = task.project
         self._last = Distribution.find(task)
 
@@ -47,8 +47,8 @@ class NativeStep:
     @cached_property
     def built(self) -> Built:
         """It as a wheel file, which a full build of the bindings installs into its own environment."""
-        if self._given:
-            return given_native(self.task, self._given)
+        if self._prebuilt:
+            return prebuilt_native(self.task, self._prebuilt)
         distribution = self.distribution
         wheel = stage(distribution.installed.as_wheel(distribution.state.paths), self._project.scratch)
         return Built(wheel, sha256_of(wheel.path), "built")
@@ -64,15 +64,15 @@ class NativeStep:
         # The key of a wheel may leave the version out, because a wheel can be stamped afterwards.
         own = {"the declared version": records.digest(declared), "the checkout's place": str(project.source)}
         inputs = self._wheel_inputs.with_facts(own)
-        if self._given is None:
+        if self._prebuilt is None:
             return inputs
-        inputs = inputs.with_facts({"the given wheel": signature(self._given.stat())})
+        inputs = inputs.with_facts({"the given wheel": signature(self._prebuilt.stat())})
         # A given wheel is compared with the source again only when something that it records has changed.
-        records_sources = NativeWheel.of(peek_wheel(self._given)).manifest.sources
+        records_sources = NativeWheel.of(peek_wheel(self._prebuilt)).manifest.sources
         return inputs if records_sources else Inputs(inputs.facts, {})
 
     def _renew(self, changes: Changes) -> Action:
-        if self._given:
+        if self._prebuilt:
             listed = recorded_reads(self.task, NativeWheel.of(self.built.wheel).manifest)
             self._install_finished(self.built, Evidence(reads=ListedReads(sorted(listed))))
             return "given"

@@ -55,7 +55,7 @@ class Changes:
 
 
 @dataclass(frozen=True)
-class Judge:
+class FreshnessJudge:
     """Answers for one phase, on this machine and for the source as it is now."""
 
     recipe: Recipe

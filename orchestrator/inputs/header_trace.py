@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from orchestrator.inputs.build_scripts import top_level_text
 from orchestrator.inputs.reads import names_in_depfile
 
 NO_TRACE = {"gcc_trace": os.devnull, "clang_trace": os.devnull}
@@ -26,8 +27,8 @@ def trace_variables(source: Path, env: Mapping[str, str]) -> dict[str, str]:
 def _gets_ccache_unasked(source: Path, path: str | None) -> bool:
     if "ccache" in os.path.realpath(shutil.which("gcc", path=path) or ""):
         return True
-    # Meson looks for it, and so do many CMake projects. Both record headers by themselves.
-    looks_for_it = (source / "CMakeLists.txt").exists() or (source / "meson.build").exists()
+    # Meson looks for it, and so do CMake projects that name it. Both record headers by themselves.
+    looks_for_it = (source / "meson.build").exists() or "ccache" in top_level_text(source).lower()
     return looks_for_it and shutil.which("ccache", path=path) is not None
 
 

@@ -4,21 +4,10 @@ Reading cannot be exact, so the answer only ever leads to a warning.
 """
 
 import ast
-import posixpath
 import re
-import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from pathlib import Path
 
-# Build tools find these by themselves. A Python or shell script counts only if another script names it.
-_TOOL_SCRIPT = re.compile(
-    r"(^|/)(CMakeLists\.txt|meson\.build|(GNU)?[Mm]akefile(\.am|\.in)?|configure(\.ac)?|build\.rs)$|\.(cmake|mk)$"
-    r"|^(setup\.py|pyproject\.toml|hatch_build\.py|pdm_build\.py)$"
-)
-_NOT_BUILT = re.compile(r"(^|/)(\.[^/]+|docs?|tests?|examples?|benchmarks?)/")
-_NAMED_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|bash)\b")
-# A string is matched first, so that a # inside it stays.
-_STRING_OR_COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')|(?s:#\[\[.*?\]\])|(?<!\S)#.*""")
+from orchestrator.inputs.build_scripts import syntax_tree
 
 _IN_CMAKE = re.compile(r"(?<![(\w])ENV\{(\w+)\}|\$ENV\{(\w+)\}|\bENV\s+(\w+)")
 _CMAKE_PACKAGE = re.compile(r"\bfind_package\s*\(\s*(\w+)", re.I)
@@ -30,24 +19,9 @@ _IN_CALL = re.compile(r"""\b(?:environ(?:\.get)?|getenv|env::var(?:_os)?|printen
 _PREFIX = re.compile(r"[A-Z][A-Z0-9_]+_")
 
 
-def build_scripts(source: Path, paths: Collection[str], commands: str) -> dict[str, str]:
-    """Return the code of each build script among `paths`. `commands` are the recipe's, which may name some."""
-    waiting = [path for path in paths if _TOOL_SCRIPT.search(path) and not _NOT_BUILT.search(path)]
-    waiting += [path for path in _scripts_named("", commands) if path in paths]
-    scripts: dict[str, str] = {}
-    while waiting:
-        path = waiting.pop()
-        if path in scripts or not (source / path).is_file():
-            continue
-        code = (source / path).read_text("utf-8-sig", "replace")
-        scripts[path] = code if path.endswith(".py") else _STRING_OR_COMMENT.sub(lambda found: found[1] or "", code)
-        waiting += [named for named in _scripts_named(path, scripts[path]) if named in paths]
-    return scripts
-
-
 def variables_read(scripts: Mapping[str, str]) -> dict[str, str]:
     """Map each variable that is read, or a glob such as `USE_*`, to the outermost script that reads it."""
-    trees = {path: _parsed(code) for path, code in scripts.items() if path.endswith(".py")}
+    trees = {path: syntax_tree(code) for path, code in scripts.items() if path.endswith(".py")}
     wrappers = {name for tree in trees.values() for name in _wrappers_in(tree)}
     readers: dict[str, str] = {}
     for path in sorted(scripts, key=lambda path: (path.count("/"), path)):
@@ -55,27 +29,6 @@ def variables_read(scripts: Mapping[str, str]) -> dict[str, str]:
         for name in names:
             readers.setdefault(name, path)
     return readers
-
-
-def _scripts_named(path: str, code: str) -> Iterator[str]:
-    """Yield the places of the scripts that one may run or import: beside it, or from the top of the source."""
-    names = list(_imported_files(_parsed(code))) if path.endswith(".py") else []
-    names += [name.lstrip("/") for name in _NAMED_SCRIPT.findall(code)]
-    for name in names:
-        yield posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-        yield posixpath.normpath(name)
-
-
-def _imported_files(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            modules = [alias.name.replace(".", "/") for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            package = "../" * (node.level - 1) + (node.module or "").replace(".", "/")
-            modules = [package, *(posixpath.join(package, alias.name) for alias in node.names)]
-        else:
-            continue
-        yield from (module + ending for module in modules for ending in (".py", "/__init__.py"))
 
 
 def _read_by_other(path: str, code: str) -> set[str]:
@@ -153,12 +106,3 @@ def _strings(nodes: Iterable[ast.expr]) -> list[str]:
 
 def _found(pattern: re.Pattern[str], code: str) -> set[str]:
     return {name for match in pattern.finditer(code) for name in match.groups() if name}
-
-
-def _parsed(code: str) -> ast.AST:
-    """A script that does not parse is for the build to report."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(code)
-    except (SyntaxError, ValueError):
-        return ast.Module([], [])

@@ -9,11 +9,11 @@ from enum import Enum
 from pathlib import Path
 
 from orchestrator.scaffold.scripts import calls, code_of, plain_name
+from orchestrator.source.snapshot import MARKS_OF_OUTPUT
 
 NOT_SOURCES = {"tests", "test", "docs", "doc", "tools", "scripts", "examples", "benchmarks", "cmake", "build", "dist"}
 # Projects carry these to make or to test their bindings.
 _HELPERS = {"pybind11", "nanobind", "googletest", "gtest", "catch2", "doctest", "benchmark", "robinmap", "cython"}
-_MARKS_OF_OUTPUT = {"CMakeCache.txt", "meson-private", "pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 _DEEPEST = 4
 _USES_PYTHON = re.compile(r"find_package\s*\(\s*(python|pybind11|nanobind)|import\s*\(\s*'python'", re.I)
 
@@ -62,7 +62,7 @@ def _project_folders(source: Path) -> Iterator[Path]:
     for parent, children, files in os.walk(source, followlinks=True):
         folder = Path(parent)
         depth = len(folder.relative_to(source).parts)
-        is_output = depth > 0 and not _MARKS_OF_OUTPUT.isdisjoint([*children, *files])
+        is_output = depth > 0 and not MARKS_OF_OUTPUT.isdisjoint([*children, *files])
         is_project = depth > 0 and not is_output and bool(_systems_of(folder))
         if is_project:
             yield folder

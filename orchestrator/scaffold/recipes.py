@@ -12,8 +12,8 @@ from orchestrator.scaffold.bindings import Bindings, Switch
 from orchestrator.scaffold.draft import Draft
 from orchestrator.scaffold.libraries import NOT_SOURCES, Library, carried_libraries, library_scripts
 from orchestrator.scaffold.native import describe_build, obstacle, system_to_use
-from orchestrator.scaffold.proof import describe_tests
 from orchestrator.scaffold.scripts import code_of
+from orchestrator.scaffold.verification import describe_tests
 from orchestrator.wheels.packages import identifier
 
 _BUILD_SCRIPTS = ("setup.py", "CMakeLists.txt", "pyproject.toml", "meson.build")

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from orchestrator.errors import SplitBuildError
+from orchestrator.inputs.build_scripts import top_level_text
 from orchestrator.system import process
 from orchestrator.system.files import remove
 
@@ -20,7 +21,6 @@ _VERSION_FROM_GIT = re.compile(
     r"""|versioningit|dunamai|dynamic[-_]versioning|source\s*=\s*["'](scm|vcs)|pbr\s*=\s*True|pbr\.build"""
     r"|(git|GIT_EXECUTABLE)\W{1,6}describe"
 )
-_BUILD_SCRIPTS = ("pyproject.toml", "setup.py", "setup.cfg", "meson.build", "CMakeLists.txt")
 
 
 def run_git(folder: Path, *arguments: str | Path, stdin: str = "") -> str:
@@ -43,8 +43,7 @@ def is_in_checkout(folder: Path) -> bool:
 
 
 def asks_git_for_version(source: Path) -> bool:
-    scripts = [source / name for name in _BUILD_SCRIPTS if (source / name).is_file()]
-    return any(_VERSION_FROM_GIT.search(script.read_text("utf-8", "replace")) for script in scripts)
+    return _VERSION_FROM_GIT.search(top_level_text(source)) is not None
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from orchestrator.wheels.record import encode_digest
 
 _NEVER_SOURCE = {".git", ".hg", ".svn", "__pycache__"}
 # A folder that holds one of these was made by a tool.
-_MARKS_OF_OUTPUT = {
+MARKS_OF_OUTPUT = {
     *("CMakeCache.txt", ".ninja_log", "meson-private"),
     *("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".split-build-index"),
 }
@@ -164,7 +164,7 @@ def walk_files(folder: Path) -> Iterator[str]:
     start = os.path.join(folder, "")
     for parent, folders, files in os.walk(folder):
         prefix = os.path.join(parent, "").removeprefix(start).replace(os.sep, "/")
-        if prefix and not _MARKS_OF_OUTPUT.isdisjoint([*folders, *files]):
+        if prefix and not MARKS_OF_OUTPUT.isdisjoint([*folders, *files]):
             folders.clear()
             continue
         links = [name for name in folders if os.path.islink(os.path.join(parent, name))]
@@ -177,7 +177,7 @@ def _without_output(folder: Path, untracked: Sequence[str]) -> list[str]:
     marked = set()
     for name in untracked:
         parent, _, base = name.rpartition("/")
-        if parent and base in _MARKS_OF_OUTPUT:
+        if parent and base in MARKS_OF_OUTPUT:
             marked.add(f"{parent}/")
     output_folders = tuple(marked)
     # In a source package, the egg-info lists the files to pack.

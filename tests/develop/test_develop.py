@@ -374,3 +374,14 @@ def test_a_restored_environment_does_not_get_an_edit_that_was_undone(plain):
     append(plain.source / "core/other.c", "int more;\n")
     plain.develop()
     assert value_in_library(plain) == 1
+
+
+def test_an_editable_whose_state_has_no_evidence_is_renewed_once(plain):
+    """Release 0.2 stored none with a native wheel from the cache, and no `reads` with any."""
+    plain.develop()
+    for path in plain.env.site.glob("*.dist-info/split-build-develop-*.json"):
+        state = json.loads(path.read_text())
+        del state["provenance"]["reads"]
+        path.write_text(json.dumps(state | {"provenance": None} if "native.json" in path.name else state))
+    assert plain.develop() == ["built", "unchanged"]
+    assert plain.develop() == ["unchanged", "unchanged"]

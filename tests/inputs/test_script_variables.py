@@ -3,7 +3,8 @@
 import pytest
 from kit import Build, append, edit, write
 
-from orchestrator.inputs.script_variables import build_scripts, variables_read
+from orchestrator.inputs.build_scripts import build_scripts
+from orchestrator.inputs.script_variables import variables_read
 
 
 def read_in(folder, files):

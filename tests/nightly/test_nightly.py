@@ -51,7 +51,7 @@ def test_an_abi3_wheel_that_nothing_announced_is_delivered_once(tmp_path):
 def test_one_pythons_failure_leaves_the_others_wheel(tmp_path, fault):
     plain = Build(tmp_path, "tests/projects/plain")
     module = "steps.py" if fault == "build" else "plain/__init__.py"
-    append(plain.source / module, "import sys\nassert sys.version_info < (3, 12)\n")
+    append(plain.source / module, "import sys\nif sys.version_info >= (3, 12): sys.exit(1)\n")
     jobs = json.loads(plain("nightly", *DATE, "--python=3.11", "--python=3.12", "--json", status=1).stdout)["jobs"]
     assert [job["status"] for job in jobs] == ["ok", "ok", "failed"]
     assert len(pair_in(plain.out)) == 2
