@@ -1,7 +1,7 @@
 """Warning of shell variables that the project's build scripts read, and that its builds do not get."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -11,8 +11,11 @@ from orchestrator.building.project import SourceProject
 from orchestrator.inputs.build_scripts import build_scripts
 from orchestrator.inputs.script_variables import variables_read
 from orchestrator.recipe.globs import any_of
+from orchestrator.recipe.model import Recipe
+from orchestrator.source.snapshot import walk_files
 from orchestrator.system import records
 from orchestrator.system.progress import Progress
+from orchestrator.wheels.packages import identifier
 
 # A shell or a desktop sets these by itself, so their values say nothing of what the user wants built.
 _ORDINARY = (
@@ -34,24 +37,25 @@ def warn_before_building(project: SourceProject, jobs: Sequence[JobSpec]) -> Non
     path, commands = project.folder / "script-variables.json", _commands_of(jobs)
     reads = records.load(path, _ScriptReads)
     if reads is None or reads.commands != commands or not reads.scripts.items() <= project.fingerprints.items():
-        reads = _read_scripts(project.source, project.fingerprints, commands)
+        reads = _read_scripts(project.source, project.recipe, project.fingerprints, commands)
         # Without a script, nothing would show that one has been added.
         if reads.scripts:
             records.save(path, reads)
     _warn(reads.readers, jobs, project.progress)
 
 
-def warn_in_plan(source: Path, paths: Collection[str], jobs: Sequence[JobSpec], progress: Progress) -> None:
+def warn_in_plan(source: Path, recipe: Recipe, jobs: Sequence[JobSpec], progress: Progress) -> None:
     """Warn of each withheld variable, without hashing the source or writing to the cache."""
-    _warn(_read_scripts(source, dict.fromkeys(paths, ""), _commands_of(jobs)).readers, jobs, progress)
+    reads = _read_scripts(source, recipe, dict.fromkeys(walk_files(source), ""), _commands_of(jobs))
+    _warn(reads.readers, jobs, progress)
 
 
 def _commands_of(jobs: Sequence[JobSpec]) -> str:
     return "\n".join(sorted({" ".join(command) for job in jobs for command in job.commands}))
 
 
-def _read_scripts(source: Path, fingerprints: Mapping[str, str], commands: str) -> _ScriptReads:
-    scripts = build_scripts(source, fingerprints, commands)
+def _read_scripts(source: Path, recipe: Recipe, fingerprints: Mapping[str, str], commands: str) -> _ScriptReads:
+    scripts = build_scripts(source, fingerprints, commands, recipe.project.package or identifier(recipe.project.name))
     readers = variables_read({**scripts, "a command of the recipe": commands})
     return _ScriptReads(commands, {path: fingerprints[path] for path in scripts}, readers)
 

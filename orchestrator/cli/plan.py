@@ -31,7 +31,6 @@ from orchestrator.recipe.variants import select_variants, variants_of
 from orchestrator.recipe.version import version_file
 from orchestrator.report.output import show, to_json
 from orchestrator.report.plan import as_shown, job_fields, job_text, option_text, reached_text
-from orchestrator.source.snapshot import walk_files
 from orchestrator.system.secrets import masker
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
@@ -69,8 +68,7 @@ def run(args: Namespace) -> int:
         view = _edit_view(args, recipe, jobs)
     else:
         enforce_rules(jobs)
-        source = source_folder(args)
-        warn_in_plan(source, set(walk_files(source)), jobs, console(args))
+        warn_in_plan(source_folder(args), recipe, jobs, console(args))
         view = _jobs_view(args, recipe, jobs)
     if args.json or args.format != "text":
         enforce_rules(jobs)

@@ -15,7 +15,8 @@ _TOOL_SCRIPT = re.compile(
     r"|^(setup\.py|pyproject\.toml|hatch_build\.py|pdm_build\.py)$"
 )
 _NOT_BUILT = re.compile(r"(^|/)(\.[^/]+|docs?|tests?|examples?|benchmarks?)/")
-_NAMED_SCRIPT = re.compile(r"[\w./-]+\.(?:py|sh|bash)\b")
+_IMPORT = re.compile(r"^[ \t]*((?:from [\w.]+ )?import (?:\([^)]*\)|.*))", re.M)
+_NAMED_SCRIPT = re.compile(r"(?<![\w./-])[\w./-]+\.(?:py|sh|bash)\b")
 # A string is matched first, so that a # inside it stays.
 _STRING_OR_COMMENT = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')|(?s:#\[\[.*?\]\])|(?<!\S)#.*""")
 
@@ -26,42 +27,43 @@ def top_level_text(source: Path) -> str:
     return "\n".join(script.read_text("utf-8", "replace") for script in scripts if script.is_file())
 
 
-def build_scripts(source: Path, paths: Collection[str], commands: str) -> dict[str, str]:
-    """Return the code of each build script among `paths`. `commands` are the recipe's, which may name some."""
-    waiting = [path for path in paths if _TOOL_SCRIPT.search(path) and not _NOT_BUILT.search(path)]
-    waiting += [path for path in _scripts_named("", commands) if path in paths]
+def build_scripts(source: Path, paths: Collection[str], commands: str, package: str) -> dict[str, str]:
+    """Return the code of each build script among `paths`. `commands` are the recipe's, which may name some.
+
+    Python scripts are not followed into `package`, the project's own: that leads to its run-time code.
+    """
+    waiting = [path for path in paths if _TOOL_SCRIPT.search(path)]
+    waiting += [path for path in _scripts_named("", commands, package) if path in paths]
     scripts: dict[str, str] = {}
     while waiting:
         path = waiting.pop()
-        if path in scripts or not (source / path).is_file():
+        if path in scripts or _NOT_BUILT.search(path) or not (source / path).is_file():
             continue
         code = (source / path).read_text("utf-8-sig", "replace")
         scripts[path] = code if path.endswith(".py") else _STRING_OR_COMMENT.sub(lambda found: found[1] or "", code)
-        waiting += [named for named in _scripts_named(path, scripts[path]) if named in paths]
+        waiting += [named for named in _scripts_named(path, scripts[path], package) if named in paths]
     return scripts
 
 
-def syntax_tree(code: str) -> ast.AST:
-    """A script that does not parse counts as empty. It is for the build to report."""
-    return parse(code.encode()) or ast.Module([], [])
-
-
-def _scripts_named(path: str, code: str) -> Iterator[str]:
+def _scripts_named(path: str, code: str, package: str) -> Iterator[str]:
     """Yield the places of the scripts that one may run or import: beside it, or from the top of the source."""
-    names = list(_imported_files(syntax_tree(code))) if path.endswith(".py") else []
-    names += [name.lstrip("/") for name in _NAMED_SCRIPT.findall(code)]
+    names = [name.lstrip("/") for name in _NAMED_SCRIPT.findall(code)]
+    if path.endswith(".py"):
+        names = [name for name in (*names, *_imported_files(code)) if package not in f"{path}/{name}".split("/")]
     for name in names:
         yield posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
         yield posixpath.normpath(name)
 
 
-def _imported_files(tree: ast.AST) -> Iterator[str]:
-    for node in ast.walk(tree):
+def _imported_files(code: str) -> Iterator[str]:
+    """Parsing only the import statements is many times faster than parsing the script."""
+    tree = parse("\n".join(_IMPORT.findall(code)).encode()) or parse(code.encode())
+    for node in ast.walk(tree) if tree else ():
         if isinstance(node, ast.Import):
             modules = [alias.name.replace(".", "/") for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            package = "../" * (node.level - 1) + (node.module or "").replace(".", "/")
-            modules = [package, *(posixpath.join(package, alias.name) for alias in node.names)]
+            folder = "../" * (node.level - 1) + (node.module or "").replace(".", "/")
+            modules = [folder, *(posixpath.join(folder, alias.name) for alias in node.names)]
         else:
             continue
         yield from (module + ending for module in modules for ending in (".py", "/__init__.py"))

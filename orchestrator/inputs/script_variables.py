@@ -7,7 +7,7 @@ import ast
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from orchestrator.inputs.build_scripts import syntax_tree
+from orchestrator.pycode.syntax import parse
 
 _IN_CMAKE = re.compile(r"(?<![(\w])ENV\{(\w+)\}|\$ENV\{(\w+)\}|\bENV\s+(\w+)")
 _CMAKE_PACKAGE = re.compile(r"\bfind_package\s*\(\s*(\w+)", re.I)
@@ -16,19 +16,27 @@ _IN_TOML = re.compile(r"""\benv\s*=\s*["'](\w+)["']|\bif\.env\.(\w+)|\{env:(\w+)
 _IN_SHELL = re.compile(r"\$[{(]?(\w+)|\bifn?def\s+(\w+)|^(?:export\s+)?(\w+)\s*[?+]=", re.M)
 # Code inside another language's string, such as Meson's `run_command`, and Rust's `env::var`.
 _IN_CALL = re.compile(r"""\b(?:environ(?:\.get)?|getenv|env::var(?:_os)?|printenv)\b[\s(\[,\\"']+(\w+)""")
+_ABOUT_ENVIRONMENT = re.compile(r"environ\b|env\w*\(", re.I)
 _PREFIX = re.compile(r"[A-Z][A-Z0-9_]+_")
 
 
 def variables_read(scripts: Mapping[str, str]) -> dict[str, str]:
     """Map each variable that is read, or a glob such as `USE_*`, to the outermost script that reads it."""
-    trees = {path: syntax_tree(code) for path, code in scripts.items() if path.endswith(".py")}
-    wrappers = {name for tree in trees.values() for name in _wrappers_in(tree)}
+    wrappers = {name for path in scripts for name in _wrappers_in(_tree_of(path, scripts[path], ()))}
     readers: dict[str, str] = {}
     for path in sorted(scripts, key=lambda path: (path.count("/"), path)):
-        names = _read_by_python(trees[path], wrappers) if path in trees else _read_by_other(path, scripts[path])
-        for name in names:
-            readers.setdefault(name, path)
+        if path.endswith(".py"):
+            names = set(_read_by_python(_tree_of(path, scripts[path], wrappers), wrappers))
+        else:
+            names = _read_by_other(path, scripts[path])
+        readers |= dict.fromkeys(names - readers.keys(), path)
     return readers
+
+
+def _tree_of(path: str, code: str, wrappers: Collection[str]) -> ast.AST:
+    """Parsing is slow, so a script that cannot read a variable counts as empty. So does one that does not parse."""
+    may_read = path.endswith(".py") and (_ABOUT_ENVIRONMENT.search(code) or any(name in code for name in wrappers))
+    return (parse(code.encode()) if may_read else None) or ast.Module([], [])
 
 
 def _read_by_other(path: str, code: str) -> set[str]:

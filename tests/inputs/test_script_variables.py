@@ -8,7 +8,7 @@ from orchestrator.inputs.script_variables import variables_read
 
 
 def read_in(folder, files):
-    return variables_read(build_scripts(write(folder, files), files, ""))
+    return variables_read(build_scripts(write(folder, files), files, "", "package"))
 
 
 @pytest.mark.quick
@@ -48,7 +48,7 @@ def test_a_read_is_found(tmp_path, files):
         {"setup.py": '"""Set os.environ["MAGMA"]."""\n# os.getenv("MAGMA")\nprint("MAGMA", ["MAGMA"])'},
         {"setup.py": "os.environ['MAGMA'] = os.getenv('OTHER', 'MAGMA')"},
         {"setup.py": "os.getenv('MAGMA'"},
-        {"setup.py": "", "package/runtime.py": "os.getenv('MAGMA')", "release.sh": "echo $MAGMA"},
+        {"setup.py": "import package.runtime", "package/runtime.py": "os.getenv('MAGMA')", "release.sh": "echo $MAGMA"},
         {"README.md": "$ENV{MAGMA} $MAGMA", "docs/Makefile": "a: $(MAGMA)"},
         {"Makefile": "MAGMA := /opt\na: $(MAGMA)"},
         {"pyproject.toml": '[tool.cibuildwheel]\nbefore-all = "echo $MAGMA"'},
