@@ -131,14 +131,14 @@ def _zip64_field(values: list[int]) -> bytes:
     return struct.pack(f"<2H{len(values)}Q", zip_format.ZIP64_FIELD, 8 * len(values), *values)
 
 
-class _Headers(NamedTuple):
+class _MemberHeaders(NamedTuple):
     local: bytes
     """It comes before the member's data."""
     central: bytes
     """It goes in the directory at the archive's end."""
 
 
-def _headers(entry: Entry) -> _Headers:
+def _headers(entry: Entry) -> _MemberHeaders:
     has_wide_sizes = entry.size >= _WIDE_FROM or entry.packed_size >= FULL32
     # uv refuses a ZIP64 field that holds a value whose plain field is not full.
     wide_sizes = [entry.size, entry.packed_size] if has_wide_sizes else []
@@ -157,7 +157,7 @@ def _headers(entry: Entry) -> _Headers:
     # No comment, the first disk, and no internal attributes.
     rest = (0, 0, 0, attributes, min(entry.offset, FULL32))
     central = CENTRAL.pack(zip_format.CENTRAL_MAGIC, _UNIX | version, *in_both, len(extra), *rest) + name + extra
-    return _Headers(local, central)
+    return _MemberHeaders(local, central)
 
 
 def _end_records(count: int, start: int, size: int) -> bytes:

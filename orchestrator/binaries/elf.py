@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from orchestrator.binaries.elf_file import ElfFile, Segment, SegmentKind, Tag, read_header
+from orchestrator.binaries.elf_file import ElfFile, ProgramHeader, SegmentKind, Tag, read_header
 from orchestrator.binaries.elf_symbols import SymbolTable
 from orchestrator.binaries.gpu_sections import gpu_sections
 from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, DamagedBinaryError, ElfTables, Need, ThreadStorage
@@ -95,7 +95,7 @@ def _is_program(file: ElfFile) -> bool:
     return file.segment(SegmentKind.INTERP) is not None and Tag.SONAME not in file.tags
 
 
-def _largest_page(segment: Segment) -> int:
+def _largest_page(segment: ProgramHeader) -> int:
     """A segment maps only where its address and its file offset agree modulo the page size."""
     alignment = max(segment.alignment, 1)
     distance = abs(segment.address - segment.offset)

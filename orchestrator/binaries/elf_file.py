@@ -68,7 +68,7 @@ class Header(NamedTuple):
     sections: int
 
 
-class Segment(NamedTuple):
+class ProgramHeader(NamedTuple):
     kind: int
     flags: int
     offset: int
@@ -78,7 +78,7 @@ class Segment(NamedTuple):
     alignment: int
 
 
-class Entry(NamedTuple):
+class DynamicEntry(NamedTuple):
     tag: int
     value: int
 
@@ -109,7 +109,7 @@ class ElfFile:
         self.entries = list(self._dynamic_entries())
         self.tags = {entry.tag: entry.value for entry in self.entries}
 
-    def segment(self, kind: SegmentKind) -> Segment | None:
+    def segment(self, kind: SegmentKind) -> ProgramHeader | None:
         return next((segment for segment in self.segments if segment.kind == kind), None)
 
     def read(self, address: int, size: int) -> bytes:
@@ -123,17 +123,17 @@ class ElfFile:
         layout = self.encoding.order + fields
         return struct.unpack(layout, self.read(address, struct.calcsize(layout)))
 
-    def _segments(self) -> Iterator[Segment]:
+    def _segments(self) -> Iterator[ProgramHeader]:
         table = self.window.read(self.header.segments_at, self.header.segment_size * self.header.segments)
         for fields in self.encoding.layout("2I2Q8x3Q", "3I4x4I").iter_unpack(table):
             if self.encoding.is_wide:
-                yield Segment._make(fields)
+                yield ProgramHeader._make(fields)
             else:
                 # A 32-bit file keeps the flags in another place.
                 kind, offset, address, size, memory_size, flags, alignment = fields
-                yield Segment(kind, flags, offset, address, size, memory_size, alignment)
+                yield ProgramHeader(kind, flags, offset, address, size, memory_size, alignment)
 
-    def _dynamic_entries(self) -> Iterator[Entry]:
+    def _dynamic_entries(self) -> Iterator[DynamicEntry]:
         segment = self.segment(SegmentKind.DYNAMIC)
         if segment is None:
             return
@@ -141,4 +141,4 @@ class ElfFile:
         for tag, value in self.encoding.layout("qQ", "iI").iter_unpack(table):
             if tag == Tag.NULL:
                 return
-            yield Entry(tag, value)
+            yield DynamicEntry(tag, value)

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 
-class Section(NamedTuple):
+class NameList(NamedTuple):
     labels: list[str]
     names: list[str]
 
 
 @cache
-def read_list(path: Path) -> list[Section]:
+def read_list(path: Path) -> list[NameList]:
     _comment, *sections = path.read_text(encoding="utf-8").split("\n[")
     parts = [section.partition("]") for section in sections]
-    return [Section(heading.split(), body.split()) for heading, _, body in parts]
+    return [NameList(heading.split(), body.split()) for heading, _, body in parts]

@@ -35,7 +35,7 @@ _CODE_DIRECTORY = 0xFADE0C02
 _SIGNATURE_HASHES = {1: "sha1", 2: "sha256", 3: "sha256", 4: "sha384"}
 
 
-class _Command(NamedTuple):
+class _LoadCommand(NamedTuple):
     kind: int
     fields: Any
     data: Any
@@ -52,7 +52,7 @@ class _Symbol(NamedTuple):
     description: int
 
 
-class _Target(NamedTuple):
+class _BuildTarget(NamedTuple):
     """The system that a file was built for."""
 
     platform: int
@@ -90,7 +90,7 @@ class _Slice:
         self._header = header.header
         self._window = window
         self._arch = _ARCHS[self._header.cputype]
-        self._commands = [_Command(int(load.cmd), fields, data) for load, fields, data in header.commands]
+        self._commands = [_LoadCommand(int(load.cmd), fields, data) for load, fields, data in header.commands]
 
     def binary(self) -> Binary:
         needs = [_need(command) for command in self._all(*_LINK_COMMANDS)]
@@ -98,7 +98,7 @@ class _Slice:
         symbols = list(self._external_symbols())
         exports = [symbol.name for symbol in symbols if symbol.is_defined]
         targets = list(self._targets())
-        macos = next((target for target in targets if target.platform == _MACOS), _Target(_MACOS, (0, 0), (0, 0)))
+        macos = next((target for target in targets if target.platform == _MACOS), _BuildTarget(_MACOS, (0, 0), (0, 0)))
         commands = LoadCommands(
             is_dylib=self._header.filetype == mach_o.MH_DYLIB,
             kinds=tuple(command.kind for command in self._commands),
@@ -122,7 +122,7 @@ class _Slice:
             load_commands=commands,
         )
 
-    def _all(self, *kinds: int) -> list[_Command]:
+    def _all(self, *kinds: int) -> list[_LoadCommand]:
         return [command for command in self._commands if command.kind in kinds]
 
     def _segments(self) -> Iterator[Segment]:
@@ -133,15 +133,15 @@ class _Slice:
             in_memory = range(fields.vmaddr, fields.vmaddr + fields.vmsize)
             yield Segment(_text(fields.segname), in_file, in_memory, int(fields.initprot), int(fields.flags))
 
-    def _targets(self) -> Iterator[_Target]:
+    def _targets(self) -> Iterator[_BuildTarget]:
         for command in self._commands:
             fields = command.fields
             if command.kind == mach_o.LC_BUILD_VERSION:
-                yield _Target(int(fields.platform), _version(fields.minos), _version(fields.sdk))
+                yield _BuildTarget(int(fields.platform), _version(fields.minos), _version(fields.sdk))
             elif command.kind == mach_o.LC_VERSION_MIN_MACOSX:
-                yield _Target(_MACOS, _version(fields.version), _version(fields.sdk or fields.version))
+                yield _BuildTarget(_MACOS, _version(fields.version), _version(fields.sdk or fields.version))
             elif command.kind == mach_o.LC_VERSION_MIN_IPHONEOS:
-                yield _Target(_IOS, _version(fields.version), _version(fields.sdk))
+                yield _BuildTarget(_IOS, _version(fields.version), _version(fields.sdk))
 
     def _external_symbols(self) -> Iterator[_Symbol]:
         layout = struct.Struct("<IBxH4x" if self._arch == "i686" else "<IBxH8x")
@@ -171,7 +171,7 @@ class _Slice:
         return self._arch != "aarch64"
 
 
-def _need(command: _Command) -> Need:
+def _need(command: _LoadCommand) -> Need:
     is_weak = command.kind == mach_o.LC_LOAD_WEAK_DYLIB
     return Need(command.text, optional=is_weak, reexported=command.kind == mach_o.LC_REEXPORT_DYLIB)
 

@@ -11,7 +11,7 @@ _SHT_PROGBITS = 1
 _SHF_ALLOC, _SHF_EXECUTE = 2, 4
 
 
-class _Section(NamedTuple):
+class _SectionHeader(NamedTuple):
     kind: int
     flags: int
     offset: int
@@ -41,19 +41,19 @@ def content_digest(path: Path) -> bytes:
     return digest.digest()
 
 
-def _loaded_sections(file: BinaryIO) -> list[_Section]:
+def _loaded_sections(file: BinaryIO) -> list[_SectionHeader]:
     header = file.read(64)
-    whole_file = [_Section(_SHT_PROGBITS, _SHF_ALLOC, 0, file.seek(0, 2))]
+    whole_file = [_SectionHeader(_SHT_PROGBITS, _SHF_ALLOC, 0, file.seek(0, 2))]
     # Only 64-bit little-endian files are taken apart. Reading all of a rarer one is slower, and as right.
     if not header.startswith(b"\x7fELF\2\1"):
         return whole_file
     table_at, count = struct.unpack_from("<40xQ12xH", header)
     file.seek(table_at)
-    sections = map(_Section._make, struct.iter_unpack("<4xIQ8x2Q24x", file.read(64 * count)))
+    sections = map(_SectionHeader._make, struct.iter_unpack("<4xIQ8x2Q24x", file.read(64 * count)))
     return [section for section in sections if section.is_loaded_content] or whole_file
 
 
-def _pieces(file: BinaryIO, section: _Section) -> Iterator[bytes]:
+def _pieces(file: BinaryIO, section: _SectionHeader) -> Iterator[bytes]:
     file.seek(section.offset)
     left = section.size
     while left and (piece := file.read(min(left, _CHUNK))):

@@ -9,29 +9,29 @@ from orchestrator.errors import InputError
 from orchestrator.system.version import VERSION
 
 
-class Command(NamedTuple):
+class Subcommand(NamedTuple):
     module: str
     summary: str
 
 
 COMMANDS = {
-    "split": Command("split", "cut finished wheels in two"),
-    "check": Command("check", "will this set of wheels load? Runs nothing"),
-    "verify": Command("verify", "check wheels, then install and run them"),
-    "release": Command("release", "make all the files of one version fit together, ready to upload"),
-    "publish": Command("publish", "add finished wheels to a static index"),
-    "init": Command("init", "write a first recipe for a source tree or a wheel"),
-    "all": Command("all", "build from source: native, clean, python, repair, verify"),
-    "native": Command("native", "build the native wheel"),
-    "clean": Command("clean", "clean the python phase's tree"),
-    "python": Command("python", "build thin wheels against the native wheel"),
-    "develop": Command("develop", "install the pair as an editable"),
-    "plan": Command("plan", "show every job; build nothing"),
-    "nightly": Command("nightly", "build, verify and publish the matrix"),
-    "repair": Command("repair", "make the phases' wheels, or an extension, load"),
-    "match": Command("match", "which library wheels can an extension load against?"),
-    "headers": Command("headers", "find macros that sources define again"),
-    "cache": Command("cache", "list or prune the cache"),
+    "split": Subcommand("split", "cut finished wheels in two"),
+    "check": Subcommand("check", "will this set of wheels load? Runs nothing"),
+    "verify": Subcommand("verify", "check wheels, then install and run them"),
+    "release": Subcommand("release", "make all the files of one version fit together, ready to upload"),
+    "publish": Subcommand("publish", "add finished wheels to a static index"),
+    "init": Subcommand("init", "write a first recipe for a source tree or a wheel"),
+    "all": Subcommand("all", "build from source: native, clean, python, repair, verify"),
+    "native": Subcommand("native", "build the native wheel"),
+    "clean": Subcommand("clean", "clean the python phase's tree"),
+    "python": Subcommand("python", "build thin wheels against the native wheel"),
+    "develop": Subcommand("develop", "install the pair as an editable"),
+    "plan": Subcommand("plan", "show every job; build nothing"),
+    "nightly": Subcommand("nightly", "build, verify and publish the matrix"),
+    "repair": Subcommand("repair", "make the phases' wheels, or an extension, load"),
+    "match": Subcommand("match", "which library wheels can an extension load against?"),
+    "headers": Subcommand("headers", "find macros that sources define again"),
+    "cache": Subcommand("cache", "list or prune the cache"),
 }
 
 

@@ -13,7 +13,7 @@ from orchestrator.errors import InputError
 from orchestrator.findings import Finding, in_order
 from orchestrator.findings.gpu import GPU_CODE_DAMAGED, GPU_CODE_MISSING, GPU_CODE_ONLY_PTX, GPU_CODE_UNKNOWN
 from orchestrator.gpu.fatbin import Container, read_containers
-from orchestrator.gpu.targets import EVERY_GPU, Target, chosen_for, gpu_name, gpu_names, parse_gpu
+from orchestrator.gpu.targets import EVERY_GPU, GpuTarget, chosen_for, gpu_name, gpu_names, parse_gpu
 from orchestrator.recipe.model import Accept
 from orchestrator.system.files import new_folder
 from orchestrator.wheels.model import Wheel
@@ -32,7 +32,7 @@ class CudaLibrary:
     damage: str | None = None
 
     @cached_property
-    def choices(self) -> Counter[frozenset[Target]]:
+    def choices(self) -> Counter[frozenset[GpuTarget]]:
         """How many of the containers that the driver loads offer each set of targets. Hundreds offer the same."""
         offers = [container.targets for container in self.containers if container.matters]
         # The device linker leaves no PTX. The driver links anew from the relocatable code's, if all of that has some.
@@ -42,7 +42,7 @@ class CudaLibrary:
             offers.append(without_ptx[0] | self._relocatable_ptx())
         return Counter(offers)
 
-    def _relocatable_ptx(self) -> frozenset[Target]:
+    def _relocatable_ptx(self) -> frozenset[GpuTarget]:
         offers = [container.targets for container in self.containers if not container.is_loaded]
         in_all = frozenset.intersection(*offers) if offers else frozenset()
         return frozenset(target for target in in_all if target.is_ptx)
@@ -83,7 +83,7 @@ class GpuReport:
     findings: list[Finding]
 
 
-def _has_ptx(targets: Iterable[Target]) -> bool:
+def _has_ptx(targets: Iterable[GpuTarget]) -> bool:
     return any(target.is_ptx for target in targets)
 
 
@@ -188,7 +188,7 @@ def slow_code(libraries: Iterable[CudaLibrary], gpu: int) -> Iterator[Finding]:
 
 
 def summary(library: CudaLibrary, gpus: Iterable[int]) -> GpuCode:
-    sizes: Counter[Target] = Counter()
+    sizes: Counter[GpuTarget] = Counter()
     kept = dict.fromkeys(gpus, 0)
     for container in library.containers:
         for image in container.images:

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 from orchestrator.binaries.gpu_sections import LOADED_CUDA, RELOCATABLE_CUDA, gpu_sections
 from orchestrator.binaries.model import DamagedBinaryError, GpuSection
 from orchestrator.binaries.window import Window
-from orchestrator.gpu.targets import Suffix, Target, chosen_for
+from orchestrator.gpu.targets import GpuTarget, Suffix, chosen_for
 
 _CONTAINER = struct.Struct("<I2HQ")
 """Magic number, version, size of this header, size of the images."""
@@ -37,7 +37,7 @@ _ZERO_STEPS = (1 << 16, 1 << 11, 1 << 6)
 class Image(NamedTuple):
     """The kernels of one container for one target. `offset` and `size` include the image's header."""
 
-    target: Target
+    target: GpuTarget
     offset: int
     size: int
     is_zstd: bool = False
@@ -58,7 +58,7 @@ class Container:
     """What we do not understand in it. Such a container lists no images, and is never changed."""
 
     @property
-    def targets(self) -> frozenset[Target]:
+    def targets(self) -> frozenset[GpuTarget]:
         return frozenset(image.target for image in self.images)
 
     @property
@@ -150,7 +150,7 @@ def _images(window: Window, at: int, end: int) -> Iterator[Image]:
         if size % _ALIGNMENT and at + size < end:
             # Moving the images that follow it would change their alignment.
             raise _NotUnderstoodError("an image of an odd size")
-        target = Target(number, suffix, is_ptx=kind == _PTX)
+        target = GpuTarget(number, suffix, is_ptx=kind == _PTX)
         is_blank = code_size <= _LARGEST_BLANK and _is_blank(window.read(at + header_size, code_size))
         yield Image(target, at, size, is_zstd=bool(flags & _ZSTD_FLAG), is_blank=is_blank)
         at += size

@@ -8,7 +8,7 @@ from orchestrator.archive.precompress import precompress
 from orchestrator.errors import BuildError
 from orchestrator.gpu.code import CudaLibrary, architectures_in
 from orchestrator.gpu.fatbin import Container, read_containers, write_pruned
-from orchestrator.gpu.targets import Target, chosen_for, gpu_name
+from orchestrator.gpu.targets import GpuTarget, chosen_for, gpu_name
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.generated import generate
 from orchestrator.repair.patches import apply_patches
@@ -22,7 +22,7 @@ _FIRST_GPU = 30
 _GENERATIONS_AHEAD = 5
 """PTX runs on GPUs that do not exist yet, and the generated lists must end somewhere."""
 
-Choices = set[frozenset[Target]]
+Choices = set[frozenset[GpuTarget]]
 """The different sets of targets that a wheel's containers offer."""
 
 

@@ -19,7 +19,7 @@ _TEGRA = frozenset({32, 53, 62, 72, 87, 101})
 """Embedded GPUs. They are numbered among the desktop ones, which cannot run their machine code."""
 
 
-class Target(NamedTuple):
+class GpuTarget(NamedTuple):
     """What one image was compiled for."""
 
     number: int
@@ -43,7 +43,7 @@ class Target(NamedTuple):
         return same_generation and self.number not in _TEGRA
 
 
-def chosen_for(gpu: int, targets: Iterable[Target]) -> frozenset[Target]:
+def chosen_for(gpu: int, targets: Iterable[GpuTarget]) -> frozenset[GpuTarget]:
     """Return the targets of one container among which the driver chooses. There are none if nothing runs on `gpu`.
 
     It takes machine code before PTX, and the nearest architecture before older ones.

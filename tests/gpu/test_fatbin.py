@@ -16,7 +16,7 @@ from orchestrator.binaries.model import DamagedBinaryError
 from orchestrator.errors import InputError
 from orchestrator.gpu.code import CudaLibrary
 from orchestrator.gpu.fatbin import read_containers, write_pruned
-from orchestrator.gpu.targets import Target, chosen_for, parse_gpu
+from orchestrator.gpu.targets import GpuTarget, chosen_for, parse_gpu
 
 TARGETS = (
     "sm_75 sm_80 sm_86 sm_89 sm_90 sm_90a sm_100 sm_100a sm_100f sm_103 compute_80 compute_90a compute_100f".split()
@@ -26,7 +26,7 @@ ROOM = 1 << 16
 
 def target(name):
     word, number, suffix = re.fullmatch(r"(sm|compute)_(\d+)([af]?)", name).groups()
-    return Target(int(number), suffix, word == "compute")
+    return GpuTarget(int(number), suffix, word == "compute")
 
 
 @pytest.fixture(scope="module")
