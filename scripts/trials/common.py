@@ -11,6 +11,8 @@ from uv import find_uv_bin
 
 # Commands run from cached bytecode, as they do once pip has installed them.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# The user's constraints would hold a trial back from the newest release.
+os.environ["PIP_CONSTRAINT"] = os.devnull
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOL = [sys.executable, "-m", "orchestrator"]
@@ -65,9 +67,7 @@ def download(folder, requirement, platform="linux"):
     if not list(target.glob("*.whl")):
         options = [f"--platform={tag}" for tag in PLATFORMS[platform]]
         options += ["--no-deps", "--only-binary=:all:", "--python-version=3.11"]
-        # The user's constraints would hold a trial back from the newest release.
-        env = os.environ | {"PIP_CONSTRAINT": os.devnull}
-        run(sys.executable, "-m", "pip", "download", *options, "--dest", target, requirement, env=env)
+        run(sys.executable, "-m", "pip", "download", *options, "--dest", target, requirement)
     return next(target.glob("*.whl"))
 
 
