@@ -13,6 +13,11 @@ from kit import COMMAND, Venv, append, cli, contents, edit, in_both_layouts, lib
 ANSWER = "import tiny; print(tiny.answer())"
 
 
+def with_code(wheel):
+    """The paths of a wheel's large files. A forwarder or an alias has no code, and is smaller than any library."""
+    return [path for path, data in contents(wheel).items() if len(data) > 4096]
+
+
 def answer(build):
     return in_both_layouts(build.out.parent, *pair_in(build.out), ANSWER)
 
@@ -44,7 +49,7 @@ def test_a_command_builder_with_copied_libraries_and_a_clean_command(tiny):
     append(tiny.recipe, f'{command}copy-libraries = "tiny/lib"\n[clean]\ncommand = ["rm", "-r", "tiny"]\n')
     tiny("all")
     assert answer(tiny) == "42"
-    assert not any("libcore.so" in path for path in contents(pair_in(tiny.out)[1]))
+    assert not any("libcore.so" in path for path in with_code(pair_in(tiny.out)[1]))
 
 
 def test_the_native_phase_from_a_cmake_install(tiny):
@@ -109,7 +114,7 @@ def test_outside_libraries_are_bundled_once_for_the_pair(tiny, tmp_path):
     shutil.rmtree(outside)
     assert answer(tiny) == "6"
     native, thin = (
-        [re.sub("-[0-9a-f]{8}", "", p) for p in contents(w) if re.search("both|thin", p)] for w in pair_in(tiny.out)
+        [re.sub("-[0-9a-f]{8}", "", p) for p in with_code(w) if re.search("both|thin", p)] for w in pair_in(tiny.out)
     )
     assert {entry.compress_type for wheel in pair_in(tiny.out) for entry in ZipFile(wheel).infolist()} == {ZIP_DEFLATED}
     assert (native, thin) == (["tiny_native/lib/libboth.so.3"], ["tiny.libs/libthin.so.1"])

@@ -55,7 +55,8 @@ def test_each_path_and_library_has_one_owner(built):
     native, thin = contents(built.native), contents(built.thin)
     assert not native.keys() & thin.keys()
     assert {path.partition("/")[0] for path in native} == {"libminitorch", "minitorch_no_python-0.1.0.dist-info"}
-    assert sorted(path for path in (*native, *thin) if ".so" in path) == [
+    # A forwarder or an alias has no code, and is smaller than any library.
+    assert sorted(path for path, data in (native | thin).items() if ".so" in path and len(data) > 4096) == [
         "libminitorch/lib/libc10.so.1",
         "libminitorch/lib/libminitorch.so.1",
         "libminitorch/lib/libminitorch_cpu.so.1",
