@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from orchestrator.binaries.names import demangle, library_stem, symbol_family
-from orchestrator.check.libraries import title
 from orchestrator.findings import Kind
 from orchestrator.findings.linkage import ABI_MISMATCH, MISSING_SYMBOL
 from orchestrator.linkage.site import Node
@@ -91,7 +90,7 @@ class Suspects:
 
     def _hint(self, user: Node, symbol: str, supplier: Node) -> str:
         if "cuda" in symbol.lower() and supplier.wheel.key not in self._cuda_builds:
-            return f"CPU against CUDA: {title(supplier.wheel)} is a CPU build. Use its CUDA build."
+            return f"CPU against CUDA: {supplier.wheel.title} is a CPU build. Use its CUDA build."
         if supplier.wheel is user.wheel:
             return "The two files come from different builds. Rebuild them together."
         skew = f"{user.wheel.name} was built against another {supplier.wheel.name}"

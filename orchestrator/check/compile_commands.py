@@ -15,7 +15,7 @@ _DATABASE = "compile_commands.json"
 _WITH_VALUE = ("-I", "-D", "-U", "-isystem", "-iquote", "-include", "-std", "--std")
 
 
-class _Command(msgspec.Struct):
+class _CompileCommand(msgspec.Struct):
     directory: str
     file: str
     command: str = ""
@@ -52,7 +52,7 @@ def _nearest_database(file: Path) -> Path | None:
     return None
 
 
-def _flags_of(command: _Command) -> list[str]:
+def _flags_of(command: _CompileCommand) -> list[str]:
     compiler, *words = command.arguments or shlex.split(command.command) or [""]
     # Microsoft's compiler spells -D as /D.
     if re.search(r"\b(clang-)?cl(\.exe)?$", compiler, re.I):
@@ -60,9 +60,9 @@ def _flags_of(command: _Command) -> list[str]:
     return list(_preprocessor_flags(_expanded(words, Path(command.directory))))
 
 
-def _load(path: Path) -> dict[Path, _Command]:
+def _load(path: Path) -> dict[Path, _CompileCommand]:
     try:
-        commands = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=list[_Command])
+        commands = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=list[_CompileCommand])
     except (OSError, UnicodeDecodeError, msgspec.DecodeError) as error:
         hint = "CMake writes one with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON."
         raise InputError(f"{path} is not a compilation database: {error}.", hint) from error

@@ -31,7 +31,7 @@ _FAULT_HINTS = {
 
 def content_findings(wheel: StoredWheel) -> Iterator[Finding]:
     yield from _archive_faults(wheel)
-    yield from _damaged_binaries(wheel)
+    yield from damaged_binaries(wheel)
     yield from _case_twins(wheel)
     for path, binary in wheel.binaries.items():
         yield from _machine_paths(wheel, path, binary)
@@ -51,7 +51,7 @@ def _archive_faults(wheel: StoredWheel) -> Iterator[Finding]:
         yield fault.kind.finding(fault.message, hint, wheel=wheel.label, file=fault.file, severity=severity)
 
 
-def _damaged_binaries(wheel: Wheel) -> Iterator[Finding]:
+def damaged_binaries(wheel: Wheel) -> Iterator[Finding]:
     for path, file in wheel.files.items():
         if file.damage:
             message = f"{path} is damaged: {file.damage}."

@@ -13,8 +13,7 @@ from orchestrator.binaries.model import Binary, LoadCommands, Segment
 from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding
 from orchestrator.findings.linkage import NOT_LOADABLE
-from orchestrator.linkage.graph import Graph
-from orchestrator.linkage.site import Node
+from orchestrator.linkage.graph import Graph, first_loads
 
 _ID_DYLIB, _UUID, _SPLIT_INFO = 0x0D, 0x1B, 0x1E
 _REQUIRED = 0x80000000
@@ -40,19 +39,12 @@ def dyld_findings(graph: Graph) -> Iterator[Finding]:
     if graph.site.platform.system != "macos":
         return
     severities = Severities(graph)
-    seen: set[Node] = set()
-    for load in graph.loads:
-        for node in [node for node in load.links if node not in seen]:
-            seen.add(node)
-            for refusal in refusals(node.binary):
-                verdict = "refuses" if refusal.is_certain else "refuses in a build with a newer SDK"
-                yield NOT_LOADABLE.finding(
-                    f"{node.file} {refusal.fault}, which dyld {verdict}.",
-                    refusal.hint,
-                    severity=severities.of(load.root) if refusal.is_certain else "warning",
-                    wheel=node.wheel.label,
-                    file=node.file,
-                )
+    for node, load in first_loads(graph.loads).items():
+        for refusal in refusals(node.binary):
+            verdict = "refuses" if refusal.is_certain else "refuses in a build with a newer SDK"
+            message = f"{node.file} {refusal.fault}, which dyld {verdict}."
+            severity = severities.of(load.root) if refusal.is_certain else "warning"
+            yield node.finding(NOT_LOADABLE, message, refusal.hint, severity=severity)
 
 
 def refusals(binary: Binary) -> Iterator[Refusal]:

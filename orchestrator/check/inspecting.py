@@ -7,7 +7,7 @@ from orchestrator.check.compile_commands import sources_with_flags
 from orchestrator.check.macros import Headers, macro_findings
 from orchestrator.check.match import Match, library_stems, summarise, try_candidate
 from orchestrator.findings import Finding, in_order
-from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.read import peek_wheel, read_wheel, read_wheels
 from orchestrator.wheels.sets import WheelSet, with_partners
 
@@ -21,16 +21,10 @@ def match(extension_path: Path, candidate_paths: Sequence[Path], scratch: Path) 
     for wheel in outlines:
         if wheel.role == "native" and outlines.thins_of(wheel):
             continue  # it is tried with each of its thin wheels
-        native = outlines.native_of(wheel)
-        halves = [wheel, native] if native else [wheel]
-        # The half that has the project's name stands for the pair.
-        halves.sort(key=lambda half: not _has_project_name(half))
-        trials.append(try_candidate(extension, read_wheels([half.path for half in halves], scratch), own_stems))
+        # The wheel that has the project's name comes first, and stands for the build.
+        build = sorted([wheel, *outlines.natives_of(wheel)], key=is_pinned)
+        trials.append(try_candidate(extension, read_wheels([member.path for member in build], scratch), own_stems))
     return summarise(extension, trials)
-
-
-def _has_project_name(wheel: Wheel) -> bool:
-    return wheel.manifest is None or wheel.manifest.pinned_name is not None
 
 
 def macro_clashes(

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary
 from orchestrator.binaries.names import base_name
 from orchestrator.binaries.python_api import API_PREFIXES, listed_pythons, pythons_with
@@ -102,7 +100,7 @@ def _misfit(wheel: Wheel, tag: PythonTag, module: _Module, builds: list[_Module]
     if abi not in (None, *STABLE_ABIS):
         if not suffixes.imports(tag, Suffix(abi)):
             return _wrong(wheel, module, f"is for {abi}, and {tagged}")
-        if tag.abi in STABLE_ABIS and _admits_next_python(wheel, tag):
+        if tag.abi in STABLE_ABIS and wheel.metadata.admits_python(f"3.{tag.minor + 1}"):
             hint = "Build it for the limited API, or tag the wheel for this one Python."
             severity: Severity = "error" if len(builds) == 1 else "warning"
             fault = f"is for {abi} alone, and {tagged}, which later Pythons install"
@@ -114,9 +112,9 @@ def _misfit(wheel: Wheel, tag: PythonTag, module: _Module, builds: list[_Module]
             fault = f"is for the stable ABI, which free-threaded Python does not have, and {tagged}"
             return _wrong(wheel, module, fault, severity=severity)
         return None
-    if is_built_free_threaded and suffixes.has_free_threaded_build(tag.python) and abi != "abi3t":
+    if is_built_free_threaded and suffixes.has_free_threaded_build(tag) and abi != "abi3t":
         return _wrong(wheel, module, f"was built for free-threaded Python, and {tagged}")
-    if tag.abi == "none" and suffixes.has_free_threaded_build(tag.python):
+    if tag.abi == "none" and suffixes.has_free_threaded_build(tag):
         if any(is_free_threaded(other.suffix.abi or "") for other in builds):
             return None
         fault = f"is not for free-threaded Python, and {tagged}, which that installs too"
@@ -133,14 +131,6 @@ def _abi_built_for(module: _Module) -> str | None:
         if found and module.suffix.abi is None:
             return f"abi{found[1].lower()}"
     return module.suffix.abi
-
-
-def _admits_next_python(wheel: Wheel, tag: PythonTag) -> bool:
-    minor = tag.python.removeprefix("cp3")
-    try:
-        return SpecifierSet(wheel.metadata.get("Requires-Python")).contains(f"3.{int(minor) + 1}")
-    except (InvalidSpecifier, ValueError):
-        return True
 
 
 def _platform_in_name(wheel: Wheel, platform: Platform, module: _Module) -> Iterator[Finding]:

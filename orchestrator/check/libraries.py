@@ -19,14 +19,12 @@ from orchestrator.linkage.site import Node
 from orchestrator.linkage.system import is_host_library
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.paths import folder_of, is_vendored
+from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.platforms import SYSTEMS
 
 _SUPPLIERS_NAMED = 4
-
-
-def title(wheel: Wheel) -> str:
-    return f"{wheel.name} {wheel.version}"
 
 
 class _Unmet(NamedTuple):
@@ -79,15 +77,16 @@ class _Diagnosis:
 
     def _may_lead_nowhere(self, node: Node, need: Need) -> bool:
         """Whether the need is that of one of our stubs, whose other end is not meant to be in this set."""
-        manifest = node.wheel.manifest
-        if not node.binary.is_forwarder or manifest is None:
+        if not node.binary.is_forwarder or node.wheel.manifest is None:
             return False
-        if manifest.layout == "bindings":
-            # A stub that preloads for two prefixes repeats another binary's needs, which are judged there.
-            is_preloader = folder_of(node.file).endswith("_split_groups")
-            # A forwarder may be for a library that only another Python's bindings have.
-            return is_preloader or not self._site.named(need.name)
-        return manifest.role == "thin" and len(self._requirements.halves[node.wheel]) == 1
+        # A stub that preloads for two prefixes repeats another binary's needs, which are judged there.
+        if folder_of(node.file).endswith("_split_groups"):
+            return True
+        build = self._requirements.builds[node.wheel]
+        if node.wheel is not build.named:
+            return False
+        # A native wheel serves every Python, so its forwarder may be for a library that only another's bindings have.
+        return build.lacks_pinned or (node.wheel.role == "native" and not self._site.named(need.name))
 
     def _finding(self, unmet: _Unmet) -> Finding:
         node, need, root = unmet
@@ -120,7 +119,7 @@ class _Diagnosis:
         present = [other for other in self._site.named(need.name) if other is not node]
         present.sort(key=lambda other: (not self._has_name(other, need), other.binary.is_forwarder))
         for library in present:
-            # A file that merely has this SONAME, or that lies in a stranger's wheel, need not be the one meant.
+            # A file that merely has this SONAME, or that lies in an unrelated wheel, need not be the one meant.
             is_meant = library.wheel in relied_on and self._has_name(library, need)
             if is_meant:
                 return self._perhaps_arranged(library, root) or self._unreachable(unmet, library)
@@ -133,7 +132,7 @@ class _Diagnosis:
 
     def _perhaps_arranged(self, library: Node, root: Node) -> _Cause | None:
         arrangements = self._graph.arrangements
-        place = f"{library.file} in {title(library.wheel)}"
+        place = f"{library.file} in {library.wheel.title}"
         is_windows = self._site.platform.system == "windows"
         if is_windows and root.binary.extension and arrangements.puts_on_path(library, root).is_certain:
             detail = f"and only PATH leads to {place}, which Python 3.8 and later do not search for a module's DLLs"
@@ -150,7 +149,7 @@ class _Diagnosis:
 
     def _unreachable(self, unmet: _Unmet, library: Node) -> _Cause:
         node, need, _ = unmet
-        place = f"{library.file} in {title(library.wheel)}"
+        place = f"{library.file} in {library.wheel.title}"
         if not self._has_name(library, need):
             hint = f"A search goes by file name, not by SONAME. Link {library.name} by its name, or load it first."
             return _Cause(MISSING_LIBRARY, f"but the file is named {place}", hint)
@@ -191,13 +190,13 @@ class _Diagnosis:
         supplier = relatives[0].wheel
         reason = ": one for CUDA, and this is a CPU build" if "cuda" in stem else ""
         hint = f"{node.wheel.name} was built for another build of {supplier.name}{reason}."
-        return _Cause(MISSING_LIBRARY, f"which {title(supplier)} does not have", hint)
+        return _Cause(MISSING_LIBRARY, f"which {supplier.title} does not have", hint)
 
     def _index_foreign_libraries(self, wheel: Wheel) -> dict[str, list[Node]]:
         """Return the libraries of the other projects that the wheel requires, by stem."""
         libraries = defaultdict(list)
         for other in self._requirements.required[wheel]:
-            if other not in self._requirements.halves[wheel]:
+            if other not in self._requirements.builds[wheel]:
                 for node in self._site.nodes_of[other]:
                     if node.is_library:
                         libraries[library_stem(node.name)].append(node)
@@ -223,23 +222,21 @@ class _Diagnosis:
         """Return the requirements that were not given, and that could hold the library."""
         wheel = unmet.node.wheel
         absent = [name for name in self._requirements.absent[wheel] if may_ship_libraries(name)]
-        manifest = wheel.manifest
-        if manifest and canonicalize_name(manifest.native_name) in absent:
-            return [manifest.native_name]
+        natives = [needed.name for needed in NativeRef.all_needed_by(wheel) if canonicalize_name(needed.name) in absent]
+        if natives:
+            return natives
         # Only the wheel that bundled a library has it under its hashed name.
         if is_hashed(unmet.need.name):
             return []
-        is_lone_native = wheel.role == "native" and len(self._site.wheels) == 1
-        if manifest and manifest.layout == "libraries" and is_lone_native:
-            return [*absent, manifest.project]  # its requirements are the thin wheel's
+        if wheel.manifest and all(map(is_pinned, self._site.wheels)):
+            return [*absent, wheel.manifest.project]  # its requirements are those of the wheel that pins it
         return absent
 
 
 def _severity_out_of_reach(unmet: _Unmet, library: Node) -> Severity | None:
     """Return None if it depends only on how much the binary matters."""
     node, need, _ = unmet
-    manifest = library.wheel.manifest
-    if manifest is None or manifest.layout != "libraries" or manifest.role != "native":
+    if library.wheel.role != "native" or not is_pinned(library.wheel):
         # The machine's own copy usually steps in for such a library.
         return "warning" if is_host_library(need.name) else None
     # We placed the libraries of this native wheel, so even a plug-in among them has to find its neighbours.

@@ -9,7 +9,8 @@ from packaging.version import Version
 
 from orchestrator.binaries.model import Import
 from orchestrator.binaries.names import base_name, demangle, is_library_name, library_stem
-from orchestrator.check.libraries import family_stems, title
+from orchestrator.check.contents import damaged_binaries
+from orchestrator.check.libraries import family_stems
 from orchestrator.check.static import Checked, check_together
 from orchestrator.findings import Finding, in_order
 from orchestrator.findings.contents import DAMAGED_BINARY
@@ -25,7 +26,7 @@ _WHAT_IS_MISSING = {MISSING_LIBRARY.code: "libraries", DAMAGED_BINARY.code: "sou
 
 
 @dataclass(frozen=True)
-class Candidate:
+class MatchRow:
     wheel: str
     name: str
     version: str
@@ -39,14 +40,14 @@ class Candidate:
 @dataclass(frozen=True)
 class Match:
     extension: str
-    candidates: list[Candidate]
+    candidates: list[MatchRow]
     pin: str | None
     findings: list[Finding]
     caveat: str = CAVEAT
 
 
 @dataclass(frozen=True)
-class Trial:
+class LoadResult:
     """What loading the extension beside one candidate showed. It holds no wheel, so that many fit in memory."""
 
     wheel: str
@@ -68,13 +69,13 @@ def library_stems(candidates: Iterable[Wheel]) -> set[str]:
     return {library_stem(path) for path in paths if not is_vendored(path)}
 
 
-def try_candidate(extension: Wheel, wheels: Sequence[Wheel], own_stems: Collection[str]) -> Trial:
-    """Load the extension on paper. `wheels` is the candidate, and then the other half of its pair if it has one."""
+def try_candidate(extension: Wheel, wheels: Sequence[Wheel], own_stems: Collection[str]) -> LoadResult:
+    """Load the extension on paper. `wheels` is the candidate, and then the rest of its build."""
     library = wheels[0]
     pins = extension.requirements_on(library.name)
     declared = any(pin.specifier.contains(library.version, prereleases=True) for pin in pins) if pins else None
     if not extension.installs_beside(library):
-        return Trial(library.label, library.name, library.version, declared)
+        return LoadResult(library.label, library.name, library.version, declared)
     # The question assumes that the candidate is imported first, whatever the extension declares.
     requirements = [*extension.metadata.get_all("Requires-Dist"), library.name]
     assumed = replace(extension, metadata=extension.metadata.with_field("Requires-Dist", requirements))
@@ -82,14 +83,15 @@ def try_candidate(extension: Wheel, wheels: Sequence[Wheel], own_stems: Collecti
     used = _libraries_used(checked, assumed, wheels)
     blame = _Blame(wheels, used, own_stems)
     findings = in_order(finding for finding in checked.findings if finding.wheel == assumed.label)
-    return Trial(
+    damage = [finding for wheel in (extension, *wheels) for finding in damaged_binaries(wheel)]
+    return LoadResult(
         library.label,
         library.name,
         library.version,
         declared,
         is_installable=True,
         is_used=bool(used),
-        faults=[*_damage([extension, *wheels]), *blame.faults(findings)],
+        faults=[*damage, *blame.faults(findings)],
         outside=blame.outside(findings),
         supplied=_supplied(extension, wheels, used),
     )
@@ -100,15 +102,6 @@ def _libraries_used(checked: Checked, extension: Wheel, wheels: Sequence[Wheel])
     theirs = {path for wheel in wheels for path in wheel.binaries}
     needs = [need for linked in checked.binaries if linked.wheel == extension.label for need in linked.needs]
     return {base_name(need.path) for need in needs if need.path in theirs}
-
-
-def _damage(wheels: Sequence[Wheel]) -> list[Finding]:
-    return [
-        DAMAGED_BINARY.finding(f"{file.path} is damaged: {file.damage}.", wheel=wheel.label, file=file.path)
-        for wheel in wheels
-        for file in wheel.files.values()
-        if file.damage
-    ]
 
 
 def _supplied(extension: Wheel, wheels: Sequence[Wheel], used: Collection[str]) -> frozenset[str]:
@@ -148,7 +141,7 @@ class _Blame:
                     yield finding
                 elif finding.code == NOT_CHECKED.code and self._is_absent(finding):
                     # `check` allows that another requirement has it, but we know whose it is.
-                    message = f"{finding.file} needs {finding.library}, which {title(self._candidate)} does not have."
+                    message = f"{finding.file} needs {finding.library}, which {self._candidate.title} does not have."
                     yield replace(finding, code=MISSING_LIBRARY.code, severity="error", message=message, hint=None)
 
     def outside(self, findings: Iterable[Finding]) -> list[Finding]:
@@ -166,7 +159,7 @@ def _is_about_a_library(finding: Finding) -> bool:
     return finding.code in (MISSING_LIBRARY.code, NOT_CHECKED.code) and finding.library is not None
 
 
-def summarise(extension: Wheel, trials: list[Trial]) -> Match:
+def summarise(extension: Wheel, trials: list[LoadResult]) -> Match:
     """Give each trial its verdict, and suggest a pin."""
     ordered = sorted(trials, key=lambda trial: (canonicalize_name(trial.name), Version(trial.version)))
     supplied_by_any = frozenset[str]().union(*(trial.supplied for trial in trials))
@@ -180,7 +173,7 @@ def summarise(extension: Wheel, trials: list[Trial]) -> Match:
     return Match(extension.label, candidates, pin, findings)
 
 
-def _verdict(extension: Wheel, trial: Trial, supplied_by_any: frozenset[str]) -> Candidate:
+def _verdict(extension: Wheel, trial: LoadResult, supplied_by_any: frozenset[str]) -> MatchRow:
     faults = list(trial.faults)
     if trial.outside and trial.is_used:
         # A symbol that could be the outside library's is not, if another candidate has it.
@@ -190,10 +183,10 @@ def _verdict(extension: Wheel, trial: Trial, supplied_by_any: frozenset[str]) ->
                 message = f"{extension.name} needs {demangle(symbol)}, which {trial.name} {trial.version} lacks."
                 faults.append(MISSING_SYMBOL.finding(message, wheel=extension.label, symbol=symbol))
     resolves = trial.is_used and not faults
-    return Candidate(trial.wheel, trial.name, trial.version, resolves, _reason(trial, faults), trial.declared, faults)
+    return MatchRow(trial.wheel, trial.name, trial.version, resolves, _reason(trial, faults), trial.declared, faults)
 
 
-def _reason(trial: Trial, faults: list[Finding]) -> str:
+def _reason(trial: LoadResult, faults: list[Finding]) -> str:
     if not trial.is_installable:
         return "for another platform or Python"
     if faults:
@@ -202,12 +195,12 @@ def _reason(trial: Trial, faults: list[Finding]) -> str:
     return "every symbol resolves" if trial.is_used else "supplies none of its libraries"
 
 
-def _admitted_in_vain(extension: Wheel, candidate: Candidate, pin: str | None) -> Finding:
+def _admitted_in_vain(extension: Wheel, candidate: MatchRow, pin: str | None) -> Finding:
     message = f"{extension.name}'s declared range admits {candidate.name} {candidate.version}, which does not resolve."
     return LOOSE_PIN.finding(message, f"Require {pin}." if pin else "Narrow the range.", wheel=extension.label)
 
 
-def suggest_pin(ordered: list[Candidate]) -> str | None:
+def suggest_pin(ordered: list[MatchRow]) -> str | None:
     """Return a requirement that admits the candidates that resolve. They come in order of name and version."""
     fitting = [item for item in ordered if item.resolves]
     if not fitting:

@@ -1,12 +1,12 @@
 """Findings about what a Linux loader refuses to open in a running process, though every need resolves."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from orchestrator.binaries.model import Import
 from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding, Severity
 from orchestrator.findings.linkage import EXECUTABLE_STACK, NOT_LOADABLE, STATIC_TLS
-from orchestrator.linkage.graph import Graph, Load
+from orchestrator.linkage.graph import Graph, Load, first_loads
 from orchestrator.linkage.site import Node
 
 SPARE_STATIC_TLS = 1664
@@ -29,16 +29,8 @@ def opening_findings(graph: Graph) -> Iterator[Finding]:
         yield from _static_tls_under_glibc(loads, severities)
 
 
-def _first_loads(loads: Iterable[Load]) -> dict[Node, Load]:
-    first: dict[Node, Load] = {}
-    for load in loads:
-        for node in load.links:
-            first.setdefault(node, load)
-    return first
-
-
 def _executable_stacks(loads: list[Load]) -> Iterator[Finding]:
-    for node in _first_loads(loads):
+    for node in first_loads(loads):
         if node.binary.executable_stack:
             message = f"{node.file} asks for an executable stack, so glibc 2.41 and later refuse to open it."
             hint = "Link it with -Wl,-z,noexecstack, or run `patchelf --clear-execstack` on it."
@@ -46,7 +38,7 @@ def _executable_stacks(loads: list[Load]) -> Iterator[Finding]:
 
 
 def _unopenable(loads: list[Load], severities: Severities) -> Iterator[Finding]:
-    for node, load in _first_loads(loads).items():
+    for node, load in first_loads(loads).items():
         if node.binary.forbids_dlopen:
             message = f"{node.file} was linked with `-z nodlopen`, so a running process cannot open it."
             yield node.finding(NOT_LOADABLE, message, "Link it without that.", severity=severities.of(load.root))

@@ -23,8 +23,8 @@ from orchestrator.findings.pypi import (
 )
 from orchestrator.wheels.metadata import Metadata, parse_requirement
 from orchestrator.wheels.model import StoredWheel
-from orchestrator.wheels.names import proper_name
-from orchestrator.wheels.sdist import SDIST_SUFFIX, SourcePackage
+from orchestrator.wheels.names import SDIST_SUFFIX, proper_name
+from orchestrator.wheels.sdist import SourcePackage
 
 FILE_LIMIT = 100 << 20
 PROJECT_LIMIT = 10 << 30

@@ -12,7 +12,7 @@ from orchestrator.findings import Finding
 from orchestrator.findings.releases import partly_split
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.names import proper_name
-from orchestrator.wheels.pins import Pin, other_half
+from orchestrator.wheels.pins import Pin, own_pins
 from orchestrator.wheels.read import peek_wheel
 
 
@@ -28,7 +28,7 @@ def partly_split_findings(
     if not neighbours:
         return []
     wheels = [peek_wheel(path) for path in made]
-    versions = {Pin.on(wheel) for wheel in wheels if other_half(wheel)}
+    versions = {Pin.on(wheel) for wheel in wheels if own_pins(wheel)}
     for path in neighbours:
         # Nobody asked about these files, so a damaged one is not our business.
         with suppress(InputError, OSError):
@@ -61,15 +61,15 @@ def _version_of(path: Path) -> Pin | None:
 
 def _unlike(wheels: Sequence[Wheel]) -> list[str]:
     """Return the wheels of one version that do not pin what its first split wheel pins."""
-    pinning = [wheel for wheel in wheels if other_half(wheel)]
-    unlike = [wheel.label for wheel in pinning if other_half(wheel) != other_half(pinning[0])]
+    pinning = [wheel for wheel in wheels if own_pins(wheel)]
+    unlike = [wheel.label for wheel in pinning if own_pins(wheel) != own_pins(pinning[0])]
     for whole in wheels:
         # The wheel that a pair was cut from may lie there still, and is not going to be published.
-        if whole.manifest is None and not any(_replaces(half, whole) for half in pinning):
+        if whole.manifest is None and not any(_replaces(split, whole) for split in pinning):
             unlike.append(whole.label)
     return unlike
 
 
-def _replaces(half: Wheel, whole: Wheel) -> bool:
-    same_python = half.role == "native" or half.interpreters == whole.interpreters
-    return same_python and whole.platform is not None and half.installs_beside(whole)
+def _replaces(split: Wheel, whole: Wheel) -> bool:
+    same_python = split.role == "native" or split.interpreters == whole.interpreters
+    return same_python and whole.platform is not None and split.installs_beside(whole)

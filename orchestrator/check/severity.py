@@ -36,14 +36,14 @@ class Severities:
         return "plugin" in root.file.lower() or self._serves_modules(root.wheel)
 
     def _serves_modules(self, wheel: Wheel) -> bool:
-        if wheel.manifest and wheel.manifest.layout == "bindings":
-            return True
-        return not self._with_modules.isdisjoint(self._graph.site.requirements.halves[wheel])
+        build = self._graph.site.requirements.builds[wheel]
+        # What a native wheel pins is its bindings.
+        return not self._with_modules.isdisjoint(build) or (wheel.role == "native" and build.lacks_pinned)
 
     def _is_copy_of_standard_module(self, module: Node) -> bool:
         """A tool that freezes applications ships such copies as data, in a folder that is no package."""
-        folder = folder_of(module.home)
+        folder = folder_of(module.original_path)
         if not folder or module.name.partition(".")[0] not in sys.stdlib_module_names:
             return False
-        halves = self._graph.site.requirements.halves[module.wheel]
-        return not any(f"{folder}/__init__.py" in half.files for half in halves)
+        build = self._graph.site.requirements.builds[module.wheel]
+        return not any(f"{folder}/__init__.py" in wheel.files for wheel in build)

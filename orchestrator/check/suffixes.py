@@ -41,8 +41,8 @@ def is_free_threaded(abi: str) -> bool:
     return re.fullmatch(r"cp3\d+td?|abi3t", abi) is not None
 
 
-def has_free_threaded_build(python: str) -> bool:
-    return python.startswith("cp3") and python[3:].isdigit() and int(python[3:]) >= _FIRST_FREE_THREADED
+def has_free_threaded_build(tag: PythonTag) -> bool:
+    return tag.python.startswith("cp") and tag.minor >= _FIRST_FREE_THREADED
 
 
 def same_abi(one: str, other: str) -> bool:

@@ -13,7 +13,6 @@ from orchestrator.binaries.model import Import
 from orchestrator.binaries.names import demangle, library_stem
 from orchestrator.binaries.python_api import is_python_symbol
 from orchestrator.check.causes import Suspects
-from orchestrator.check.libraries import title
 from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding, Severity
 from orchestrator.findings.linkage import MISSING_SYMBOL, MISSING_VERSION, NOT_CHECKED
@@ -116,8 +115,8 @@ class _Resolver:
         for version, supplier in self._lacking_versions(node).items():
             yield node.finding(
                 MISSING_VERSION,
-                f"{node.file} ({title(node.wheel)}) needs version {version} of {supplier.name}, "
-                f"which {title(supplier.wheel)} does not define.",
+                f"{node.file} ({node.wheel.title}) needs version {version} of {supplier.name}, "
+                f"which {supplier.wheel.title} does not define.",
                 f"{node.wheel.name} was built against a newer {supplier.name}.",
                 severity=self._severities.of(load.root),
                 library=supplier.name,
@@ -280,12 +279,12 @@ def _is_of_a_runtime(symbol: Import) -> bool:
 
 
 def _needs(node: Node, symbol: Import) -> str:
-    return f"{node.file} ({title(node.wheel)}) needs {demangle(symbol.name)}"
+    return f"{node.file} ({node.wheel.title}) needs {demangle(symbol.name)}"
 
 
 def _missing_symbol(node: Node, symbol: Import, suspects: Suspects, severity: Severity) -> Finding:
     kind, supplier, hint = suspects.explain(node, symbol.name)
-    lack = f"{supplier.name} ({title(supplier.wheel)}) does not have" if supplier else "no library has"
+    lack = f"{supplier.name} ({supplier.wheel.title}) does not have" if supplier else "no library has"
     message = f"{_needs(node, symbol)}, which {lack}."
     library = supplier.name if supplier else None
     return node.finding(kind, message, hint, severity=severity, library=library, symbol=symbol.name)

@@ -7,7 +7,6 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from orchestrator.check.libraries import title
 from orchestrator.findings import Finding
 from orchestrator.findings.contents import WRONG_TAG
 from orchestrator.findings.linkage import NOT_CHECKED
@@ -15,7 +14,7 @@ from orchestrator.findings.sets import LOOSE_PIN, ONE_PREFIX_ONLY, PATH_OWNED_TW
 from orchestrator.linkage.graph import Graph
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeRef, NativeWheel
-from orchestrator.wheels.pins import is_stand_in
+from orchestrator.wheels.pins import is_stand_in, pin_in
 
 
 def pair_findings(wheels: Sequence[Wheel]) -> Iterator[Finding]:
@@ -26,7 +25,7 @@ def pair_findings(wheels: Sequence[Wheel]) -> Iterator[Finding]:
             message = f"{one.label} and {other.label} are for different platforms or Pythons."
             yield WRONG_TAG.finding(message, "Check each environment's wheels by themselves.", wheel=one.label)
         for path in sorted(one.files.keys() & other.files.keys()):
-            message = f"{path} is in both {title(one)} and {title(other)}; uninstalling either deletes it."
+            message = f"{path} is in both {one.title} and {other.title}; uninstalling either deletes it."
             hint = "Give each path one owner; `split-build repair` does."
             yield PATH_OWNED_TWICE.finding(message, hint, wheel=one.label, file=path)
         yield from _wrong_native(one, other)
@@ -36,16 +35,17 @@ def pair_findings(wheels: Sequence[Wheel]) -> Iterator[Finding]:
 def _absent_natives(wheels: Sequence[Wheel]) -> Iterator[Finding]:
     """A thin wheel's forwarders meet its needs, so it would otherwise seem complete."""
     for thin in wheels:
-        needed = NativeRef.needed_by(thin)
-        if needed and not any(map(needed.names, wheels)):
-            message = f"{title(thin)} loads only with {needed.name} {needed.version}, which was not given."
-            yield NOT_CHECKED.finding(message, "Give that wheel too.", wheel=thin.label)
+        for needed in NativeRef.all_needed_by(thin):
+            if not any(map(needed.names, wheels)):
+                message = f"{thin.title} loads only with {needed.name} {needed.version}, which was not given."
+                yield NOT_CHECKED.finding(message, "Give that wheel too.", wheel=thin.label)
 
 
 def _wrong_native(thin: Wheel, native: Wheel) -> Iterator[Finding]:
-    needed = NativeRef.needed_by(thin)
-    if needed and needed.names(native) and not needed.is_met_by(native) and not is_stand_in(native):
-        message = f"{title(thin)} was made for another build than {native.label}, and will refuse to import."
+    is_needed = any(needed.names(native) for needed in NativeRef.all_needed_by(thin))
+    is_met = any(needed.is_met_by(native) for needed in NativeRef.all_needed_by(thin))
+    if is_needed and not is_met and not is_stand_in(native):
+        message = f"{thin.title} was made for another build than {native.label}, and will refuse to import."
         yield WRONG_NATIVE_WHEEL.finding(message, "Use the native wheel that was made with it.", wheel=thin.label)
 
 
@@ -87,23 +87,19 @@ def pin_findings(graph: Graph) -> Iterator[Finding]:
                 continue
             if not requirement.specifier.contains(other.version, prereleases=True):
                 wanted = f"{requirement.name}{requirement.specifier}"
-                message = f"{title(wheel)} requires {wanted}, and {other.version} was given."
+                message = f"{wheel.title} requires {wanted}, and {other.version} was given."
                 hint = "Installers will refuse this set, or replace one of the two."
                 yield PIN_CONFLICT.finding(message, hint, wheel=wheel.label)
             elif other in linked and not pins_one_build(requirement, other.version):
-                message = f"{title(wheel)} links against {other.name}, and `{requirement}` admits other builds of it."
+                message = f"{wheel.title} links against {other.name}, and `{requirement}` admits other builds of it."
                 hint = "Pin the exact version that it was built against; `split-build match` shows which ones resolve."
                 yield LOOSE_PIN.finding(message, hint, wheel=wheel.label)
 
 
 def pins_one_build(requirement: Requirement, version: str) -> bool:
     """`==1.0` also admits `1.0+cpu` and `1.0+cu128`, so a pin on such a build has to spell its label."""
-    has_label = Version(version).local is not None
-    for specifier in requirement.specifier:
-        is_exact = specifier.operator in ("==", "===") and "*" not in specifier.version
-        if is_exact and ("+" in specifier.version) == has_label:
-            return True
-    return False
+    pin = pin_in(requirement)
+    return pin is not None and bool(pin.version.local) == bool(Version(version).local)
 
 
 def program_findings(graph: Graph) -> Iterator[Finding]:
@@ -119,4 +115,4 @@ def program_findings(graph: Graph) -> Iterator[Finding]:
             if any(library.wheel.role == "native" for library in libraries):
                 message = f"the program {node.file} runs only when both wheels are in one prefix."
                 hint = "Build it in the native phase, so that it goes with its libraries."
-                yield ONE_PREFIX_ONLY.finding(message, hint, wheel=wheel.label, file=node.file)
+                yield node.finding(ONE_PREFIX_ONLY, message, hint)

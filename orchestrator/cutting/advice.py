@@ -1,8 +1,13 @@
-"""Whether a cut is worth making, and whether the other layout would do better."""
+"""Whether a cut is worth making, whether the other layout would do better, and whether the recipe did as meant."""
+
+from collections.abc import Iterator
 
 from orchestrator.cutting.relocation import Cut, Rule
 from orchestrator.findings import Finding
-from orchestrator.findings.splitting import BETTER_LAYOUT, SMALL_GAIN
+from orchestrator.findings.splitting import BETTER_LAYOUT, MODULE_MOVED, SMALL_GAIN, UNUSED_GLOBS
+from orchestrator.recipe.globs import matcher
+from orchestrator.recipe.model import Split
+from orchestrator.wheels.paths import folder_of, join
 
 _WORTHWHILE_SHARE = 0.1
 
@@ -37,3 +42,29 @@ def _size_of_bindings(cut: Cut) -> int:
     """The other layout's thin wheel holds hardly more than these."""
     bindings = [item.path for item in cut.relocations.values() if item.reason.rule is Rule.DEPENDS_ON_PYTHON]
     return sum(cut.source.files[path].packed_size for path in bindings)
+
+
+def recipe_mistakes(rules: Split, cut: Cut) -> list[Finding]:
+    """Return likely mistakes in the `[split]` table, seen from what its globs did to one wheel."""
+    if cut.layout != "libraries":
+        return []
+    return [*_unused_globs(rules, cut), *_moved_modules(cut)]
+
+
+def _unused_globs(rules: Split, cut: Cut) -> Iterator[Finding]:
+    """One glob of several may be meant for another platform, so only a whole list that matches nothing is named."""
+    for key, globs in {"move": rules.move, "keep": rules.keep, "drop": rules.drop}.items():
+        if globs and not any(map(matcher(globs), cut.source.files)):
+            message = f"`split.{key}` matches no file: {', '.join(globs)}."
+            yield UNUSED_GLOBS.finding(message, "`--dry-run -v` lists the files.", wheel=cut.source.label)
+
+
+def _moved_modules(cut: Cut) -> Iterator[Finding]:
+    for item in cut.relocations.values():
+        if item.reason.rule is not Rule.RECIPE_MOVES or not item.path.endswith(".py"):
+            continue
+        init = cut.relocations.get(join(folder_of(item.path), "__init__.py"))
+        if init and init.side == "thin":
+            message = f"`split.move` takes {item.path} out of its package, so it cannot be imported."
+            hint = "List it under `split.keep`."
+            yield MODULE_MOVED.finding(message, hint, wheel=cut.source.label, file=item.path)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.cutting.decide_bindings import plan_bindings
 from orchestrator.cutting.differences import check_fits_given, check_same_build, differing_modules, library_renames
-from orchestrator.cutting.layout import LEAVE_IT_WHOLE, Assembled, NothingToMoveError, check_package_is_free
+from orchestrator.cutting.layout import LEAVE_IT_WHOLE, CutWheels, NothingToMoveError, check_package_is_free
 from orchestrator.cutting.modules import old_places
 from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.relocation import Cut
@@ -34,7 +34,7 @@ class BindingsLayout:
             differing = differing_modules(wheels)
         return [plan_bindings(wheel, self.job.recipe, differing) for wheel in wheels]
 
-    def assemble(self, cuts: Sequence[Cut]) -> Assembled:
+    def assemble(self, cuts: Sequence[Cut]) -> CutWheels:
         remainders = [self._patched(cut) for cut in cuts]
         if self.given:
             return self._for_given(cuts, remainders, self.given)
@@ -47,9 +47,9 @@ class BindingsLayout:
         manifest = _native_manifest(cuts, shared)
         relocated = [self._relocated(cut, shared, manifest) for cut in cuts]
         native = finish_native(shared.with_manifest(manifest), relocated, self.job)
-        return Assembled([native, *(item.wheel for item in relocated)])
+        return CutWheels([native, *(item.wheel for item in relocated)])
 
-    def _for_given(self, cuts: Sequence[Cut], remainders: list[Wheel], given: NativeWheel[StoredWheel]) -> Assembled:
+    def _for_given(self, cuts: Sequence[Cut], remainders: list[Wheel], given: NativeWheel[StoredWheel]) -> CutWheels:
         thins = []
         for cut, remainder in zip(cuts, remainders, strict=True):
             check_fits_given(given.wheel, remainder)
@@ -59,17 +59,17 @@ class BindingsLayout:
                 message = f"{cut.source.label} needs files that {given.wheel.label} lacks: {', '.join(absent)}."
                 raise InputError(message, "Split all the release's wheels together.")
             thins.append(relocated.wheel)
-        return Assembled(thins, [given.wheel])
+        return CutWheels(thins, [given.wheel])
 
-    def _one_wheel(self, source: Wheel, retagged: Wheel) -> Assembled:
+    def _one_wheel(self, source: Wheel, retagged: Wheel) -> CutWheels:
         """Nothing depends on Python's ABI, so one wheel serves every Python."""
         if not any(tag.python.startswith(("cp", "pp")) for tag in source.interpreters):
             raise NothingToMoveError(f"{source.label} has nothing to move: it suits every Python.", LEAVE_IT_WHOLE)
         if not retagged.metadata.get("Requires-Python"):
             # The tag was all that kept older Pythons away.
-            oldest = min(int(tag.python[3:] or 0) for tag in source.interpreters)
+            oldest = min(tag.minor for tag in source.interpreters)
             retagged = retagged.with_field("Requires-Python", [f">=3.{oldest}"])
-        return Assembled([retagged])
+        return CutWheels([retagged])
 
     def _patched(self, cut: Cut) -> Wheel:
         patches = [patch for patch in self.job.recipe.patches if "bindings" in patch.layouts]

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from orchestrator.binaries.names import base_name, unhashed
 from orchestrator.binaries.sections import content_digest
 from orchestrator.errors import InputError
@@ -88,8 +90,8 @@ def _differing_declarations(one: Wheel, other: Wheel) -> list[str]:
 
 
 def _own_requirements(wheel: Wheel) -> set[str]:
-    pin = wheel.requirements_on(wheel.manifest.pinned_name or "") if wheel.manifest else []
-    return {str(requirement) for requirement in wheel.metadata.requirements() if requirement not in pin}
+    pinned = wheel.manifest.pinned_names if wheel.manifest else []
+    return {str(item) for item in wheel.metadata.requirements() if canonicalize_name(item.name) not in pinned}
 
 
 def _entry_points(wheel: Wheel) -> list[bytes]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from orchestrator.errors import InputError
@@ -92,7 +91,5 @@ def _is_native_of(native: Wheel, wheel: Wheel, layout: Layout) -> bool:
     manifest = native.manifest
     if manifest is None or manifest.role != "native" or manifest.layout != layout:
         return False
-    is_same_release = canonicalize_name(manifest.project) == wheel.key and Version(native.version) == Version(
-        wheel.version
-    )
+    is_same_release = native.project == wheel.key and Version(native.version) == Version(wheel.version)
     return is_same_release and bool(native.platform and wheel.platform and native.platform.overlaps(wheel.platform))

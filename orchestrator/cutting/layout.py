@@ -10,7 +10,7 @@ from orchestrator.wheels.model import StoredWheel, Wheel
 
 
 @dataclass(frozen=True)
-class Assembled:
+class CutWheels:
     made: Sequence[Wheel]
     """The native wheel unless one is kept, then a thin wheel for each cut."""
     kept: Sequence[StoredWheel] = ()
@@ -30,7 +30,7 @@ class Cutter(Protocol):
     def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
         """Say where each file goes. The wheels are one release's, for one platform; the first gives the libraries."""
 
-    def assemble(self, cuts: Sequence[Cut]) -> Assembled:
+    def assemble(self, cuts: Sequence[Cut]) -> CutWheels:
         """Make the wheels, with the loader code that this layout needs. Raise InputError if it cannot be right."""
 
 

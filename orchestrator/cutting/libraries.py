@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from orchestrator.binaries.names import base_name, unhashed
 from orchestrator.cutting.decide import decide
-from orchestrator.cutting.layout import LEAVE_IT_WHOLE, Assembled, NothingToMoveError, check_package_is_free
+from orchestrator.cutting.layout import LEAVE_IT_WHOLE, CutWheels, NothingToMoveError, check_package_is_free
 from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.place import place
 from orchestrator.cutting.relocation import Cut, Relocation
-from orchestrator.cutting.siblings import as_seen_by
+from orchestrator.errors import BuildError
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.package import with_version
 from orchestrator.repair.pair import Repairer
@@ -25,14 +26,14 @@ _LISTED = 8
 def plan_libraries(wheel: Wheel, recipe: Recipe, can_forward: bool = True) -> Cut:
     """Say where each file of `wheel` goes. Only ELF libraries can leave forwarders, whatever `can_forward` says."""
     is_linux = wheel.platform is not None and wheel.platform.system == "linux"
-    choices = decide(wheel, recipe.split, can_forward and is_linux)
+    decision = decide(wheel, recipe.split, can_forward and is_linux)
     main = recipe.project.package or main_package(wheel, wheel.name)
     package = recipe.native.package or f"{package_stem(wheel, main, wheel.name)}_native"
-    moving = [path for path, choice in choices.by_path.items() if choice.side == "native"]
-    shape = "nested" if choices.keeps_shape and recipe.split.layout == "auto" else recipe.split.layout
+    moving = [path for path, destination in decision.by_path.items() if destination.side == "native"]
+    shape = "nested" if decision.keeps_shape and recipe.split.layout == "auto" else recipe.split.layout
     placed = place(wheel, moving, main, package, shape)
     relocations = {}
-    for path, (side, reason) in choices.by_path.items():
+    for path, (side, reason) in decision.by_path.items():
         new_path = None if side == "dropped" else placed.get(path, path)
         relocations[path] = Relocation(path, new_path, side, reason)
     # The recipe may be for another distribution name of the same project, such as a -nightly.
@@ -59,21 +60,42 @@ class LibrariesLayout:
         can_forward = self.given is None or any(binary.is_forwarder for binary in self.given.wheel.binaries.values())
         return [plan_libraries(wheel, self.repairer.job.recipe, can_forward) for wheel in wheels]
 
-    def assemble(self, cuts: Sequence[Cut]) -> Assembled:
+    def assemble(self, cuts: Sequence[Cut]) -> CutWheels:
         for cut in cuts:
             _check(cut)
         if self.given:
-            return Assembled(self._thins(cuts, self.given), [self.given.wheel])
+            return CutWheels(self._thins(cuts, self.given), [self.given.wheel])
         first = cuts[0]
-        native = self.repairer.native(_native_half(first), [_thin_half(first)])
+        native = self.repairer.native(_native_side(first), [_thin_side(first)])
         earlier = self.find_earlier(native.wheel)
         if earlier:
             # The contents are the same, and this cut's manifest knows this release's old paths.
-            return Assembled(self._thins(cuts, NativeWheel.of(with_version(native.wheel, earlier.version))), [earlier])
-        return Assembled([native.wheel, *self._thins(cuts, native)])
+            return CutWheels(self._thins(cuts, NativeWheel.of(with_version(native.wheel, earlier.version))), [earlier])
+        return CutWheels([native.wheel, *self._thins(cuts, native)])
 
     def _thins(self, cuts: Sequence[Cut], native: NativeWheel[Wheel]) -> list[Wheel]:
-        return [self.repairer.thin(_thin_half(cut), as_seen_by(cut, native)) for cut in cuts]
+        return [self.repairer.thin(_thin_side(cut), _as_seen_by(cut, native)) for cut in cuts]
+
+
+def _as_seen_by(cut: Cut, native: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
+    """Return `native` with a manifest that maps this cut's libraries to its own. Raise BuildError if they differ.
+
+    Libraries of two builds are never mixed. They differ in bytes, and so in the hashes in bundled names.
+    Here the names are compared; the static checks then compare the symbols.
+    """
+    if cut.moved_binaries.keys() == native.manifest.moved.keys():
+        return native
+    ours = {unhashed(old): new for old, new in native.manifest.moved.items()}
+    theirs = {unhashed(old): old for old in cut.moved_binaries}
+    if ours.keys() != theirs.keys():
+        native_label, label = native.wheel.label, cut.source.label
+        differences = [f"\n  only in {native_label}: {name}" for name in sorted(ours.keys() - theirs.keys())]
+        differences += [f"\n  only in {label}: {name}" for name in sorted(theirs.keys() - ours.keys())]
+        message = f"{label} has other native libraries than {native_label}:{''.join(differences)}"
+        raise BuildError(message, "Build all wheels with the same options, or split this one by itself.")
+    moved = {old: ours[name] for name, old in theirs.items()}
+    renamed = {base_name(old): base_name(new) for old, new in moved.items() if base_name(old) != base_name(new)}
+    return NativeWheel.of(native.wheel.with_manifest(native.manifest.updated(moved=moved, renamed=renamed)))
 
 
 def _check(cut: Cut) -> None:
@@ -84,15 +106,15 @@ def _check(cut: Cut) -> None:
     other_layout = "`--relocate bindings` shares everything but the bindings."
     if not wheel.binaries:
         raise NothingToMoveError(f"{wheel.label} has nothing to move: it holds no native library.", LEAVE_IT_WHOLE)
-    if not cut.held_back:
+    if not cut.unshared_binaries:
         message = f"{wheel.label} has nothing to move: every binary in it depends on Python."
         raise NothingToMoveError(message, f"{LEAVE_IT_WHOLE} Or {other_layout}")
-    reasons = "".join(f"\n  {item.path}: {item.reason}" for item in cut.held_back[:_LISTED])
+    reasons = "".join(f"\n  {item.path}: {item.reason}" for item in cut.unshared_binaries[:_LISTED])
     hint = f"{other_layout} Or if one of these is safe to move, list it under `split.move` in a recipe."
     raise NothingToMoveError(f"{wheel.label} has nothing to move safely:{reasons}", hint)
 
 
-def _native_half(cut: Cut) -> NativeWheel[Wheel]:
+def _native_side(cut: Cut) -> NativeWheel[Wheel]:
     source = cut.source
     manifest = Manifest(
         role="native",
@@ -108,7 +130,7 @@ def _native_half(cut: Cut) -> NativeWheel[Wheel]:
     return NativeWheel.of(native)
 
 
-def _thin_half(cut: Cut) -> Wheel:
+def _thin_side(cut: Cut) -> Wheel:
     thin = cut.remainder
     if _bill_moves(cut):
         return thin.with_info(file for file in thin.info.values() if file.path != _BILL_OF_BUNDLED)

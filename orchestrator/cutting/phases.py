@@ -35,15 +35,15 @@ class _Packages(NamedTuple):
 
 def native_of_phase(raw: Wheel, recipe: Recipe, scratch: Path, is_python_only: IsPythonOnly) -> NativeWheel[Wheel]:
     """Make the finished native wheel from what the native phase built. Raise BuildError if that has no library."""
-    return BuildRepairer(RepairJob(recipe, scratch)).native(_native_half(raw, recipe, is_python_only), [])
+    return BuildRepairer(RepairJob(recipe, scratch)).native(_native_side(raw, recipe, is_python_only), [])
 
 
 def thin_of_phase(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe, scratch: Path) -> Wheel:
     """Make the finished thin wheel from what the python phase built. Raise BuildError if that built everything."""
-    return BuildRepairer(RepairJob(recipe, scratch)).thin(_thin_half(raw, native, recipe), native)
+    return BuildRepairer(RepairJob(recipe, scratch)).thin(_thin_side(raw, native, recipe), native)
 
 
-def _native_half(raw: Wheel, recipe: Recipe, is_python_only: IsPythonOnly) -> NativeWheel[Wheel]:
+def _native_side(raw: Wheel, recipe: Recipe, is_python_only: IsPythonOnly) -> NativeWheel[Wheel]:
     """Return the native phase's libraries and programs, with its headers and data, in the native package."""
     packages = _packages_of(raw, recipe)
     bindings = raw.links.python_dependent()
@@ -96,7 +96,7 @@ def _new_folder_of(top: str, packages: _Packages) -> str:
     return flat_path(f"{top}/file", packages.main, packages.native).removesuffix("/file")
 
 
-def _thin_half(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> Wheel:
+def _thin_side(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> Wheel:
     """Return the python phase's files without the native libraries, and with what only the native phase made."""
     own = without_native(raw, native.wheel)
     _check_flags_were_honoured(raw, own, native, recipe)

@@ -93,11 +93,13 @@ class Cut:
         return self.source.with_files(self.source.files[path] for path in staying)
 
     @property
-    def held_back(self) -> list[Relocation]:
+    def unshared_binaries(self) -> list[Relocation]:
         """The binaries that every Python's wheel keeps although they do not depend on Python, largest first."""
         thin = [self.relocations[path] for path in self.source.binaries if self.relocations[path].side == "thin"]
-        held = [item for item in thin if item.reason.rule is not Rule.DEPENDS_ON_PYTHON]
-        return sorted(held, key=lambda item: -self.source.files[item.path].size)
+        unshared = [item for item in thin if item.reason.rule is not Rule.DEPENDS_ON_PYTHON]
+        return sorted(unshared, key=lambda item: -self.source.files[item.path].size)
+
+    held_back = unshared_binaries
 
     def packed_size(self, side: Side) -> int:
         """Return how many of the source's compressed bytes go to one side."""

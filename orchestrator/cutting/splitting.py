@@ -6,14 +6,13 @@ from pathlib import Path
 
 from orchestrator.check.judging import judge
 from orchestrator.check.releases import partly_split_findings
-from orchestrator.cutting.advice import advice_on, is_small_gain
+from orchestrator.cutting.advice import advice_on, is_small_gain, recipe_mistakes
 from orchestrator.cutting.bindings import BindingsLayout
 from orchestrator.cutting.groups import Siblings, given_native_for, read_siblings
-from orchestrator.cutting.layout import Assembled, Cutter, NothingToMoveError
+from orchestrator.cutting.layout import Cutter, CutWheels, NothingToMoveError
 from orchestrator.cutting.libraries import FindEarlier, LibrariesLayout, find_none
 from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
-from orchestrator.cutting.slips import slips_in
 from orchestrator.errors import InputError
 from orchestrator.finish.delivery import deliver
 from orchestrator.finish.outcome import Outcome
@@ -57,7 +56,7 @@ class Splitter:
                 cuts = layout.plan(siblings)
                 assembled = _assemble(layout, cuts, recipe)
             if assembled and cuts[0].moved:
-                advice += [*advice_on(cuts[0]), *slips_in(recipe.split, cuts[0])]
+                advice += [*advice_on(cuts[0]), *recipe_mistakes(recipe.split, cuts[0])]
             shipment = Shipment(recipe=recipe, folder=out, inputs=paths)
             if assembled:
                 shipments = [replace(shipment, made=assembled.made, beside=assembled.kept, cut_from=siblings)]
@@ -98,7 +97,7 @@ def _check_reusable(recipe: Recipe) -> None:
         raise InputError("--reuse-native does not apply to wheels that are pruned for a GPU.", "Leave one of them out.")
 
 
-def _assemble(layout: Cutter, cuts: Sequence[Cut], recipe: Recipe) -> Assembled | None:
+def _assemble(layout: Cutter, cuts: Sequence[Cut], recipe: Recipe) -> CutWheels | None:
     """Return None for wheels that stay whole, and are only to be pruned for a GPU."""
     if recipe.split.gpu_arch and _is_better_pruned_whole(cuts[0]):
         return None
@@ -115,8 +114,8 @@ def _is_better_pruned_whole(cut: Cut) -> bool:
     cuda = [path for path, binary in cut.source.binaries.items() if binary.gpu_sections]
     if not cuda or any(cut.relocations[path].side == "native" for path in cuda):
         return False
-    is_held_back = any(item.path in cuda for item in cut.held_back)
-    return is_held_back or is_small_gain(cut)
+    is_unshared = any(item.path in cuda for item in cut.unshared_binaries)
+    return is_unshared or is_small_gain(cut)
 
 
 def split_built(

@@ -13,28 +13,27 @@ from orchestrator.findings.running import UNUSED_NATIVE
 from orchestrator.pycode.reader import code_of
 from orchestrator.wheels.links import LinkGraph
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.plugins import opens_libraries
 
 
-def unused_native(thin: Wheel, native: Wheel) -> list[Finding]:
-    """Return a finding if `thin` has bindings, and nothing in it uses a library of `native`."""
+def unused_native(thin: Wheel, *natives: Wheel) -> list[Finding]:
+    """Return a finding if `thin` has bindings, and nothing in it uses a library of the native wheels that it pins."""
     has_bindings = any(binary.extension for binary in thin.binaries.values())
-    if not has_bindings or not native.manifest or native.manifest.layout != "libraries":
+    pinned = list(filter(is_pinned, natives))
+    if not has_bindings or not pinned:
         return []
-    libraries = _project_libraries(native)
-    has_programs = any(binary.executable for binary in native.binaries.values())
+    binaries = {path: binary for native in pinned for path, binary in native.binaries.items()}
+    libraries = {path: binary for native in pinned for path, binary in _project_libraries(native).items()}
+    has_programs = any(binary.executable for binary in binaries.values())
     if has_programs and not libraries:
         return []
-    if _takes_a_symbol(thin, native, libraries) or _opens_by_name(thin, libraries):
+    if _takes_a_symbol(thin, binaries, libraries) or _opens_by_name(thin, libraries):
         return []
     names = ", ".join(sorted(map(base_name, libraries))[:5]) or "it has no shared library"
-    return [
-        UNUSED_NATIVE.finding(
-            f"the bindings use nothing of {native.name} ({names}). They compiled it in, or found another copy.",
-            "In the python phase, link the libraries in LIBTORCH_LIB_PATH instead.",
-            wheel=thin.label,
-        )
-    ]
+    message = f"the bindings use nothing of {pinned[0].name} ({names}). They compiled it in, or found another copy."
+    hint = "In the python phase, link the libraries in LIBTORCH_LIB_PATH instead."
+    return [UNUSED_NATIVE.finding(message, hint, wheel=thin.label)]
 
 
 def _project_libraries(native: Wheel) -> dict[str, Binary]:
@@ -47,10 +46,10 @@ def _project_libraries(native: Wheel) -> dict[str, Binary]:
     }
 
 
-def _takes_a_symbol(thin: Wheel, native: Wheel, libraries: dict[str, Binary]) -> bool:
+def _takes_a_symbol(thin: Wheel, native_binaries: dict[str, Binary], libraries: dict[str, Binary]) -> bool:
     """Naming a library is not enough: many linkers record every `-l`, used or not."""
     own = {path: binary for path, binary in thin.binaries.items() if not binary.is_forwarder}
-    graph = LinkGraph({**native.binaries, **own})
+    graph = LinkGraph(native_binaries | own)
     linked = [libraries[path] for path in graph.reachable(own) if path in libraries]
     imports = (symbol for binary in own.values() for symbol in binary.imports)
     # A PE file may import by ordinal, and then only the library's name tells.

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from zipfile import ZipFile
 
-from msgspec.structs import replace
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 
 from orchestrator.errors import BuildError
 from orchestrator.index.ledger import File, Ledger, PinnedVersion
@@ -17,7 +16,7 @@ from orchestrator.system.files import sha256_of
 from orchestrator.wheels.coverage import installs_wherever, share_a_machine
 from orchestrator.wheels.markers import applies_to
 from orchestrator.wheels.model import StoredWheel
-from orchestrator.wheels.pins import Pin, is_pinned_half, is_stand_in, other_half, pin_in
+from orchestrator.wheels.pins import Pin, is_pinned, is_stand_in, own_pins, pin_in
 from orchestrator.wheels.sdist import SourcePackage
 
 NEVER_REPLACED = "A published file is never replaced. Publish under a new version or serial."
@@ -37,12 +36,12 @@ class Catalogue:
     def __init__(self, ledger: Ledger) -> None:
         self.listed = _by_release(ledger.files)
         self._retired = _by_release([*ledger.retiring, *ledger.retired])
-        self._half_names = {file.project for file in ledger.files if file.is_pinned_half}
+        self._pinned_names = {file.project for file in ledger.files if file.is_pinned}
 
     def admit(self, wheels: Sequence[StoredWheel], sdists: Sequence[SourcePackage], source: str | None) -> list[Upload]:
-        """Describe each file, the pinned halves first. Raise BuildError for one that must not be added."""
+        """Describe each file, the pinned wheels first. Raise BuildError for one that must not be added."""
         uploads = []
-        for wheel in sorted(wheels, key=lambda wheel: not is_pinned_half(wheel)):
+        for wheel in sorted(wheels, key=lambda wheel: not is_pinned(wheel)):
             uploads.append(self._add(self._describe_wheel(wheel, source)))
         uploads += [self._add(_describe_sdist(sdist)) for sdist in sdists]
         return list({upload.file.path: upload for upload in uploads}.values())
@@ -61,13 +60,16 @@ class Catalogue:
         for other in siblings:
             _refuse_rivals(file, other)
         siblings.append(file)
-        if file.is_pinned_half:
-            self._half_names.add(file.project)
+        if file.is_pinned:
+            self._pinned_names.add(file.project)
         return upload
 
     def _describe_wheel(self, wheel: StoredWheel, source: str | None) -> Upload:
         metadata = _metadata_of(wheel.path)
         manifest = wheel.manifest
+        if not own_pins(wheel):
+            self._check_whole(wheel)
+        natives = [self._require_pinned(wheel, pin) for pin in own_pins(wheel)]
         file = File(
             project=wheel.key,
             version=wheel.version,
@@ -77,30 +79,24 @@ class Catalogue:
             requires_python=wheel.metadata.get("Requires-Python"),
             role="stand-in" if is_stand_in(wheel) else wheel.role,
             build_id=manifest.build_id if manifest else None,
-            needs=self._require_pinned(wheel),
+            needs=next(iter(natives), None),
             source=source,
             gpu_archs=_gpu_archs(wheel),
-            pins=self._pins_on_halves(wheel),
+            pins=self._pins_on_split_wheels(wheel),
             size=wheel.size,
         )
-        if manifest:
-            file = replace(file, owner=canonicalize_name(manifest.project), layout=manifest.layout)
-        return Upload(file, wheel.path, metadata)
+        return Upload(file.with_origin(manifest) if manifest else file, wheel.path, metadata)
 
-    def _pins_on_halves(self, wheel: StoredWheel) -> tuple[PinnedVersion, ...]:
-        # A release's whole wheels may be published before the halves that they pin for other platforms.
+    def _pins_on_split_wheels(self, wheel: StoredWheel) -> tuple[PinnedVersion, ...]:
+        # A release's whole wheels may be published before the wheels that they pin for other platforms.
         usual_names = (f"{wheel.key}-native", f"{wheel.key}-bindings")
         pins = filter(None, map(pin_in, wheel.metadata.requirements()))
-        ours = {pin for pin in pins if pin.name in self._half_names or pin.name in usual_names}
+        ours = {pin for pin in pins if pin.name in self._pinned_names or pin.name in usual_names}
         return tuple(PinnedVersion(pin.name, str(pin.version)) for pin in sorted(ours))
 
-    def _require_pinned(self, wheel: StoredWheel) -> str | None:
-        """Raise BuildError if `wheel` could not be installed from the index. Return its native wheel's file name."""
-        pin = other_half(wheel)
-        if pin is None or wheel.manifest is None:
-            self._check_whole(wheel)
-            return None
-        same_build = [file for file in self.listed[pin] if file.build_id == wheel.manifest.build_id]
+    def _require_pinned(self, wheel: StoredWheel, pin: Pin) -> str | None:
+        """Raise BuildError if the index cannot satisfy the pin. If it is on a native wheel, return that file's name."""
+        same_build = [file for file in self.listed[pin] if wheel.manifest and file.build_id == wheel.manifest.build_id]
         if wheel.role == "native":
             if not any(share_a_machine(file.platform_tags, wheel.platform_tags) for file in same_build):
                 raise BuildError(f"The index has no bindings wheel for {wheel.label}.", _TOGETHER)
@@ -115,7 +111,7 @@ class Catalogue:
         """`release` makes a whole wheel pin the native name too, which its stand-in then satisfies."""
         for requirement in wheel.metadata.requirements():
             pin = pin_in(requirement)
-            if pin is None or pin.name not in self._half_names or not applies_to(requirement, wheel):
+            if pin is None or pin.name not in self._pinned_names or not applies_to(requirement, wheel):
                 continue
             if not any(share_a_machine(file.platform_tags, wheel.platform_tags) for file in self.listed[pin]):
                 hint = "Publish all the files that `split-build release` wrote."
@@ -138,8 +134,7 @@ def _is_same_file(file: File, other: File) -> bool:
 
 def _refuse_rivals(file: File, other: File) -> None:
     """Of two wheels that fit the same machine and Python, an installer takes the same one for every user."""
-    both_split = file.role is not None and other.role is not None
-    if both_split and file.layout != other.layout and share_a_machine(file.platform_tags, other.platform_tags):
+    if file.is_of_other_layout(other) and share_a_machine(file.platform_tags, other.platform_tags):
         message = f"{file.filename} and {other.filename} are the two layouts of one version, for the same machines."
         raise BuildError(message, "Publish one layout only. Split into an empty folder, so that the two do not mix.")
     both_native = file.role == other.role == "native" and share_a_machine(file.platform_tags, other.platform_tags)

@@ -140,7 +140,7 @@ class _Index:
     def _projects_pinned_first(self) -> list[str]:
         """A wheel must be listed after the one that it pins, and unlisted before it."""
         files = [*self.ledger.files, *self.ledger.retiring]
-        pinned = {file.project for file in files if file.is_pinned_half}
+        pinned = {file.project for file in files if file.is_pinned}
         others = {file.project for file in files} - pinned
         return [*sorted(pinned), *sorted(others)]
 

@@ -4,13 +4,13 @@ from typing import Literal
 
 import msgspec
 from packaging.tags import Tag
-from packaging.utils import NormalizedName, parse_wheel_filename
+from packaging.utils import NormalizedName, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
 from orchestrator.errors import InputError
 from orchestrator.index.storage import Storage
 from orchestrator.system.records import schema_of
-from orchestrator.wheels.manifest import Layout
+from orchestrator.wheels.manifest import Layout, Manifest, keeps_project_name
 from orchestrator.wheels.pins import Pin
 
 LEDGER_SCHEMA = 2
@@ -42,7 +42,7 @@ class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defau
     layout: Layout = "libraries"
     gpu_archs: tuple[str, ...] = ()
     pins: tuple[PinnedVersion, ...] = ()
-    """The halves of pairs that it pins, on any platform."""
+    """The split wheels that it pins, on any platform."""
     size: int | None = None
     upload_time: str | None = None
 
@@ -64,10 +64,15 @@ class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defau
         return Pin(NormalizedName(self.project), Version(self.version))
 
     @property
-    def is_pinned_half(self) -> bool:
+    def is_pinned(self) -> bool:
         """Whether it has a name that a split made up, and is installed only because another wheel pins it."""
-        pinned_role = "thin" if self.layout == "bindings" else "native"
-        return self.role in (pinned_role, "stand-in")
+        return self.role is not None and not keeps_project_name(self.role, self.layout)
+
+    def with_origin(self, manifest: Manifest) -> "File":
+        return msgspec.structs.replace(self, owner=canonicalize_name(manifest.project), layout=manifest.layout)
+
+    def is_of_other_layout(self, other: "File") -> bool:
+        return self.role is not None and other.role is not None and self.layout != other.layout
 
     @property
     def pinned_releases(self) -> set[Pin]:

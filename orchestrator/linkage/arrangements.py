@@ -44,7 +44,7 @@ class Arrangements:
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._halves = site.requirements.halves
+        self._builds = site.requirements.builds
         self._relied_on = site.requirements.relied_on
         self._code_of_build = cache(self._gather_code)
         self._package_imports = cache(self._find_package_imports)
@@ -55,7 +55,7 @@ class Arrangements:
 
     def is_opened(self, node: Node) -> bool:
         """Whether its project's Python code opens the binary by its path."""
-        return _opens(self._halves[node.wheel], node).is_certain
+        return _opens(self._builds[node.wheel], node).is_certain
 
     def opened_for(self, wheel: Wheel) -> Iterator[Node]:
         """Yield the libraries that Python code opens, of this wheel and of those that it relies on."""
@@ -67,7 +67,7 @@ class Arrangements:
 
     def imports_around(self, module: Node) -> PackageImports:
         """Return what the packages that hold an extension module import."""
-        return self._package_imports(module.wheel, folder_of(module.home))
+        return self._package_imports(module.wheel, folder_of(module.original_path))
 
     def adds_dll_folder(self, library: Node, root: Node) -> Answer:
         """Whether Python code puts the DLL's folder among those that Windows searches."""
@@ -112,7 +112,7 @@ class Arrangements:
         # A program in a folder that holds no Python code of its wheel is there for another distribution to start.
         is_for_others = script is not None or not self._has_python_in(program.wheel, top_of(program.file))
         for owner in self._relied_on[program.wheel]:
-            is_own = owner in self._halves[program.wheel]
+            is_own = owner in self._builds[program.wheel]
             for module in code_of(owner).candidates(variable):
                 may_start_it = _is_near(module, program) if is_own else is_for_others
                 if may_start_it and module.has_string(variable).is_possible:
@@ -140,13 +140,13 @@ class Arrangements:
         if opened.is_possible and not opened.is_certain:
             return opened.module
         folder = folder_of(library.file)
-        for half in self._halves[root.wheel]:
+        for wheel in self._builds[root.wheel]:
             # A loop may open whatever libraries it finds in the folder.
-            for opener in filter(_lists_files, code_of(half).candidates(*OPENERS_IN_PYTHON)):
+            for opener in filter(_lists_files, code_of(wheel).candidates(*OPENERS_IN_PYTHON)):
                 is_near = opener.folder == folder or opener.spells(base_name(folder)).is_possible
                 if is_near and opener.opens_libraries.is_possible:
                     return opener.path
-            hidden = self._has_hidden_code(half, top_of(root.home))
+            hidden = self._has_hidden_code(wheel, top_of(root.file))
             if hidden:
                 return hidden
         if not root.binary.extension:
@@ -162,7 +162,7 @@ class Arrangements:
         extensions = defaultdict(list)
         for node in self._site.nodes:
             if node.binary.extension:
-                extensions[module_name(node.home)].append(node)
+                extensions[module_name(node.original_path)].append(node)
         return extensions
 
     @cached_property
@@ -174,7 +174,7 @@ class Arrangements:
         return PackageImports([node for name in names for node in self._extensions.get(name, ())])
 
     def _gather_code(self, wheel: Wheel) -> PythonCode:
-        return PythonCode(module for owner in self._halves[wheel] for module in code_of(owner).by_path.values())
+        return PythonCode(module for owner in self._builds[wheel] for module in code_of(owner).by_path.values())
 
     def _wheels_around(self, root: Node) -> list[Wheel]:
         """Return the wheels whose code may run before `root` is opened."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.binaries.model import Need
 from orchestrator.linkage.arrangements import Arrangements, PackageImports
-from orchestrator.linkage.loaders import Request, loader_for
+from orchestrator.linkage.loaders import Lookup, loader_for
 from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node, Site
 from orchestrator.wheels.model import Wheel
@@ -16,7 +16,7 @@ Loaded = dict[str, Node]
 """The binaries that are in a process, by the names that a later need would match."""
 
 
-class Link(NamedTuple):
+class NeedLink(NamedTuple):
     need: Need
     how: How
     target: Node | None = None
@@ -27,9 +27,18 @@ class Load:
     """What opening or starting one binary brings into a process."""
 
     root: Node
-    links: dict[Node, list[Link]] = field(default_factory=dict)
+    links: dict[Node, list[NeedLink]] = field(default_factory=dict)
     """The binaries that it loads, in the loader's order."""
     names: Loaded = field(default_factory=dict)
+
+
+def first_loads(loads: Iterable[Load]) -> dict[Node, Load]:
+    """Return each binary with the first load that reaches it."""
+    first: dict[Node, Load] = {}
+    for load in loads:
+        for node in load.links:
+            first.setdefault(node, load)
+    return first
 
 
 class _FirstUse(NamedTuple):
@@ -47,7 +56,7 @@ class Graph:
         self.loader = loader_for(site)
         self.arrangements = Arrangements(site)
         self.loads: list[Load] = []
-        self.links: dict[Node, list[Link]] = {}
+        self.links: dict[Node, list[NeedLink]] = {}
         """Each binary's links in the first load that reached it."""
         self._imported: dict[Wheel, Loaded] = {}
         self._opened: dict[Wheel, Loaded] = {}
@@ -107,14 +116,14 @@ class Graph:
         # Another package may reach a forwarder before anything is imported. Only its own links are new by now.
         for node in forwarders:
             if node not in self.links:
-                request = Request(node, node)
-                links = [self._resolve(need, request, {}) for need in node.binary.needs]
+                lookup = Lookup(node, node)
+                links = [self._resolve(need, lookup, {}) for need in node.binary.needs]
                 self._record(Load(node, {node: links}))
 
     def _imported_with(self, wheel: Wheel) -> Loaded:
         users = self.site.requirements.users_of(wheel) if wheel.role == "native" else []
         loaded: Loaded = {}
-        for owner in (*users, *self.site.requirements.halves[wheel]):
+        for owner in (*users, *self.site.requirements.builds[wheel]):
             loaded |= self._imported[owner]
         return loaded
 
@@ -127,60 +136,60 @@ class Graph:
     def _load(self, root: Node, earlier: Mapping[str, Node]) -> Load:
         """Load `root` into a process that holds `earlier`, with the help that its package's code gives."""
 
-        def with_help(link: Link) -> Link:
+        def with_help(link: NeedLink) -> NeedLink:
             # Reading the package's code is slow, and of no use for a library that no wheel has.
             return self._arranged(link, root) if self.site.named(link.need.name) else link
 
         return self._follow(root, earlier, on_missing=None if root.binary.executable else with_help)
 
     def _follow(
-        self, root: Node, earlier: Mapping[str, Node], on_missing: Callable[[Link], Link] | None = None
+        self, root: Node, earlier: Mapping[str, Node], on_missing: Callable[[NeedLink], NeedLink] | None = None
     ) -> Load:
         """Do what the loader does: go through the needs breadth first."""
         load = Load(root, {root: []})
         self._name(load, root, asked_for=None)
-        queue = deque([Request(root, root)])
+        queue = deque([Lookup(root, root)])
         while queue:
-            request = queue.popleft()
-            inherited = self.loader.passed_on(request)
-            for need in request.node.binary.needs:
+            lookup = queue.popleft()
+            inherited = self.loader.passed_on(lookup)
+            for need in lookup.node.binary.needs:
                 key = self.site.key(need.name)
-                link = self._resolve(need, request, earlier if key in earlier else load.names)
+                link = self._resolve(need, lookup, earlier if key in earlier else load.names)
                 if link.how is How.MISSING and on_missing:
                     link = on_missing(link)
-                load.links[request.node].append(link)
+                load.links[lookup.node].append(link)
                 if link.target is None or key in earlier or not self.loader.loads_now(need):
                     continue
                 self._name(load, link.target, asked_for=need.name)
                 if link.target not in load.links:
                     load.links[link.target] = []
-                    queue.append(Request(link.target, root, inherited))
+                    queue.append(Lookup(link.target, root, inherited))
         return load
 
-    def _resolve(self, need: Need, request: Request, loaded: Mapping[str, Node]) -> Link:
-        found = self.loader.find(need.name, request)
+    def _resolve(self, need: Need, lookup: Lookup, loaded: Mapping[str, Node]) -> NeedLink:
+        found = self.loader.find(need.name, lookup)
         # A loader first looks among what is loaded, and searches only then.
         known = loaded.get(self.site.key(need.name))
         if known and known is not found:
-            return Link(need, How.ALREADY_LOADED, known)
+            return NeedLink(need, How.ALREADY_LOADED, known)
         if found:
-            return Link(need, How.SEARCH_PATH, found)
-        if self.loader.is_from_system(need.name, request.node):
-            return Link(need, How.SYSTEM)
-        return Link(need, How.MISSING)
+            return NeedLink(need, How.SEARCH_PATH, found)
+        if self.loader.is_from_system(need.name, lookup.node):
+            return NeedLink(need, How.SYSTEM)
+        return NeedLink(need, How.MISSING)
 
     def _name(self, load: Load, node: Node, asked_for: str | None) -> None:
         for name in self.loader.names_of(node, asked_for):
             load.names.setdefault(self.site.key(name), node)
 
-    def _arranged(self, link: Link, root: Node) -> Link:
+    def _arranged(self, link: NeedLink, root: Node) -> NeedLink:
         """Return a missing link, mended if Python code has loaded the library or made it findable by now."""
         key = self.site.key(link.need.name)
         target = self._opened_by_python(root.wheel).get(key) or self._loaded_by_earlier_module(key, root)
         if target is None and self.site.platform.system == "windows":
             dlls = self.site.named(link.need.name)
             target = next((dll for dll in dlls if self.arrangements.adds_dll_folder(dll, root).is_certain), None)
-        return Link(link.need, How.ALREADY_LOADED, target) if target else link
+        return NeedLink(link.need, How.ALREADY_LOADED, target) if target else link
 
     def _loaded_by_earlier_module(self, key: str, root: Node) -> Node | None:
         if not root.binary.extension:

@@ -32,7 +32,7 @@ class SearchPath(NamedTuple):
             step = step.inherited
 
 
-class Request(NamedTuple):
+class Lookup(NamedTuple):
     """A binary whose needs are being looked up."""
 
     node: Node
@@ -49,16 +49,16 @@ class Loader(ABC):
         self._own_folders: dict[Node, dict[str, int]] = {}
 
     @abstractmethod
-    def find(self, name: str, request: Request) -> Node | None:
+    def find(self, name: str, lookup: Lookup) -> Node | None:
         """Return the file that a search for this needed name finds."""
 
     @abstractmethod
     def names_of(self, node: Node, asked_for: str | None) -> list[str]:
         """Return the names by which later needs match a loaded binary. `asked_for` is None if it was opened by path."""
 
-    def passed_on(self, request: Request) -> SearchPath | None:
+    def passed_on(self, lookup: Lookup) -> SearchPath | None:
         """Return the search path that the libraries which this binary loads inherit."""
-        own, inherited = self._folders(request.node), request.inherited
+        own, inherited = self._folders(lookup.node), lookup.inherited
         # Leaving out what adds nothing keeps a long chain of libraries cheap to search.
         if not own or (inherited and inherited.ranks == own):
             return inherited
@@ -121,19 +121,19 @@ class Glibc(Loader):
 
     checks_versions = True
 
-    def find(self, name: str, request: Request) -> Node | None:
-        node = request.node
+    def find(self, name: str, lookup: Lookup) -> Node | None:
+        node = lookup.node
         if "/" in name:
             path = expand_origin(name, node.path)
             return None if path is None else self.site.at(path)
         if node.binary.search_inherited:
-            return self._search(name, self.passed_on(request))
+            return self._search(name, self.passed_on(lookup))
         # A RUNPATH hides every RPATH, also those of the binaries that led here.
         return self._search(name, SearchPath(self._folders(node)))
 
-    def passed_on(self, request: Request) -> SearchPath | None:
+    def passed_on(self, lookup: Lookup) -> SearchPath | None:
         # A RUNPATH serves its own file alone.
-        return super().passed_on(request) if request.node.binary.search_inherited else request.inherited
+        return super().passed_on(lookup) if lookup.node.binary.search_inherited else lookup.inherited
 
     def names_of(self, node: Node, asked_for: str | None) -> list[str]:
         # A name with a slash is compared after $ORIGIN is expanded, so it stands for no other file's need.
@@ -143,11 +143,11 @@ class Glibc(Loader):
 class Musl(Loader):
     """As ldso/dynlink.c has it. A RUNPATH is inherited as an RPATH is, and symbol versions are ignored."""
 
-    def find(self, name: str, request: Request) -> Node | None:
+    def find(self, name: str, lookup: Lookup) -> Node | None:
         # A name with a slash is opened as it stands: $ORIGIN is not expanded there.
         if "/" in name:
             return None
-        return self._search(name, self.passed_on(request))
+        return self._search(name, self.passed_on(lookup))
 
     def names_of(self, node: Node, asked_for: str | None) -> list[str]:
         # musl never reads a SONAME, and a library that was opened by its path has no short name at all.
@@ -167,10 +167,10 @@ class Musl(Loader):
 class Dyld(Loader):
     """As dyld(1) has it: `@rpath` tries the LC_RPATHs of every binary that led here."""
 
-    def find(self, name: str, request: Request) -> Node | None:
+    def find(self, name: str, lookup: Lookup) -> Node | None:
         if name.startswith("@rpath/"):
-            return self._search(name.removeprefix("@rpath/"), self.passed_on(request))
-        origin = request.root if name.startswith("@executable_path") else request.node
+            return self._search(name.removeprefix("@rpath/"), self.passed_on(lookup))
+        origin = lookup.root if name.startswith("@executable_path") else lookup.node
         path = expand_origin(name, origin.path, origin.binary.executable)
         return None if path is None else self.site.at(path)
 
@@ -193,13 +193,13 @@ class Dyld(Loader):
 class Windows(Loader):
     """As Python 3.8 and later call LoadLibraryEx: the first file's folder serves everything that it loads."""
 
-    def find(self, name: str, request: Request) -> Node | None:
+    def find(self, name: str, lookup: Lookup) -> Node | None:
         # Windows maps the name of an API set to one of its own DLLs before it looks in any folder.
         if name.lower().startswith(("api-ms-", "ext-ms-")):
             return None
-        return self._search(name, SearchPath(self._folders(request.root)))
+        return self._search(name, SearchPath(self._folders(lookup.root)))
 
-    def passed_on(self, request: Request) -> SearchPath | None:
+    def passed_on(self, lookup: Lookup) -> SearchPath | None:
         return None
 
     def names_of(self, node: Node, asked_for: str | None) -> list[str]:
@@ -214,9 +214,9 @@ class Windows(Loader):
         if node.binary.executable:
             return
         # Our own loader code adds these folders.
-        for half in self.site.requirements.halves[node.wheel]:
-            if half.manifest:
-                yield from half.manifest.library_folders
+        for wheel in self.site.requirements.builds[node.wheel]:
+            if wheel.manifest:
+                yield from wheel.manifest.library_folders
 
 
 def _has_fallback(node: Node) -> bool:

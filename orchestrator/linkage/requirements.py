@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from orchestrator.wheels.build import BuildWheels
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.pins import is_stand_in
@@ -28,12 +29,11 @@ class Requirements:
     def __init__(self, wheels: Sequence[Wheel], platform: Platform) -> None:
         self.given = {wheel.key: wheel for wheel in wheels if not is_stand_in(wheel)}
         self.declared = {wheel: active_requirements(wheel, platform) for wheel in wheels}
-        self.halves = {wheel: [wheel, *_other_halves(wheel, wheels)] for wheel in wheels}
-        """Each wheel, and then the other half of its pair: together they hold one project's files."""
+        self.builds = {wheel: BuildWheels.around(wheel, wheels) for wheel in wheels}
         self.required = {wheel: self._required_by(wheel) for wheel in wheels}
         """The given wheels that each wheel requires, however indirectly."""
         self.relied_on = {wheel: self._relied_on_by(wheel) for wheel in wheels}
-        """Each wheel and all that is installed with it. One half of a pair is never without the other."""
+        """Each wheel and all that is installed with it. The wheels of a build are never without each other."""
         self.absent = {wheel: self._absent_for(wheel) for wheel in wheels}
         """The names of what would be installed with each wheel, and was not given."""
 
@@ -44,9 +44,7 @@ class Requirements:
     def _names_required_by(self, wheel: Wheel) -> list[str]:
         names = [requirement.name for requirement in self.declared[wheel]]
         # Relocated bindings declare no requirement, because it is the native wheel that pins them.
-        needed = NativeRef.needed_by(wheel)
-        if needed:
-            names.append(needed.name)
+        names += [needed.name for needed in NativeRef.all_needed_by(wheel)]
         return [canonicalize_name(name) for name in names]
 
     def _required_by(self, wheel: Wheel) -> list[Wheel]:
@@ -57,27 +55,12 @@ class Requirements:
         return found[1:]
 
     def _relied_on_by(self, wheel: Wheel) -> list[Wheel]:
-        relied_on = list(self.halves[wheel])
-        for half in self.halves[wheel]:
-            relied_on += self.required[half]
-        return list(dict.fromkeys(relied_on))
+        required = [other for member in self.builds[wheel] for other in self.required[member]]
+        return list(dict.fromkeys([wheel, *self.builds[wheel], *required]))
 
     def _absent_for(self, wheel: Wheel) -> list[str]:
         names = {name for owner in self.relied_on[wheel] for name in self._names_required_by(owner)}
         return sorted(names - self.given.keys())
-
-
-def _other_halves(wheel: Wheel, wheels: Sequence[Wheel]) -> list[Wheel]:
-    return [other for other in wheels if _was_cut_from_one_wheel(wheel, other) or _was_cut_from_one_wheel(other, wheel)]
-
-
-def _was_cut_from_one_wheel(thin: Wheel, native: Wheel) -> bool:
-    """An extension that was repaired against a native wheel needs it too, but is another project."""
-    needed = NativeRef.needed_by(thin)
-    if needed is None or not needed.names(native) or native.manifest is None:
-        return False
-    thin_name = native.manifest.thin_name or native.manifest.project
-    return thin.key == canonicalize_name(thin_name)
 
 
 def active_requirements(wheel: Wheel, platform: Platform) -> list[Requirement]:
@@ -86,8 +69,7 @@ def active_requirements(wheel: Wheel, platform: Platform) -> list[Requirement]:
     machine = _MACHINE_NAMES[platform.system].get(arch, arch)
     environment = {**_MARKERS[platform.system], "platform_machine": machine, "extra": ""}
     for tag in wheel.interpreters:
-        minor = tag.python[len("cp3") :]
-        if minor.isdigit():
-            environment["python_version"] = environment["python_full_version"] = f"3.{minor}"
+        if tag.minor:
+            environment["python_version"] = environment["python_full_version"] = f"3.{tag.minor}"
     requirements = wheel.metadata.requirements()
     return [item for item in requirements if item.marker is None or item.marker.evaluate(environment)]

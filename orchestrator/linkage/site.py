@@ -23,6 +23,8 @@ class Node:
     file: str
     """Its path in the wheel."""
     binary: Binary
+    original_path: str
+    """Its path before any cut, which gives a module its import name."""
 
     @cached_property
     def path(self) -> str:
@@ -41,26 +43,17 @@ class Node:
         """Return a finding about this binary."""
         return kind.finding(message, hint, wheel=self.wheel.label, file=self.file, **details)
 
-    @cached_property
-    def home(self) -> str:
-        """The path by which Python code knows it. Relocated bindings keep their old import names."""
-        manifest = self.wheel.manifest
-        if manifest and manifest.layout == "bindings":
-            return self.file.removeprefix(f"{manifest.package}/")
-        return self.file
-
 
 class Site:
     def __init__(self, wheels: Sequence[Wheel], platform: Platform) -> None:
         self.wheels = wheels
-        self.nodes = [node for wheel in wheels for node in _nodes_of(wheel, platform)]
-        self.platform = platform._replace(musl=True) if self._is_untagged_musl() else platform
         self.requirements = Requirements(wheels, platform)
-        self.nodes_of: dict[Wheel, list[Node]] = {wheel: [] for wheel in wheels}
+        self.nodes_of = {wheel: list(self._nodes_of(wheel, platform)) for wheel in wheels}
+        self.nodes = [node for nodes in self.nodes_of.values() for node in nodes]
+        self.platform = platform._replace(musl=True) if self._is_untagged_musl() else platform
         self._by_file_name: dict[str, dict[str, Node]] = defaultdict(dict)
         self._by_any_name: dict[str, list[Node]] = defaultdict(list)
         for node in self.nodes:
-            self.nodes_of[node.wheel].append(node)
             self._by_file_name[self.key(node.name)][self.folder_key(folder_of(node.path))] = node
             for name in {node.name, base_name(node.binary.soname or node.name)}:
                 self._by_any_name[self.key(name)].append(node)
@@ -103,12 +96,12 @@ class Site:
             return False
         return {node.binary.c_library for node in self.nodes} - {None} == {"musl"}
 
-
-def _nodes_of(wheel: Wheel, platform: Platform) -> Iterator[Node]:
-    if not wheel.platform or not wheel.platform.overlaps(platform):
-        return
-    for file, binary in wheel.binaries.items():
-        yield from (Node(wheel, file, part) for part in binary.slices if part.arch == platform.archs[0])
+    def _nodes_of(self, wheel: Wheel, platform: Platform) -> Iterator[Node]:
+        if not wheel.platform or not wheel.platform.overlaps(platform):
+            return
+        for file, binary in wheel.binaries.items():
+            original = self.requirements.builds[wheel].original_path(file)
+            yield from (Node(wheel, file, part, original) for part in binary.slices if part.arch == platform.archs[0])
 
 
 def sites_of(wheels: Sequence[Wheel]) -> list[Site]:

@@ -15,7 +15,7 @@ from orchestrator.findings.releases import LATE_STAND_IN, UNUSED_NATIVE_WHEEL
 from orchestrator.finish.standard import Standard
 from orchestrator.recipe.model import Recipe
 from orchestrator.release.delivery import ReleasedFile, deliver_in_order
-from orchestrator.release.files import HOW_TO_ACCEPT, check_in_groups, files_in, read_distributions
+from orchestrator.release.files import HOW_TO_ACCEPT, check_in_groups, read_distributions
 from orchestrator.release.pinning import SharedPin, shared_pins
 from orchestrator.release.requirements import all_extras, declaring, shared_requirements
 from orchestrator.release.sorting import Release, sort_release
@@ -24,6 +24,7 @@ from orchestrator.system.files import scratch_folder
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.names import files_in
 from orchestrator.wheels.pins import Pin, is_stand_in
 from orchestrator.wheels.write import stage
 
@@ -55,9 +56,9 @@ def assemble(
             findings = _findings(release, wheels, recipe_for(release.named[0].name), standard)
             stop_on_errors(findings, f"Nothing was written. {HOW_TO_ACCEPT}")
         files = deliver_in_order(wheels, release.sdist, out, inputs=paths)
-    strangers = sorted(set(files_in(out)) - {file.path for file in files})
-    if strangers:
-        progress.warn(f"{out} also holds files that are not to be uploaded with these, such as {strangers[0].name}.")
+    unrelated = sorted(set(files_in(out)) - {file.path for file in files})
+    if unrelated:
+        progress.warn(f"{out} also holds files that are not to be uploaded with these, such as {unrelated[0].name}.")
     reused = [wheel.label for wheel in release.earlier]
     first = release.named[0]
     return Assembled(first.name, first.version, files, reused, findings, _bytes_saved(release))
@@ -135,7 +136,7 @@ def _release_findings(release: Release, wheels: Sequence[StoredWheel]) -> Iterat
 def _bytes_saved(release: Release) -> int:
     """Unsplit, each thin wheel would have held its native wheel's files again."""
     wheels = release.wheels
-    natives = [wheels.native_of(thin) for thin in wheels.thins]
-    unsplit = sum(native.size for native in natives if native)
-    uploaded = sum(native.size for native in set(natives) if native and native not in release.earlier)
+    natives = [native for thin in wheels.thins for native in wheels.natives_of(thin)]
+    unsplit = sum(native.size for native in natives)
+    uploaded = sum(native.size for native in set(natives) if native not in release.earlier)
     return unsplit - uploaded

@@ -1,19 +1,18 @@
 """The files that the user gives, and the groups in which their wheels are checked."""
 
-import glob
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.errors import InputError
 from orchestrator.findings import Finding, in_order
 from orchestrator.finish.proof import examine
 from orchestrator.finish.standard import Standard
 from orchestrator.recipe.model import Recipe
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.names import SDIST_SUFFIX, wheel_paths
 from orchestrator.wheels.read import read_sound_wheel
-from orchestrator.wheels.sdist import SDIST_SUFFIX, SourcePackage, read_sdist
+from orchestrator.wheels.sdist import SourcePackage, read_sdist
 from orchestrator.wheels.sets import WheelSet
 
 HOW_TO_ACCEPT = "Mend the errors above, or pass a harmless one with --accept CODE."
@@ -25,31 +24,8 @@ class Distributions:
     sdists: Sequence[SourcePackage]
 
 
-def expand_patterns(arguments: Iterable[Path]) -> list[Path]:
-    """Shells on Windows expand no pattern. One that matches nothing stays, so that reading it names it."""
-    paths: list[Path] = []
-    for argument in arguments:
-        matches = [] if argument.exists() else sorted(glob.glob(str(argument)))
-        paths += map(Path, matches or [str(argument)])
-    return list(dict.fromkeys(paths))
-
-
-def files_in(folder: Path) -> list[Path]:
-    """Return the wheels and source packages that lie directly in `folder`."""
-    found = [*folder.glob("*.whl"), *folder.glob(f"*{SDIST_SUFFIX}")]
-    # Names with a leading dot are what macOS adds beside each file on a foreign disk.
-    return sorted(path for path in found if not path.name.startswith("."))
-
-
 def distribution_paths(arguments: Iterable[Path]) -> list[Path]:
-    """Turn files, folders and patterns into files. Raise InputError for a folder that has none."""
-    paths = []
-    for path in expand_patterns(arguments):
-        found = files_in(path) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"The folder {path} holds no wheel or source package.", "Give the folders that do.")
-        paths += found
-    return list(dict.fromkeys(paths))
+    return wheel_paths(arguments, sdists=True)
 
 
 def read_distributions(paths: Sequence[Path], scratch: Path, progress: Progress) -> Distributions:
@@ -63,7 +39,11 @@ def read_distributions(paths: Sequence[Path], scratch: Path, progress: Progress)
 def check_in_groups(wheels: Sequence[StoredWheel], recipe: Recipe, standard: Standard) -> list[Finding]:
     """Check each native wheel with its thin wheels, and every other wheel alone: no machine installs them all."""
     everything = WheelSet(wheels)
-    groups = [WheelSet([native, *everything.thins_of(native)]) for native in everything.natives]
+    groups = []
+    for native in everything.natives:
+        thins = everything.thins_of(native)
+        other_natives = [other for thin in thins for other in everything.natives_of(thin) if other.key != native.key]
+        groups.append(WheelSet([native, *other_natives, *thins]))
     grouped = {wheel for group in groups for wheel in group}
     groups += [WheelSet([wheel]) for wheel in everything if wheel not in grouped]
     findings: list[Finding] = []

@@ -13,7 +13,7 @@ from orchestrator.release.sorting import Release
 from orchestrator.wheels.coverage import share_a_machine
 from orchestrator.wheels.markers import marker_for
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.pins import Pin, is_stand_in, other_half, pin_lines
+from orchestrator.wheels.pins import Pin, is_stand_in, own_pins, pin_lines
 
 ANY_PLATFORM = ("any",)
 
@@ -40,13 +40,13 @@ def shared_pins(release: Release) -> list[SharedPin]:
     """Raise InputError where neither a marker nor a stand-in is safe."""
     pinning: dict[Pin, list[Wheel]] = defaultdict(list)
     for wheel in release.named:
-        if pin := other_half(wheel):
+        for pin in own_pins(wheel):
             pinning[pin].append(wheel)
     shared = []
     for pin, wheels in sorted(pinning.items()):
-        rivals = [wheel for wheel in release.named if other_half(wheel) not in (pin, None)]
+        rivals = [wheel for wheel in release.named if own_pins(wheel) and pin not in own_pins(wheel)]
         _check_distinguishable(wheels, rivals)
-        # Where the bindings were relocated, the wheel that has the project's name is the native one.
+        # A pinned native wheel serves every Python. Pinned bindings do not, which limits what may stand in for them.
         share = _share_bindings_pin if wheels[0].role == "native" else _share_native_pin
         shared.append(share(release, pin, wheels, rivals))
     return shared
@@ -56,7 +56,8 @@ def _check_distinguishable(wheels: Sequence[Wheel], rivals: Sequence[Wheel]) -> 
     for rival in rivals:
         for wheel in wheels:
             if not marker_for([wheel], [rival]):
-                pins = f"{wheel.label} pins {other_half(wheel)} and {rival.label} pins {other_half(rival)}"
+                ours, theirs = (", ".join(map(str, own_pins(one))) for one in (wheel, rival))
+                pins = f"{wheel.label} pins {ours} and {rival.label} pins {theirs}"
                 hint = (
                     "Leave out the wheels of any earlier attempt. Split all in one layout, "
                     "and reuse an earlier native wheel for all or for none."

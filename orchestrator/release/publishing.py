@@ -9,16 +9,10 @@ from orchestrator.finish.standard import Standard
 from orchestrator.index.index import Published, index_name, publish
 from orchestrator.index.storage import Storage
 from orchestrator.recipe.model import Recipe
-from orchestrator.release.files import (
-    HOW_TO_ACCEPT,
-    check_in_groups,
-    distribution_paths,
-    expand_patterns,
-    files_in,
-    read_distributions,
-)
+from orchestrator.release.files import HOW_TO_ACCEPT, check_in_groups, distribution_paths, read_distributions
 from orchestrator.system.files import scratch_folder
 from orchestrator.system.progress import Progress
+from orchestrator.wheels.names import expand_patterns, files_in
 from orchestrator.wheels.sets import WheelSet
 
 

@@ -4,18 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from packaging.utils import canonicalize_name
-
 from orchestrator.cutting.reuse import is_later
 from orchestrator.errors import InputError
 from orchestrator.release.files import Distributions
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.coverage import installs_wherever, share_a_machine
 from orchestrator.wheels.model import StoredWheel
-from orchestrator.wheels.native import NativeWheel
-from orchestrator.wheels.pins import Pin, is_pinned_half, is_stand_in, other_half
+from orchestrator.wheels.native import NativeRef, NativeWheel
+from orchestrator.wheels.pins import Pin, is_pinned, is_stand_in, own_pins
 from orchestrator.wheels.sdist import SourcePackage
-from orchestrator.wheels.sets import WheelSet, is_pair
+from orchestrator.wheels.sets import WheelSet
 
 _ONE_VERSION = "Give the files of one version of one project, and any earlier native wheel that they pin."
 
@@ -26,7 +24,7 @@ class Release:
 
     version: Pin
     named: Sequence[StoredWheel]
-    """The wheels that have the project's name: whole ones, and the halves that pin another."""
+    """The wheels that have the project's name: whole ones, and those that pin others."""
     pinned: Sequence[StoredWheel]
     """This version's `<name>-native` and `<name>-bindings` wheels."""
     earlier: Sequence[StoredWheel]
@@ -45,21 +43,21 @@ class Release:
 def sort_release(given: Distributions) -> Release:
     """Raise InputError unless the files are one version of one project, in which every pair is complete."""
     wheels = _without_copies(given.wheels)
-    named = [wheel for wheel in wheels if not is_pinned_half(wheel)]
+    named = [wheel for wheel in wheels if not is_pinned(wheel)]
     if not named:
         raise InputError("None of the files is a wheel with the project's own name.", _ONE_VERSION)
     version = _one_version(named, given.sdists)
-    halves = [wheel for wheel in wheels if is_pinned_half(wheel)]
-    pins = {other_half(wheel) for wheel in named}
-    for half in halves:
-        _check_belongs(half, version, pins)
-    current = [half for half in halves if Pin.on(half).version == version.version]
+    pinned = [wheel for wheel in wheels if is_pinned(wheel)]
+    pins = {pin for wheel in named for pin in own_pins(wheel)}
+    for wheel in pinned:
+        _check_belongs(wheel, version, pins)
+    current = [wheel for wheel in pinned if Pin.on(wheel).version == version.version]
     release = Release(
         version=version,
         named=named,
         # A stand-in is made afresh, because what it must cover depends on the other files.
-        pinned=[half for half in current if not is_stand_in(half)],
-        earlier=[half for half in halves if half not in current],
+        pinned=[wheel for wheel in current if not is_stand_in(wheel)],
+        earlier=[wheel for wheel in pinned if wheel not in current],
         sdist=_one_sdist(given.sdists),
     )
     _check_one_native_for_each_machine(release.wheels.natives)
@@ -101,18 +99,17 @@ def _one_sdist(sdists: Sequence[SourcePackage]) -> SourcePackage | None:
     return next(iter(sdists), None)
 
 
-def _check_belongs(half: StoredWheel, version: Pin, pins: set[Pin | None]) -> None:
-    own = Pin.on(half)
-    if half.manifest and canonicalize_name(half.manifest.project) != version.name and own not in pins:
-        raise InputError(f"{half.label} belongs to {half.manifest.project}, not to {version.name}.", _ONE_VERSION)
+def _check_belongs(wheel: StoredWheel, version: Pin, pins: set[Pin]) -> None:
+    own = Pin.on(wheel)
+    if wheel.manifest and wheel.project != version.name and own not in pins:
+        raise InputError(f"{wheel.label} belongs to {wheel.manifest.project}, not to {version.name}.", _ONE_VERSION)
     if own.version == version.version:
         return
     if own not in pins:
-        message = f"The files are of mixed versions: no wheel of {version} pins {half.label}."
+        message = f"The files are of mixed versions: no wheel of {version} pins {wheel.label}."
         raise InputError(message, _ONE_VERSION)
-    is_ours = half.manifest is not None and canonicalize_name(half.manifest.project) == version.name
-    if is_ours and is_later(own.version, than=version.version):
-        raise InputError(f"{half.label} is of a later version than {version}.", _ONE_VERSION)
+    if wheel.project == version.name and is_later(own.version, than=version.version):
+        raise InputError(f"{wheel.label} is of a later version than {version}.", _ONE_VERSION)
 
 
 def _check_one_native_for_each_machine(natives: Sequence[StoredWheel]) -> None:
@@ -135,15 +132,16 @@ def _digests(wheel: StoredWheel) -> dict[str, str]:
 
 def _check_pairs(wheels: WheelSet[StoredWheel]) -> None:
     for thin in wheels.thins:
-        natives = [native for native in wheels.natives if is_pair(thin, native)]
-        if not natives:
-            hint = "Give the native wheel that was made with it, or the earlier one that it pins."
-            raise InputError(f"The native wheel of {thin.label} is missing.", hint)
-        native_tags = [tag for native in natives for tag in native.platform_tags]
-        if not installs_wherever(native_tags, thin.platform_tags):
-            message = f"{thin.label} installs on machines that its native wheel, {natives[0].label}, does not."
-            raise InputError(message, "Split that platform's wheels together, or narrow the tag with `wheel tags`.")
+        for needed in NativeRef.all_needed_by(thin):
+            natives = [native for native in wheels.natives if needed.is_met_by(native) and thin.installs_beside(native)]
+            if not natives:
+                hint = "Give the native wheel that was made with it, or the earlier one that it pins."
+                raise InputError(f"The native wheel of {thin.label} is missing.", hint)
+            native_tags = [tag for native in natives for tag in native.platform_tags]
+            if not installs_wherever(native_tags, thin.platform_tags):
+                message = f"{thin.label} installs on machines that its native wheel, {natives[0].label}, does not."
+                raise InputError(message, "Split that platform's wheels together, or narrow the tag with `wheel tags`.")
     for native in wheels.natives:
-        if other_half(native) and not wheels.thins_of(native):
+        if own_pins(native) and not wheels.thins_of(native):
             hint = "Give the bindings wheels that were made with it."
             raise InputError(f"{native.label} has no bindings wheel.", hint)

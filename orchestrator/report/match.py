@@ -1,6 +1,6 @@
 """The table of `match`."""
 
-from orchestrator.check.match import Candidate, Match
+from orchestrator.check.match import Match, MatchRow
 from orchestrator.report.findings import findings_text
 from orchestrator.report.output import table
 
@@ -20,5 +20,5 @@ def match_text(match: Match, whole: bool) -> str:
     return "\n".join(part for part in parts if part)
 
 
-def _row(candidate: Candidate) -> list[str]:
+def _row(candidate: MatchRow) -> list[str]:
     return [candidate.wheel, "yes" if candidate.resolves else "no", _DECLARED[candidate.declared], candidate.reason]

@@ -11,7 +11,7 @@ from orchestrator.recipe.globs import expand
 from orchestrator.recipe.model import Verify, Words
 from orchestrator.system.process import CommandError
 from orchestrator.verify.modules import own_names
-from orchestrator.verify.targets import Target
+from orchestrator.verify.targets import InstallTarget
 from orchestrator.wheels.model import Wheel
 
 
@@ -22,7 +22,7 @@ def reads_source(settings: Verify) -> bool:
 
 
 def run_commands(
-    settings: Verify, target: Target, homes: Mapping[Wheel, Path], source: Path | None
+    settings: Verify, target: InstallTarget, homes: Mapping[Wheel, Path], source: Path | None
 ) -> Iterator[CommandError]:
     """Run every command, and yield the failures. `homes` has the site-packages of each installed wheel."""
     env = target.env
@@ -38,7 +38,7 @@ def run_commands(
             yield error
 
 
-def _expanded(command: Words, target: Target, values: Mapping[str, str]) -> list[str]:
+def _expanded(command: Words, target: InstallTarget, values: Mapping[str, str]) -> list[str]:
     words = []
     for word in command:
         if word == "{python}":
@@ -61,7 +61,7 @@ def _sparing_the_source(env: Mapping[str, str], folder: Path) -> dict[str, str]:
     }
 
 
-def _prefer_installed(target: Target, homes: Mapping[Wheel, Path]) -> None:
+def _prefer_installed(target: InstallTarget, homes: Mapping[Wheel, Path]) -> None:
     """Have every Python of the target take the wheels' packages from where they were installed."""
     folder_of = {}
     for wheel, home in homes.items():

@@ -12,7 +12,7 @@ import msgspec
 from orchestrator import runtime
 from orchestrator.binaries.names import base_name
 from orchestrator.system.process import CommandError
-from orchestrator.verify.targets import Target
+from orchestrator.verify.targets import InstallTarget
 from orchestrator.wheels.packages import lineage
 
 # How glibc, musl and macOS name a library that they cannot find. Windows names none.
@@ -57,7 +57,7 @@ class Imports:
         )
 
 
-def try_imports(target: Target, imports: Imports) -> list[Attempt]:
+def try_imports(target: InstallTarget, imports: Imports) -> list[Attempt]:
     """Import every module. Where a package fails, the package is reported, and not each module inside it."""
     attempts: dict[str, Attempt] = {}
     for attempt in _probe(target, imports):
@@ -78,7 +78,7 @@ def try_imports(target: Target, imports: Imports) -> list[Attempt]:
     return list(attempts.values())
 
 
-def try_alone(target: Target, module: str, before: Sequence[str]) -> list[Attempt]:
+def try_alone(target: InstallTarget, module: str, before: Sequence[str]) -> list[Attempt]:
     """Import `before`, then `module`, in a fresh process. The last attempt is the module's, or the one that failed."""
     steps = lineage(module)
     crash = None
@@ -103,7 +103,7 @@ def _ended_process(module: str, crash: CommandError | None) -> Attempt:
     return Attempt(module, f"it ends the process with {ending}. {last_words}".strip(), loader_message)
 
 
-def _probe(target: Target, imports: Imports) -> list[Attempt]:
+def _probe(target: InstallTarget, imports: Imports) -> list[Attempt]:
     try:
         _run_probe(target, imports)
     except CommandError:
@@ -111,7 +111,7 @@ def _probe(target: Target, imports: Imports) -> list[Attempt]:
     return _read_report(target)
 
 
-def _run_probe(target: Target, imports: Imports) -> None:
+def _run_probe(target: InstallTarget, imports: Imports) -> None:
     folder = target.folder
     shutil.copyfile(Path(runtime.__file__).with_name("probe.py"), folder / "split_build_probe.py")
     (folder / "plan.json").write_text(json.dumps({"first": imports.first, "apart": imports.apart}), encoding="utf-8")
@@ -119,5 +119,5 @@ def _run_probe(target: Target, imports: Imports) -> None:
     target.log.run([*target.python, "split_build_probe.py", "plan.json", "report.jsonl"], folder, target.env)
 
 
-def _read_report(target: Target) -> list[Attempt]:
+def _read_report(target: InstallTarget) -> list[Attempt]:
     return msgspec.json.Decoder(Attempt).decode_lines((target.folder / "report.jsonl").read_bytes())

@@ -19,8 +19,10 @@ from orchestrator.verify.imports import Attempt, Imports, try_alone, try_imports
 from orchestrator.verify.mapped import OwnLibraries
 from orchestrator.verify.modules import extension_modules, main_imports
 from orchestrator.verify.requirements import command_requirements
-from orchestrator.verify.targets import Target
+from orchestrator.verify.targets import InstallTarget
+from orchestrator.wheels.build import BuildWheels
 from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.pins import is_pinned
 
 _PYTHON_ERROR = re.compile(r"[\w.]+(Error|Exception)\b")
 
@@ -44,8 +46,8 @@ class Candidate:
 
     @cached_property
     def pinned(self) -> list[StoredWheel]:
-        """The halves that took a new name. An installer may put them in another prefix."""
-        return [wheel for wheel in self.wheels if wheel.manifest and not wheel.manifest.pinned_name]
+        """The wheels that took a new name. An installer may put them in another prefix."""
+        return list(filter(is_pinned, self.wheels))
 
     @property
     def subject(self) -> StoredWheel:
@@ -65,7 +67,9 @@ class Candidate:
         first = []
         for wheel in self.named or self.wheels:
             # Relocated bindings are imported through the packages of the wheel that pins them.
-            extensions = [module for holder in (wheel, *self.pinned) for module in self.modules[holder]]
+            extensions = [
+                module for holder in BuildWheels.around(wheel, self.wheels) for module in self.modules[holder]
+            ]
             first += main_imports(wheel, extensions)
         return Imports(list(dict.fromkeys(first)), apart)
 
@@ -80,7 +84,7 @@ class Result:
 
 
 class Trial:
-    def __init__(self, candidate: Candidate, new_target: Callable[[], Target]) -> None:
+    def __init__(self, candidate: Candidate, new_target: Callable[[], InstallTarget]) -> None:
         self._candidate = candidate
         self._new_target = new_target
         self._target = new_target()
@@ -138,7 +142,7 @@ class Trial:
         return verdicts.against_unsplit(failure, try_alone(self._unsplit_target, failure.module, before)[-1])
 
     @cached_property
-    def _unsplit_target(self) -> Target | None:
+    def _unsplit_target(self) -> InstallTarget | None:
         """An environment with the wheel that was cut. It is made only once an import has failed."""
         fitting = [wheel for wheel in self._candidate.unsplit if self._target.can_install(wheel)]
         if not fitting:
@@ -165,7 +169,7 @@ class Trial:
         folder = self._target.folder
         libraries = OwnLibraries({wheel: home.relative_to(folder).as_posix() for wheel, home in self._homes.items()})
         for attempt in attempts:
-            for path, library, owner in libraries.strangers(attempt.mapped):
+            for path, library, owner in libraries.foreign_copies(attempt.mapped):
                 yield WRONG_LIBRARY_LOADED.finding(
                     f"in {setting}, {library} was loaded from {path}, not from {owner.name}.",
                     "Something loads that copy first, or a search path is missing.",

@@ -12,7 +12,7 @@ from orchestrator.wheels.model import Wheel
 _ENDS_IN_VERSION = re.compile(r"\.so\.(.*\.)?\d+$")
 
 
-class Stranger(NamedTuple):
+class ForeignCopy(NamedTuple):
     """A file that was mapped in place of one of the wheels' libraries."""
 
     path: str
@@ -35,7 +35,7 @@ class OwnLibraries:
                     self._owners[name] = wheel
                     self._paths.add(f"{home}/{path}".lower())
 
-    def strangers(self, mapped: Sequence[str]) -> Iterator[Stranger]:
+    def foreign_copies(self, mapped: Sequence[str]) -> Iterator[ForeignCopy]:
         served = {base_name(path).lower() for path in mapped if path.lower() in self._paths}
         for path in mapped:
             # Another installed package may have a library of the same name.
@@ -43,7 +43,7 @@ class OwnLibraries:
                 continue
             name = self._own_name(base_name(path).lower())
             if name in self._owners and name not in served:
-                yield Stranger(path, name, self._owners[name])
+                yield ForeignCopy(path, name, self._owners[name])
 
     def _own_name(self, name: str) -> str:
         # The system's file may have a longer version in its name than the SONAME that was asked for.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from orchestrator.wheels.build import BuildWheels
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import declares_namespace, defines_module, lineage, main_package, module_name
@@ -12,22 +13,15 @@ _PYTHON_ONLY_SUFFIX = re.compile(r"\.(cpython-[^/]*|pypy[^/]*|abi3\.so|pyd)$")
 
 def extension_modules(wheel: Wheel) -> dict[str, str]:
     """Map the import name of each extension module to its path in the wheel."""
+    build = BuildWheels.around(wheel)
     modules = {}
     for path, binary in sorted(wheel.binaries.items()):
         if binary.extension and not binary.executable and not path.startswith(DATA):
-            name = module_name(_unsplit_path(wheel, path))
+            name = module_name(build.original_path(path))
             # A plain library may hold another module's entry point.
             if _is_importable(name) and (_PYTHON_ONLY_SUFFIX.search(path) or defines_module(path, binary)):
                 modules[name] = path
     return modules
-
-
-def _unsplit_path(wheel: Wheel, path: str) -> str:
-    """Relocated bindings lie under a package of their own, and keep their old import names."""
-    manifest = wheel.manifest
-    if manifest and manifest.layout == "bindings" and manifest.role == "thin":
-        return path.removeprefix(f"{manifest.package}/")
-    return path
 
 
 def _is_importable(name: str) -> bool:

@@ -1,13 +1,12 @@
 """Which interpreters a wheel set is tried on."""
 
-import re
 from collections.abc import Sequence
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import compatible_tags, cpython_tags, generic_tags
 
 from orchestrator.errors import InputError
 from orchestrator.toolchain.interpreters import Interpreter, default_python, find_interpreter
-from orchestrator.wheels.model import PythonTag, Wheel
+from orchestrator.wheels.model import Wheel
 
 _OLDEST_MINOR = 8
 """uv makes no environment for an older Python."""
@@ -29,45 +28,30 @@ def oldest_minor(wheels: Sequence[Wheel]) -> int:
     """Return N for the oldest Python 3.N that all of the wheels admit."""
     oldest = _OLDEST_MINOR
     for wheel in wheels:
-        oldest = max(oldest, min(_minor_of(tag) for tag in wheel.interpreters))
+        oldest = max(oldest, min(tag.minor for tag in wheel.interpreters))
     for minor in range(oldest, _NEWEST_MINOR):
         # `>=3.9.2` admits 3.9, in its later releases.
-        if all(_requires_python(wheel).contains(f"3.{minor}.99") for wheel in wheels):
+        if all(wheel.metadata.admits_python(f"3.{minor}.99") for wheel in wheels):
             return minor
     return oldest
 
 
-def _minor_of(tag: PythonTag) -> int:
-    found = re.fullmatch(r"[a-z]+3(\d+)", tag.python)
-    return int(found[1]) if found else 0
-
-
-def _requires_python(wheel: Wheel) -> SpecifierSet:
-    try:
-        return SpecifierSet(wheel.metadata.get("Requires-Python"))
-    except InvalidSpecifier:
-        # Installers pass over one that they cannot read.
-        return SpecifierSet()
-
-
 def fits(interpreter: Interpreter, wheels: Sequence[Wheel]) -> bool:
     version = ".".join(map(str, interpreter.version))
-    for wheel in wheels:
-        if not any(_admits(tag, interpreter) for tag in wheel.interpreters):
-            return False
-        if not _requires_python(wheel).contains(version):
-            return False
-    return True
+    return all(_takes_tag(interpreter, wheel) and wheel.metadata.admits_python(version) for wheel in wheels)
 
 
-def _admits(tag: PythonTag, interpreter: Interpreter) -> bool:
-    is_free_threaded = "t" in interpreter.abiflags
-    if tag.is_for_one_python:
-        same_version = interpreter.tag.removesuffix(interpreter.abiflags) == tag.python
-        return same_version and (tag.abi == "none" or tag.abi.endswith("t") == is_free_threaded)
-    if tag.abi == "abi3" and (interpreter.implementation != "cpython" or is_free_threaded):
-        return False
-    return interpreter.version[1] >= _minor_of(tag)
+def _takes_tag(interpreter: Interpreter, wheel: Wheel) -> bool:
+    """Whether an installer for this interpreter takes the wheel, whatever its platform."""
+    name, version = interpreter.tag.removesuffix(interpreter.abiflags), interpreter.version[:2]
+    if interpreter.implementation == "cpython":
+        # A debug build imports ordinary modules too.
+        own = cpython_tags(version, [interpreter.tag, interpreter.tag.replace("d", "")], ["any"])
+    else:
+        # We do not know another implementation's ABI tag, so its version alone decides.
+        own = generic_tags(name, [tag.abi for tag in wheel.tags], ["any"])
+    taken = {(tag.interpreter, tag.abi) for tag in (*own, *compatible_tags(version, name, ["any"]))}
+    return not taken.isdisjoint(wheel.interpreters)
 
 
 def wanted_python(wheels: Sequence[Wheel]) -> str:

@@ -18,7 +18,7 @@ from orchestrator.verify.commands import reads_source
 from orchestrator.verify.depth import Depth
 from orchestrator.verify.install import Candidate, Result, Trial
 from orchestrator.verify.pythons import find_fitting, find_oldest, fits, wanted_python, wheel_python
-from orchestrator.verify.targets import ForeignTarget, LocalTarget, Target, host_platform, runner_for
+from orchestrator.verify.targets import ForeignTarget, InstallTarget, LocalTarget, host_platform, runner_for
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.sets import WheelSet
 
@@ -66,7 +66,7 @@ class InstallTest:
 
     def _run_candidate(self, candidate: Candidate) -> Verdict:
         subject = candidate.subject
-        # A pure wheel goes wherever its companions go.
+        # A pure wheel goes wherever the others go.
         model = next((wheel for wheel in (subject, *candidate.wheels) if wheel.platform), subject)
         platform = model.platform or host_platform()
         runner = self.runner or runner_for(model, candidate.recipe.verify.runners)
@@ -127,7 +127,7 @@ class InstallTest:
         how = f"with {interpreter.tag}"
         return self._try(candidate, how, lambda at: LocalTarget(at, interpreter, log, self.source))
 
-    def _try(self, candidate: Candidate, how: str, target_in: Callable[[Path], Target]) -> Verdict:
+    def _try(self, candidate: Candidate, how: str, target_in: Callable[[Path], InstallTarget]) -> Verdict:
         # Outside the cache and the source, where no build tree is near.
         with scratch_folder() as scratch:
             trial = Trial(candidate, lambda: target_in(new_folder(scratch)))

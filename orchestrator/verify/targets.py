@@ -1,13 +1,15 @@
 """Where a wheel set can be run: in a virtual environment here, or through a runner such as Wine or qemu."""
 
 import os
-import platform as host
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cache
 from pathlib import Path
 from typing import Protocol
+
+from packaging.tags import platform_tags
 
 from orchestrator.system.files import link_or_copy, new_folder
 from orchestrator.system.process import Log, with_path
@@ -16,15 +18,14 @@ from orchestrator.toolchain.interpreters import Interpreter
 from orchestrator.toolchain.uv import run_uv
 from orchestrator.verify.pythons import fits, wheel_python
 from orchestrator.wheels.model import StoredWheel, Wheel
-from orchestrator.wheels.platforms import Platform
+from orchestrator.wheels.platforms import Platform, parse_platform
 
 _LOADER_VARIABLES = ("LD_", "DYLD_", "PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX")
 _SECOND_PREFIX = "second-prefix"
-_ARCH_NAMES = {"amd64": "x86_64", "arm64": "aarch64", "x86": "i686"}
 _UV_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin", "linux": "manylinux_2_40"}
 
 
-class Target(Protocol):
+class InstallTarget(Protocol):
     """A fresh Python environment."""
 
     folder: Path
@@ -47,12 +48,12 @@ class Target(Protocol):
         """Copy `module` into `site`, and have Python import it whenever it starts."""
 
 
+@cache
 def host_platform() -> Platform:
-    machine = host.machine().lower()
-    arch = _ARCH_NAMES.get(machine, machine)
-    if sys.platform == "linux":
-        return Platform("linux", (arch,), musl=host.libc_ver()[0] != "glibc")
-    return Platform("windows" if sys.platform == "win32" else "macos", (arch,))
+    """Return the platform whose wheels our own Python takes."""
+    platforms = list(filter(None, map(parse_platform, platform_tags()))) or [Platform("linux", ("unknown",))]
+    # A plain linux_* tag may come first, and names no C library.
+    return platforms[0]._replace(musl=any(platform.musl for platform in platforms))
 
 
 def runner_for(wheel: Wheel, runners: Mapping[str, Sequence[str]]) -> Sequence[str]:

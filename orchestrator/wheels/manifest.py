@@ -3,6 +3,7 @@
 from typing import Literal
 
 import msgspec
+from packaging.utils import NormalizedName, canonicalize_name
 
 MANIFEST_NAME = "split-build.json"
 MANIFEST_SCHEMA = 2
@@ -15,6 +16,10 @@ GENERATED_ENDINGS = (f"{LOADER_SUFFIX}.py", f"{PRELOADER_SUFFIX}.py")
 Role = Literal["native", "thin"]
 Layout = Literal["libraries", "bindings"]
 """Which side left its paths. The other side keeps the project's name, and pins the one that left."""
+
+
+def keeps_project_name(role: str | None, layout: Layout) -> bool:
+    return role == ("native" if layout == "bindings" else "thin")
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
@@ -51,11 +56,20 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """Short hashes of the path and the contents of each native input."""
 
     @property
+    def native_names(self) -> list[str]:
+        """The native wheels that each thin wheel of this build needs. A further one is added here."""
+        return [self.native_name]
+
+    @property
+    def pinned_names(self) -> list[NormalizedName]:
+        """The distributions of this build that this wheel pins. Empty for a wheel that is pinned itself."""
+        if not keeps_project_name(self.role, self.layout):
+            return []
+        return list(map(canonicalize_name, self.native_names if self.role == "thin" else [self.thin_name or ""]))
+
+    @property
     def pinned_name(self) -> str | None:
-        """The distribution that this wheel pins as its other half. None for the half that is pinned."""
-        if self.layout == "bindings":
-            return self.thin_name if self.role == "native" else None
-        return self.native_name if self.role == "thin" else None
+        return next(iter(self.pinned_names), None)
 
     def updated(self, **changes: object) -> "Manifest":
         return msgspec.structs.replace(self, **changes)

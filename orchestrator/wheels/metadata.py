@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ class Metadata:
         new = [(name, value) for value in values]
         later = [(key, value) for key, value in self.headers[at:] if key.lower() != name.lower()]
         return replace(self, headers=(*self.headers[:at], *new, *later))
+
+    def admits_python(self, version: str) -> bool:
+        try:
+            return SpecifierSet(self.get("Requires-Python")).contains(version)
+        except InvalidSpecifier:
+            # Installers pass over one that they cannot read.
+            return True
 
     def requirements(self) -> list[Requirement]:
         parsed = map(parse_requirement, self.get_all("Requires-Dist"))

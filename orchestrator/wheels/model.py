@@ -1,10 +1,11 @@
 """A wheel as a value. Every change gives a new wheel."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from packaging.requirements import Requirement
 from packaging.tags import Tag, parse_tag
@@ -29,6 +30,12 @@ class PythonTag(NamedTuple):
     @property
     def is_for_one_python(self) -> bool:
         return self.abi != "abi3" and not self.python.startswith("py")
+
+    @property
+    def minor(self) -> int:
+        """12 for cp312, and 0 for py3."""
+        found = re.fullmatch(r"[a-z]+3(\d+)", self.python)
+        return int(found[1]) if found else 0
 
 
 ANY_PYTHON = PythonTag("py3", "none")
@@ -62,6 +69,11 @@ class Wheel:
         """Its name as installers compare names."""
         return canonicalize_name(self.name)
 
+    @property
+    def project(self) -> NormalizedName:
+        """The project whose files it holds: `demo` for `demo-native`."""
+        return canonicalize_name(self.manifest.project) if self.manifest else self.key
+
     @cached_property
     def version(self) -> str:
         """In the usual spelling, which a file's name must have: 1.0-1 is 1.0.post1."""
@@ -89,6 +101,10 @@ class Wheel:
     def label(self) -> str:
         """The name by which the user knows it."""
         return self.filename
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} {self.version}"
 
     @property
     def role(self) -> Role | None:
@@ -195,6 +211,10 @@ class Wheel:
     def _changed(self, **changes: Any) -> "Wheel":
         # Never a StoredWheel: no archive holds the changed wheel yet.
         return Wheel(**(self._fields() | changes))
+
+
+AnyWheel = TypeVar("AnyWheel", bound=Wheel, covariant=True)
+GivenWheel = TypeVar("GivenWheel", bound=Wheel)
 
 
 class Fault(NamedTuple):

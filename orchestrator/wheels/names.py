@@ -3,12 +3,13 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
 from orchestrator.errors import InputError
 
+SDIST_SUFFIX = ".tar.gz"
 # What browsers and file managers add to the name of a second copy.
 _COPY_MARK = re.compile(r"( ?\(\d+\)|( -)? [Cc]opy( \d+)?)+(?=\.whl$)")
 
@@ -18,24 +19,29 @@ def proper_name(path: Path) -> str:
     return _COPY_MARK.sub("", unquote(path.name))
 
 
-def wheel_paths(arguments: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    """Turn files, folders and patterns into wheel files. Raise InputError for a folder that has none.
-
-    Shells on Windows expand neither patterns nor `~`, and no shell does inside quotes.
-    """
-    paths: list[Path] = []
+def expand_patterns(arguments: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
+    """Shells on Windows expand neither patterns nor `~`, and no shell does inside quotes."""
     for argument in arguments:
         path = Path(os.path.expanduser(argument))
-        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
+        matches = [] if path.exists() else sorted(map(Path, glob.glob(str(path))))
         # With no match the path stays, and reading it says that there is no such file.
-        for match in matches or [path]:
-            paths += _wheels_in(match) if match.is_dir() else [match]
-    return list(dict.fromkeys(paths))
+        yield from matches or [path]
 
 
-def _wheels_in(folder: Path) -> list[Path]:
+def files_in(folder: Path, sdists: bool = True) -> list[Path]:
+    """Return the wheels and source packages that lie directly in `folder`."""
+    found = [*folder.glob("*.whl"), *(folder.glob(f"*{SDIST_SUFFIX}") if sdists else ())]
     # Names with a leading dot are what macOS adds beside each file on a foreign disk.
-    wheels = sorted(path for path in folder.glob("*.whl") if not path.name.startswith("."))
-    if not wheels:
-        raise InputError(f"The folder {folder} holds no wheel.", "Give .whl files, or a folder that has some.")
-    return wheels
+    return sorted(path for path in found if not path.name.startswith("."))
+
+
+def wheel_paths(arguments: Iterable[str | os.PathLike[str]], sdists: bool = False) -> list[Path]:
+    """Turn files, folders and patterns into files. Raise InputError for a folder that has none."""
+    paths: list[Path] = []
+    for path in expand_patterns(arguments):
+        found = files_in(path, sdists) if path.is_dir() else [path]
+        if not found:
+            what = "wheel or source package" if sdists else "wheel"
+            raise InputError(f"The folder {path} holds no {what}.", "Give .whl files, or a folder that has some.")
+        paths += found
+    return list(dict.fromkeys(paths))

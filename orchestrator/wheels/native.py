@@ -1,18 +1,15 @@
 """A native wheel, and the reference by which a thin wheel names the one that it needs."""
 
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from orchestrator.errors import InputError
 from orchestrator.wheels.manifest import Manifest
-from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.model import AnyWheel, GivenWheel, Wheel
 from orchestrator.wheels.pins import pinned_version
-
-AnyWheel = TypeVar("AnyWheel", bound=Wheel, covariant=True)
-_Given = TypeVar("_Given", bound=Wheel)
 
 
 @dataclass(frozen=True)
@@ -26,14 +23,20 @@ class NativeRef:
     build_id: str
 
     @classmethod
-    def needed_by(cls, wheel: Wheel) -> "NativeRef | None":
-        """Return what `wheel` needs, or None if it is not a thin wheel."""
+    def all_needed_by(cls, wheel: Wheel) -> "list[NativeRef]":
+        """Return what `wheel` needs. Only a thin wheel needs any."""
         manifest = wheel.manifest
         if manifest is None or manifest.role != "thin":
-            return None
+            return []
         # The pin decides: a reused native wheel, or the one under an extension, has a version of its own.
-        version = pinned_version(wheel, manifest.native_name) or wheel.version
-        return cls(manifest.native_name, version, manifest.package, manifest.build_id)
+        return [
+            cls(name, pinned_version(wheel, name), manifest.package, manifest.build_id)
+            for name in manifest.native_names
+        ]
+
+    @classmethod
+    def needed_by(cls, wheel: Wheel) -> "NativeRef | None":
+        return next(iter(cls.all_needed_by(wheel)), None)
 
     def names(self, wheel: Wheel) -> bool:
         """Whether `wheel` has the name of the wheel that is needed, whatever its build."""
@@ -55,7 +58,7 @@ class NativeWheel(Generic[AnyWheel]):
     manifest: Manifest
 
     @staticmethod
-    def of(wheel: _Given) -> "NativeWheel[_Given]":
+    def of(wheel: GivenWheel) -> "NativeWheel[GivenWheel]":
         """Take `wheel` as a native wheel. Raise InputError if it is none."""
         if wheel.manifest is None or wheel.manifest.role != "native":
             hint = "Give the py3-none wheel of a pair."

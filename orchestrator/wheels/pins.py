@@ -1,4 +1,4 @@
-"""The exact requirement by which one half of a pair names the other, and the empty wheel that may satisfy it."""
+"""The exact requirement by which a wheel names the others of its build, and the empty wheel that may satisfy it."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -52,21 +52,20 @@ def pin_in(requirement: Requirement) -> Pin | None:
     return None
 
 
-def pinned_version(wheel: Wheel, name: str) -> str | None:
-    """Return the version of the distribution `name` that `wheel` pins. A release's pins may differ by platform."""
+def pinned_version(wheel: Wheel, name: str) -> str:
+    """Return the version of the distribution `name` that `wheel` pins, or else the wheel's own."""
+    # A release's pins may differ by platform.
     for requirement in wheel.requirements_on(name):
         pin = pin_in(requirement)
         if pin and applies_to(requirement, wheel):
             return str(pin.version)
-    return None
+    return wheel.version
 
 
-def other_half(wheel: Wheel) -> Pin | None:
-    """Return what `wheel` pins as the other half of its pair. None for a whole wheel, and for the pinned half."""
-    name = wheel.manifest.pinned_name if wheel.manifest else None
-    if name is None:
-        return None
-    return Pin(canonicalize_name(name), Version(pinned_version(wheel, name) or wheel.version))
+def own_pins(wheel: Wheel) -> list[Pin]:
+    """Return its pins on the other wheels of its build. A whole wheel has none, nor has one that is pinned."""
+    names = wheel.manifest.pinned_names if wheel.manifest else []
+    return [Pin(name, Version(pinned_version(wheel, name))) for name in names]
 
 
 def is_stand_in(wheel: Wheel) -> bool:
@@ -74,6 +73,9 @@ def is_stand_in(wheel: Wheel) -> bool:
     return STAND_IN_NOTE in wheel.info and not wheel.files
 
 
-def is_pinned_half(wheel: Wheel) -> bool:
+def is_pinned(wheel: Wheel) -> bool:
     """Whether `wheel` has the name that a split made up, such as `<name>-native` or `<name>-bindings`."""
-    return is_stand_in(wheel) or (wheel.manifest is not None and wheel.manifest.pinned_name is None)
+    return is_stand_in(wheel) or (wheel.manifest is not None and not wheel.manifest.pinned_names)
+
+
+is_pinned_half = is_pinned

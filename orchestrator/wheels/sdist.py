@@ -10,8 +10,8 @@ from packaging.version import InvalidVersion, Version
 
 from orchestrator.errors import InputError
 from orchestrator.wheels.metadata import Metadata
+from orchestrator.wheels.names import SDIST_SUFFIX
 
-SDIST_SUFFIX = ".tar.gz"
 _HINT = "Download or build the source package again."
 
 

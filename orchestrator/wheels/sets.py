@@ -5,19 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Generic, TypeVar
-
-from packaging.utils import canonicalize_name
+from typing import Generic
 
 from orchestrator.errors import BadWheelError
 from orchestrator.wheels.links import LinkGraph
 from orchestrator.wheels.manifest import Role
-from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.native import AnyWheel, NativeRef
-from orchestrator.wheels.pins import is_pinned_half, is_stand_in
+from orchestrator.wheels.model import AnyWheel, GivenWheel, StoredWheel, Wheel
+from orchestrator.wheels.native import NativeRef
+from orchestrator.wheels.pins import is_pinned, is_stand_in
 from orchestrator.wheels.read import peek_wheel
-
-_Member = TypeVar("_Member", bound=Wheel)
 
 
 class WheelSet(Generic[AnyWheel]):
@@ -42,16 +38,19 @@ class WheelSet(Generic[AnyWheel]):
                 return wheel.manifest.project
         return self.wheels[0].name
 
+    def natives_of(self, thin: Wheel) -> list[AnyWheel]:
+        """Return the native wheels that `thin` needs, as far as the set has them: the first of each name."""
+        return list({native.key: native for native in reversed(self.natives) if is_pair(thin, native)}.values())
+
     def native_of(self, thin: Wheel) -> AnyWheel | None:
-        """Return the native wheel that `thin` needs, if the set has it."""
-        return next((native for native in self.natives if is_pair(thin, native)), None)
+        return next(iter(self.natives_of(thin)), None)
 
     def thins_of(self, native: Wheel) -> list[AnyWheel]:
         return [thin for thin in self.thins if is_pair(thin, native)]
 
-    def partner_of(self, wheel: Wheel) -> AnyWheel | None:
-        """Return the other half of a pair: a thin wheel's native wheel, or a native wheel's first thin wheel."""
-        return self.native_of(wheel) or next(iter(self.thins_of(wheel)), None)
+    def partners_of(self, wheel: Wheel) -> list[AnyWheel]:
+        """Return what completes `wheel`: a thin wheel's native wheels, or a native wheel's first thin wheel."""
+        return self.natives_of(wheel) or self.thins_of(wheel)[:1]
 
     @cached_property
     def links(self) -> LinkGraph:
@@ -69,9 +68,9 @@ class WheelSet(Generic[AnyWheel]):
         found: list[WheelSet[AnyWheel]] = []
         placed: set[AnyWheel] = set()
         # The most numerous name goes first, so that each of its wheels leads a subset and few others need to.
-        # A wheel that is only another's pinned half waits to be chosen by that one.
+        # A wheel that is only pinned by another waits to be chosen by that one.
         leaders = [wheel for rivals in sorted(by_name.values(), key=len, reverse=True) for wheel in rivals]
-        for leader in sorted(leaders, key=lambda wheel: wheel.role == "native" and is_pinned_half(wheel)):
+        for leader in sorted(leaders, key=lambda wheel: wheel.role == "native" and is_pinned(wheel)):
             if leader not in placed:
                 chosen = _environment_of(leader, by_name.values())
                 placed.update(chosen)
@@ -79,7 +78,7 @@ class WheelSet(Generic[AnyWheel]):
         return found
 
 
-def _environment_of(leader: _Member, rivalries: Iterable[list[_Member]]) -> list[_Member]:
+def _environment_of(leader: GivenWheel, rivalries: Iterable[list[GivenWheel]]) -> list[GivenWheel]:
     """Return `leader`, and of each other name the wheel that suits it best."""
     chosen = [leader]
     for rivals in rivalries if not is_stand_in(leader) else ():
@@ -90,21 +89,16 @@ def _environment_of(leader: _Member, rivalries: Iterable[list[_Member]]) -> list
 
 
 def _may_join(other: Wheel, leader: Wheel) -> bool:
-    """In a release, one platform may be split and another whole. The whole wheel has no use for half a pair."""
+    """In a release, one platform may be split and another whole. The whole wheel has no use for a pinned one."""
     if is_stand_in(other):
         return False
-    is_whole_beside_half = not leader.manifest and is_pinned_half(other) and _project_of(other) == leader.key
-    return not is_whole_beside_half or leader.installs_beside(other)
-
-
-def _project_of(wheel: Wheel) -> str:
-    return canonicalize_name(wheel.manifest.project) if wheel.manifest else wheel.key
+    is_whole_beside_pinned = not leader.manifest and is_pinned(other) and other.project == leader.key
+    return not is_whole_beside_pinned or leader.installs_beside(other)
 
 
 def is_pair(thin: Wheel, native: Wheel) -> bool:
-    """Whether `native` is the very native wheel that `thin` needs."""
-    needed = NativeRef.needed_by(thin)
-    return needed is not None and needed.is_met_by(native) and thin.installs_beside(native)
+    """Whether `native` is the very build of a native wheel that `thin` needs."""
+    return any(needed.is_met_by(native) for needed in NativeRef.all_needed_by(thin)) and thin.installs_beside(native)
 
 
 def _suitability(wheel: Wheel, other: Wheel) -> tuple[bool, ...]:
@@ -114,22 +108,18 @@ def _suitability(wheel: Wheel, other: Wheel) -> tuple[bool, ...]:
 
 
 def with_partners(paths: Sequence[Path], *roles: Role) -> list[Path]:
-    """Add the partner of each wheel that has one of `roles`, if it was not given and lies in the same folder."""
+    """Add the partners of each wheel that has one of `roles`, if none was given and they lie in the same folder."""
     given = WheelSet(peek_wheel(path) for path in paths)
     found = list(paths)
     for wheel in given:
-        if wheel.role in roles and not given.partner_of(wheel):
-            partner = _partner_in_folder(wheel, wheel.path.parent)
-            if partner:
-                found.append(partner)
+        if wheel.role in roles and not given.partners_of(wheel):
+            found += [partner.path for partner in WheelSet(_neighbours(wheel)).partners_of(wheel)]
     return list(dict.fromkeys(found))
 
 
-def _partner_in_folder(wheel: Wheel, folder: Path) -> Path | None:
-    needed = NativeRef.needed_by(wheel)
-    version = needed.version if needed else wheel.version
-    for neighbour in sorted(folder.glob(f"*-{version}-*.whl")):
-        with suppress(BadWheelError):
-            if WheelSet([peek_wheel(neighbour)]).partner_of(wheel):
-                return neighbour
-    return None
+def _neighbours(wheel: StoredWheel) -> Iterator[StoredWheel]:
+    """Yield the wheels in its folder that have the version of its partners."""
+    for version in {needed.version for needed in NativeRef.all_needed_by(wheel)} or {wheel.version}:
+        for path in sorted(wheel.path.parent.glob(f"*-{version}-*.whl")):
+            with suppress(BadWheelError):
+                yield peek_wheel(path)

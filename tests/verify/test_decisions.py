@@ -5,12 +5,14 @@ from kit import PLATFORM, make_wheel
 
 from orchestrator.errors import InputError
 from orchestrator.recipe.model import Project, Recipe, Verify
+from orchestrator.toolchain.interpreters import Interpreter
 from orchestrator.verify.blame import Judge
 from orchestrator.verify.imports import Attempt
-from orchestrator.verify.modules import main_imports, module_name, own_names
-from orchestrator.verify.pythons import wanted_python
+from orchestrator.verify.modules import main_imports, own_names
+from orchestrator.verify.pythons import fits, wanted_python
 from orchestrator.verify.requirements import extra_requirements, group_requirements
 from orchestrator.verify.targets import host_platform
+from orchestrator.wheels.packages import module_name
 from orchestrator.wheels.read import peek_wheel
 
 pytestmark = pytest.mark.quick
@@ -99,3 +101,19 @@ def test_groups_include_groups(tmp_path):
     for name in ("absent", "bad"):
         with pytest.raises(InputError, match=name):
             group_requirements(pyproject, [name])
+
+
+@pytest.mark.parametrize(
+    "implementation, abiflags, taken",
+    [
+        ("cpython", "", {"cp313-cp313", "cp313-none", "cp39-abi3", "py3-none"}),
+        ("cpython", "d", {"cp313-cp313", "cp313-none", "cp39-abi3", "py3-none"}),
+        ("cpython", "t", {"cp313-cp313t", "cp313-none", "py3-none"}),
+        ("pypy", "", {"pp313-pypy313_pp73", "py3-none"}),
+    ],
+)
+def test_the_tags_that_an_interpreter_takes(tmp_path, implementation, abiflags, taken):
+    interpreter = Interpreter("python", implementation, (3, 13, 0), abiflags, "linux", (), ())
+    tags = "cp313-cp313 cp313-cp313t cp313-none cp312-cp312 cp39-abi3 cp314-abi3 py3-none pp313-pypy313_pp73".split()
+    wheels = {tag: peek_wheel(make_wheel(tmp_path, {}, tag=f"{tag}-{PLATFORM}")) for tag in tags}
+    assert {tag for tag, wheel in wheels.items() if fits(interpreter, [wheel])} == taken

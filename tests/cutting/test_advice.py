@@ -14,7 +14,7 @@ from kit import cli, cli_json, findings, make_wheel, split
         ('move = ["/demo/share/"]', []),
     ],
 )
-def test_slips_in_a_recipe(tmp_path, demo_files, rules, expected, flags):
+def test_mistakes_in_a_recipe(tmp_path, demo_files, rules, expected, flags):
     wheel = make_wheel(tmp_path, {**demo_files, "demo/version.py": "", "demo/share/script.py": ""})
     (tmp_path / "recipe.toml").write_text(f'[project]\nname = "demo"\n[split]\n{rules}\n')
     result = cli_json("split", wheel, "--recipe", tmp_path / "recipe.toml", "--out", tmp_path / "out", *flags)
