@@ -11,7 +11,6 @@ from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.paths import is_vendored
 from orchestrator.wheels.platforms import FORMATS, SYSTEMS, Platform, oldest_system
 
-_FIRST_ARM_MACOS = (11, 0)
 _NEWER_TAG = "Build for an older system, or use a newer tag."
 
 
@@ -61,12 +60,9 @@ def _runs_everywhere_on(platform: Platform, binary: Binary) -> bool:
 
 
 def _newer_macos(wheel: StoredWheel) -> Iterator[Finding]:
-    promised = oldest_system(wheel.platform_tags)
     for path, binary in wheel.binaries.items():
         for part in binary.slices:
-            # No Mac with an Arm processor runs anything older, whatever a universal2 tag says.
-            oldest = max(promised, _FIRST_ARM_MACOS) if part.arch == "aarch64" else promised
-            if part.oldest_macos > oldest:
+            if part.oldest_macos > oldest_system(wheel.platform_tags, part.arch):
                 major, minor = part.oldest_macos
                 message = f"{path} is built for macOS {major}.{minor}, newer than its tag."
                 yield _wrong(wheel, path, message, _NEWER_TAG, "warning")

@@ -79,8 +79,7 @@ def _are_rivals(one: NativeWheel[Wheel], other: NativeWheel[Wheel]) -> bool:
 def pin_findings(graph: Graph) -> Iterator[Finding]:
     requirements = graph.site.requirements
     for wheel in graph.site.wheels:
-        links = (link for node in graph.site.nodes_of[wheel] for link in graph.links[node])
-        linked = {link.target.wheel for link in links if link.target}
+        linked = {target.wheel for node in graph.site.nodes_of[wheel] for target in graph.targets(node)}
         for requirement in requirements.declared[wheel]:
             other = requirements.given.get(canonicalize_name(requirement.name))
             if other is None or other is wheel:
@@ -111,8 +110,7 @@ def program_findings(graph: Graph) -> Iterator[Finding]:
         for node in graph.site.nodes_of[wheel]:
             if not node.binary.executable or node.file in launched:
                 continue
-            libraries = [graph.behind(link.target) for link in graph.links[node] if link.target]
-            if any(library.wheel.role == "native" for library in libraries):
+            if any(graph.behind(target).wheel.role == "native" for target in graph.targets(node)):
                 message = f"the program {node.file} runs only when both wheels are in one prefix."
                 hint = "Build it in the native phase, so that it goes with its libraries."
                 yield node.finding(ONE_PREFIX_ONLY, message, hint)

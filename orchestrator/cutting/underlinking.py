@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from orchestrator.binaries.model import Import
 from orchestrator.linkage.system import is_c_runtime_symbol
-from orchestrator.wheels.links import LinkGraph
+from orchestrator.wheels.links import LinkGraph, breadth_first
 
 
 def unlinked_supplier(links: LinkGraph, library: str, among: Collection[str] | None = None) -> str | None:
@@ -24,13 +24,8 @@ def _unresolved(links: LinkGraph, library: str) -> list[Import]:
     names = {symbol.name for symbol in links.binaries[library].imports if not symbol.library and not symbol.weak}
     lacking = [Import(name) for name in names if not is_c_runtime_symbol(name)]
     # Nearest first, because a direct need nearly always has the symbol.
-    waiting, seen = [library], {library}
-    for path in waiting:
-        for need in links.edges[path].values():
-            if not lacking:
-                return []
-            if need not in seen:
-                seen.add(need)
-                waiting.append(need)
-                lacking = [symbol for symbol in lacking if not links.binaries[need].provides(symbol)]
+    for path in breadth_first(links.edges[library].values(), lambda path: links.edges[path].values()):
+        lacking = [symbol for symbol in lacking if not links.binaries[path].provides(symbol)]
+        if not lacking:
+            break
     return lacking

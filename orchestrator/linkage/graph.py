@@ -10,6 +10,7 @@ from orchestrator.linkage.arrangements import Arrangements, PackageImports
 from orchestrator.linkage.loaders import Lookup, loader_for
 from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node, Site
+from orchestrator.wheels.links import breadth_first
 from orchestrator.wheels.model import Wheel
 
 Loaded = dict[str, Node]
@@ -70,20 +71,17 @@ class Graph:
 
     def closure(self, start: Iterable[Node]) -> list[Node]:
         """Return these binaries and all that they need, breadth first."""
-        found = dict.fromkeys(start)
-        queue = deque(found)
-        while queue:
-            for link in self.links.get(queue.popleft(), ()):
-                if link.target and link.target not in found:
-                    found[link.target] = None
-                    queue.append(link.target)
-        return list(found)
+        return list(breadth_first(start, self.targets))
+
+    def targets(self, node: Node) -> list[Node]:
+        """Return the binaries that meet its needs."""
+        return [link.target for link in self.links.get(node, ()) if link.target]
 
     def behind(self, node: Node) -> Node:
         """Return the library that a forwarder leads to, through its alias. Any other binary stands for itself."""
         for _ in ("forwarder", "alias"):
             if node.binary.is_forwarder:
-                node = next((link.target for link in self.links.get(node, ()) if link.target), node)
+                node = next(iter(self.targets(node)), node)
         return node
 
     def _import(self, wheel: Wheel) -> Loaded:

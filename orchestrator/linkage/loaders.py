@@ -8,7 +8,8 @@ from typing import NamedTuple
 from orchestrator.binaries.model import Import, Need
 from orchestrator.binaries.names import base_name
 from orchestrator.linkage.site import Node, Site
-from orchestrator.linkage.system import MACOS_FOLDERS, is_system_library
+from orchestrator.linkage.system import is_system_library
+from orchestrator.wheels.links import MACOS_FOLDERS
 from orchestrator.wheels.packages import top_of
 from orchestrator.wheels.paths import expand_origin, folder_of, join
 

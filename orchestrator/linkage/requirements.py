@@ -6,6 +6,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.wheels.build import BuildWheels
+from orchestrator.wheels.links import breadth_first
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.pins import is_stand_in
@@ -30,7 +31,7 @@ class Requirements:
         self.given = {wheel.key: wheel for wheel in wheels if not is_stand_in(wheel)}
         self.declared = {wheel: active_requirements(wheel, platform) for wheel in wheels}
         self.builds = {wheel: BuildWheels.around(wheel, wheels) for wheel in wheels}
-        self.required = {wheel: self._required_by(wheel) for wheel in wheels}
+        self.required = {wheel: list(breadth_first([wheel], self._directly_required_by))[1:] for wheel in wheels}
         """The given wheels that each wheel requires, however indirectly."""
         self.relied_on = {wheel: self._relied_on_by(wheel) for wheel in wheels}
         """Each wheel and all that is installed with it. The wheels of a build are never without each other."""
@@ -47,12 +48,9 @@ class Requirements:
         names += [needed.name for needed in NativeRef.all_needed_by(wheel)]
         return [canonicalize_name(name) for name in names]
 
-    def _required_by(self, wheel: Wheel) -> list[Wheel]:
-        found = [wheel]
-        for owner in found:
-            names = self._names_required_by(owner)
-            found += [other for other in self.given.values() if other.key in names and other not in found]
-        return found[1:]
+    def _directly_required_by(self, wheel: Wheel) -> list[Wheel]:
+        names = self._names_required_by(wheel)
+        return [other for other in self.given.values() if other.key in names]
 
     def _relied_on_by(self, wheel: Wheel) -> list[Wheel]:
         required = [other for member in self.builds[wheel] for other in self.required[member]]

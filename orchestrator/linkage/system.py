@@ -11,10 +11,10 @@ from pathlib import Path
 from orchestrator.binaries.lists import read_list
 from orchestrator.binaries.model import PYTHON_LIBRARY, Binary
 from orchestrator.linkage.outside import Presence, outside_library
+from orchestrator.wheels.links import MACOS_FOLDERS
 from orchestrator.wheels.platforms import Platform, oldest_system
 
 DATA_FOLDER = Path(__file__).parent / "data"
-MACOS_FOLDERS = ("/usr/lib/", "/System/")
 
 # The program interpreters, and musl, which is its own interpreter.
 _LINUX_LOADER = re.compile(r"ld-linux|ld64\.so|ld-musl|libc\.musl|libc\.so$")

@@ -56,45 +56,31 @@ class SourceModule:
         tree = parse(self._source)
         return syntax_of(tree) if tree else None
 
-    def _ask(self, question: Callable[[Syntax], bool]) -> Answer:
+    def may_use(self, *texts: str) -> bool:
+        """Whether the bytes hold one of `texts` at all. This parses nothing."""
+        return any(text.encode() in self._source for text in texts)
+
+    def ask(self, question: Callable[[Syntax], bool], *texts: str) -> Answer:
+        """Put a question to the syntax tree. It must be one to which only code that holds one of `texts` says yes."""
+        if not self.may_use(*texts):
+            return NO
         if self._syntax is None:
             return self._unknown
         return self._yes if question(self._syntax) else NO
 
     # Identifiers.
 
-    def may_use(self, *names: str) -> bool:
-        """Whether the bytes hold one of `names` at all. This parses nothing."""
-        return any(name.encode() in self._source for name in names)
-
     def uses(self, *names: str) -> Answer:
         """Whether an identifier holds one of `names`. A name that ends in `(` has to be called."""
-        if not self.may_use(*names):
-            return NO
-        used = self._ask(lambda syntax: _holds_any(syntax.identifiers, names))
+        used = self.ask(lambda syntax: _holds_any(syntax.identifiers, names), *names)
         # A string may be code for `exec`, or for another process.
-        if not used.is_possible and self._ask(lambda syntax: _holds_any(syntax.strings, names)).is_possible:
+        if not used.is_possible and self.ask(lambda syntax: _holds_any(syntax.strings, names), *names).is_possible:
             return self._unknown
         return used
 
     @cached_property
     def opens_libraries(self) -> Answer:
         return self.uses(*OPENERS_IN_PYTHON)
-
-    def imports(self, name: str) -> Answer:
-        """Whether an import statement has `name`, which is one part of a dotted name."""
-        return self._ask(lambda syntax: name in syntax.imported) if self.may_use(name) else NO
-
-    def reads_file_of(self, module: str) -> Answer:
-        """Whether it reads `module.__file__`, for whatever purpose."""
-        attribute = f"{module}.__file__"
-        return self._ask(lambda syntax: attribute in syntax.identifiers) if self.may_use(attribute) else NO
-
-    def opens_file_of(self, module: str) -> Answer:
-        """Whether it opens libraries, and takes `module.__file__` for more than its folder."""
-        if not self.reads_file_of(module).is_possible:
-            return NO
-        return self.opens_libraries & self._ask(lambda syntax: module in syntax.file_owners)
 
     @cached_property
     def import_order(self) -> list[str]:
@@ -141,7 +127,7 @@ class SourceModule:
 
     def has_string(self, text: str) -> Answer:
         """Whether one of its strings is exactly `text`, such as the name of an environment variable."""
-        return self._ask(lambda syntax: text in syntax.strings) if self.may_use(f"'{text}'", f'"{text}"') else NO
+        return self.ask(lambda syntax: text in syntax.strings, f"'{text}'", f'"{text}"')
 
     @cached_property
     def _quoted_patterns(self) -> list[_NamePattern]:

@@ -40,14 +40,20 @@ class PythonCode:
 
     def imports(self, name: str) -> Answer:
         """Whether an import statement has `name`. One in a test, too, shows that a file is meant to be imported."""
-        return any_of(module.imports(name) for module in self.by_path.values())
+        return any_of(module.ask(lambda syntax: name in syntax.imported, name) for module in self.by_path.values())
 
     def reads_file_of(self, name: str) -> Answer:
-        return any_of(module.reads_file_of(name) for module in self.modules)
+        """Whether any code reads the `__file__` of the module `name`, for whatever purpose."""
+        text = f"{name}.__file__"
+        return any_of(module.ask(lambda syntax: text in syntax.identifiers, text) for module in self.modules)
 
     def opens_file_of(self, name: str) -> Answer:
-        """Whether any code, a test's too, opens the `__file__` of the module `name` as a library."""
-        return any_of(module.opens_file_of(name) for module in self.by_path.values())
+        """Whether code that opens libraries, a test's too, takes that `__file__` for more than its folder."""
+        text = f"{name}.__file__"
+        readers = (module for module in self.by_path.values() if module.may_use(text))
+        return any_of(
+            module.opens_libraries & module.ask(lambda syntax: name in syntax.file_owners, text) for module in readers
+        )
 
     def names(self, word: str) -> Answer:
         """Whether a string holds this name of a file or folder."""
@@ -79,13 +85,13 @@ class PythonCode:
         for word in filter(None, (stem, f"lib{stem}")):
             for module in openers:
                 spelled = module.spells(word, unless_before=rf"[.\d]*({others})\b")
-                if spelled.is_possible and module.opens_libraries.is_possible:
-                    is_found = is_found or (spelled & module.opens_libraries).is_certain
-                    yield spelled & module.opens_libraries
+                if spelled.is_possible and (opened := spelled & module.opens_libraries).is_possible:
+                    is_found |= opened.is_certain
+                    yield opened
         # The name may be a constant in one module, and be opened in another.
         named = self.names(base_name(library)) if openers and not is_found else NO
-        if named.is_possible and self.uses(*OPENERS_IN_PYTHON).is_possible:
-            yield named & self.uses(*OPENERS_IN_PYTHON)
+        if named.is_possible and (opened := named & self.uses(*OPENERS_IN_PYTHON)).is_possible:
+            yield opened
 
     def import_order(self, package: str) -> list[str]:
         """Return the modules that importing `package` in a fresh process is certain to import, in order."""

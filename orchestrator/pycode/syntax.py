@@ -82,6 +82,8 @@ def _names_called(call: ast.Call) -> Iterator[str]:
         # This is how code reads a name that some systems lack, such as RTLD_GLOBAL.
         case ast.Call(func=ast.Name(id="getattr"), args=[_, ast.Constant(value=str(name)), *_]):
             yield name
+        case ast.Call(func=ast.Name(id="__import__"), args=[ast.Constant(value=str(name)), *_]):
+            yield name
 
 
 def modules_imported(tree: ast.Module, path: str) -> Iterator[str]:

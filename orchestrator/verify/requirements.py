@@ -6,12 +6,13 @@ from pathlib import Path
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import NormalizedName, canonicalize_name
 
 from orchestrator.errors import InputError
 from orchestrator.recipe.loading import read_toml
 from orchestrator.recipe.model import Verify
 from orchestrator.toolchain.environments import other_requirements
+from orchestrator.wheels.links import breadth_first
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
 
@@ -39,24 +40,19 @@ def extra_requirements(wheel: Wheel, extras: Sequence[str]) -> list[str]:
     An installer could expand `name[extra]`, but it might then take `name` from an index, where it may be a stranger's.
     """
     declared = {canonicalize_name(extra) for extra in wheel.metadata.get_all("Provides-Extra")}
-    waiting = [canonicalize_name(extra) for extra in extras]
-    for extra in waiting:
+    wanted = [canonicalize_name(extra) for extra in extras]
+    for extra in wanted:
         if extra not in declared:
             hint = f"Its extras are: {', '.join(sorted(declared)) or 'none'}. Correct the recipe's [verify]."
             raise InputError(f"{wheel.name} has no extra {extra!r}.", hint)
-    lines = []
-    done = set()
-    while waiting:
-        extra = waiting.pop()
-        if extra in done:
-            continue
-        done.add(extra)
-        for requirement in _added_by(wheel, extra):
-            if canonicalize_name(requirement.name) == wheel.key:
-                waiting += map(canonicalize_name, requirement.extras)
-            else:
-                lines.append(str(requirement))
-    return lines
+
+    def included(extra: NormalizedName) -> list[NormalizedName]:
+        """An extra may require the project itself, with other extras."""
+        own = [item for item in _added_by(wheel, extra) if canonicalize_name(item.name) == wheel.key]
+        return [canonicalize_name(name) for item in own for name in item.extras]
+
+    added = [item for extra in breadth_first(wanted, included) for item in _added_by(wheel, extra)]
+    return [str(item) for item in added if canonicalize_name(item.name) != wheel.key]
 
 
 def _added_by(wheel: Wheel, extra: str) -> list[Requirement]:

@@ -4,9 +4,6 @@ from typing import Literal, NamedTuple
 
 from orchestrator.wheels.platforms import oldest_system, parse_platform
 
-# No Mac with an Arm processor runs anything older, whatever a universal2 tag says.
-_FIRST_ARM_MACOS = (11, 0)
-
 
 class _Admitted(NamedTuple):
     """The machines of one processor on which a platform tag installs."""
@@ -57,8 +54,6 @@ def _admitted_by_tag(tag: str) -> list[_Admitted]:
     # Installers accept a plain linux_* tag on every Linux, with glibc or musl of any age.
     if platform.system == "windows" or tag.startswith("linux_"):
         return [_Admitted(platform.system, platform.archs[0])]
-    oldest = oldest_system([tag])
     if platform.system == "linux":
-        return [_Admitted("linux", platform.archs[0], "musl" if platform.musl else "glibc", oldest)]
-    floors = {"aarch64": max(oldest, _FIRST_ARM_MACOS)}
-    return [_Admitted("macos", arch, oldest=floors.get(arch, oldest)) for arch in platform.archs]
+        return [_Admitted("linux", platform.archs[0], "musl" if platform.musl else "glibc", oldest_system([tag]))]
+    return [_Admitted("macos", arch, oldest=oldest_system([tag], arch)) for arch in platform.archs]

@@ -4,13 +4,28 @@ Whether a loader would really find each library is a question for `linkage`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import base_name
 from orchestrator.wheels.paths import expand_origin, folder_of, installed_path, search_folders
 
-_MACOS_SYSTEM_FOLDERS = ("/usr/lib/", "/System/")
+MACOS_FOLDERS = ("/usr/lib/", "/System/")
+"""Where macOS keeps its own libraries."""
+
+_Vertex = TypeVar("_Vertex")
+
+
+def breadth_first(start: Iterable[_Vertex], following: Callable[[_Vertex], Iterable[_Vertex]]) -> Iterator[_Vertex]:
+    """Yield `start` and all that follows from it, each once, nearest first."""
+    queue = list(dict.fromkeys(start))
+    seen = set(queue)
+    for vertex in queue:
+        yield vertex
+        new = [other for other in dict.fromkeys(following(vertex)) if other not in seen]
+        seen.update(new)
+        queue += new
 
 
 class LinkGraph:
@@ -43,7 +58,7 @@ class LinkGraph:
         binary = self.binaries[user]
         key = _key(binary, name)
         candidates = self._by_name.get(key) or self._by_soname.get(key)
-        if not candidates or name.startswith(_MACOS_SYSTEM_FOLDERS):
+        if not candidates or name.startswith(MACOS_FOLDERS):
             return None
         if len(candidates) == 1:
             return candidates[0]
@@ -80,14 +95,7 @@ class LinkGraph:
 
     def depending_on(self, seeds: Iterable[str]) -> set[str]:
         """Return `seeds` and all that need one of them, however indirectly."""
-        found = set(seeds)
-        waiting = list(found)
-        while waiting:
-            for user in self.users.get(waiting.pop(), ()):
-                if user not in found:
-                    found.add(user)
-                    waiting.append(user)
-        return found
+        return set(breadth_first(seeds, lambda path: self.users.get(path, ())))
 
     def python_dependent(self) -> set[str]:
         """Return the binaries that use Python's C API, and those that need one of them."""

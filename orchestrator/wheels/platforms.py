@@ -14,6 +14,7 @@ SYSTEMS = {kind: system for system, kind in FORMATS.items()}
 _LINUX = re.compile(r"(?:linux|manylinux(?:\d+|_\d+_\d+)|musllinux_\d+_\d+)_(.+)")
 _MACOS = re.compile(r"macosx_\d+_\d+_(.+)")
 _LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}
+_FIRST_ARM_MACOS = (11, 0)
 _ARCHS = {
     "arm64": ("aarch64",),
     "universal2": ("aarch64", "x86_64"),
@@ -40,9 +41,12 @@ class Platform(NamedTuple):
         return (self.system, self.musl) == (other.system, other.musl) and bool({*self.archs} & {*other.archs})
 
 
-def oldest_system(tags: Iterable[str]) -> tuple[int, ...]:
-    """Return the oldest C library or macOS that the tags admit."""
-    return min(map(_system_version, tags))
+def oldest_system(tags: Iterable[str], arch: str | None = None) -> tuple[int, ...]:
+    """Return the oldest C library or macOS that the tags admit, on any processor or on one."""
+    tags = list(tags)
+    # No Mac with an Arm processor runs anything older, whatever a universal2 tag says.
+    floor = _FIRST_ARM_MACOS if arch == "aarch64" and tags[0].startswith("macosx") else ()
+    return max(min(map(_system_version, tags)), floor)
 
 
 def _system_version(tag: str) -> tuple[int, ...]:

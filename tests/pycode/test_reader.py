@@ -90,6 +90,11 @@ def test_using(text, truth):
     assert code(text).uses("RTLD_GLOBAL").truth == truth
 
 
+def test_an_import_by_a_call():
+    assert code("__import__('ctypes').CDLL(None)").uses("ctypes").is_certain
+    assert code("print('ctypes')").uses("ctypes").truth == "unknown"
+
+
 def test_a_name_with_a_bracket_has_to_be_called():
     assert code("os.walk(top)").uses("walk(").is_certain
     assert code("walk = 1  # walk(top)").uses("walk(") == NO
