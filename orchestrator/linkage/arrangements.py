@@ -199,7 +199,7 @@ def _opens(wheels: Iterable[Wheel], library: Node) -> Answer:
 
 
 def _lists_files(module: SourceModule) -> bool:
-    return module.uses(*FOLDER_LISTERS).is_possible
+    return module.uses("glob(", *FOLDER_LISTERS).is_possible
 
 
 def _is_near(module: SourceModule, program: Node) -> bool:

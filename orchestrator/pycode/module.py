@@ -17,7 +17,7 @@ from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.paths import folder_of
 from orchestrator.wheels.plugins import OPENERS_IN_PYTHON
 
-FOLDER_LISTERS = ("glob(", "listdir", "scandir", "iterdir", "walk(")
+FOLDER_LISTERS = ("listdir", "scandir", "iterdir", "walk(")
 LIBRARY_SUFFIXES = (".so", ".dll", ".dylib")
 # A run with no white space, between quotes or the fields of an f-string.
 _QUOTED = re.compile(r"""["'}]([^\s"']+)(?=["'{])""")
@@ -160,6 +160,7 @@ def _name_patterns(strings: Iterable[str]) -> Iterator[_NamePattern]:
         if "*" in name and len(name.replace("*", "")) >= _TELLING_PATTERN:
             yield _NamePattern(name)
         elif text in LIBRARY_SUFFIXES:
+            # It may filter a whole folder. A glob has a pattern of its own.
             yield _NamePattern(f"*{text}", FOLDER_LISTERS)
         elif is_library_name(name) and _FORMAT_FIELD.search(name):
             yield _NamePattern(_FORMAT_FIELD.sub("*", name), OPENERS_IN_PYTHON)

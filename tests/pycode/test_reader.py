@@ -126,6 +126,7 @@ def test_naming(text, truth):
         ("glob('*')", "no"),
         ("# glob('*.dll')", "no"),
         ("name.endswith('.dll')", "no"),
+        ("glob('*.txt'); CDLL(name + '.dll')", "no"),
         ("print(f'{name}.dll')", "no"),
         ("CDLL(f'cuda{version}.dll')", "no"),
     ],
