@@ -99,10 +99,10 @@ def _thin_beside(native: StoredWheel, project: SourceProject) -> StoredWheel | N
         if not path.name.lower().startswith(start):
             continue
         try:
-            needed = NativeRef.needed_by(peek_wheel(path))
+            needed = NativeRef.all_needed_by(peek_wheel(path))
         except BadWheelError:
             continue  # the user did not name this file
-        if needed and needed.is_met_by(native):
+        if any(reference.is_met_by(native) for reference in needed):
             return read_sound_wheel(path, project.scratch)
     return None
 

@@ -45,7 +45,7 @@ def install(task: Task, target: Interpreter, delivered: Sequence[Delivered], ear
     project = task.project
     wheels = [peek_wheel(item.path) for item in delivered]
     wheels = [wheel for wheel in wheels if target.can_install(wheel.tags)]
-    needs = list(filter(None, map(NativeRef.needed_by, wheels)))
+    needs = [needed for wheel in wheels for needed in NativeRef.all_needed_by(wheel)]
     wheels += [wheel for wheel in earlier if any(need.is_met_by(wheel) for need in needs)]
     with project.progress.step("install"):
         log = task.log("install")

@@ -19,7 +19,7 @@ from orchestrator.finish.shipment import Built
 from orchestrator.inputs.freshness import Evidence, ListedReads
 from orchestrator.inputs.key import Inputs, source_marks
 from orchestrator.recipe.model import Recipe
-from orchestrator.repair.package import with_version
+from orchestrator.repair.generated.package import with_version
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel

@@ -8,10 +8,9 @@ from orchestrator.building.native import native_wheel
 from orchestrator.building.prebuilt import prebuilt_native
 from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
-from orchestrator.cutting.reuse import EarlierNatives
+from orchestrator.cutting.reuse import EarlierNatives, as_reused
 from orchestrator.errors import InputError
 from orchestrator.finish.shipment import Built
-from orchestrator.repair.package import with_version
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.write import stage
@@ -61,6 +60,5 @@ class NativeSource:
         unchanged = self.earlier.unchanged(new.wheel, task.project.progress)
         if unchanged is None:
             return PinnedNative(new)
-        # Repair goes by the manifest, and the earlier one's may describe another source.
-        stamped = stage(with_version(new.wheel, unchanged.version), task.project.scratch)
+        stamped = stage(as_reused(unchanged, new.wheel), task.project.scratch)
         return PinnedNative(replace(new, wheel=stamped, sha256=sha256_of(unchanged.path), origin="given"), unchanged)

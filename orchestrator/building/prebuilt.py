@@ -16,6 +16,7 @@ from orchestrator.verify.targets import host_platform
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
+from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.read import read_sound_wheel
 
 
@@ -49,7 +50,7 @@ def _misfit(task: Task, wheel: Wheel) -> str | None:
         return "it is not a native wheel that split-build made"
     if canonicalize_name(manifest.project) != canonicalize_name(name):
         return f"it belongs to {manifest.project}, not to {name}"
-    if manifest.layout != "libraries":
+    if not is_pinned(wheel):
         return "it was cut with --relocate bindings, so it holds the Python code too"
     if wheel.platform and not wheel.platform.overlaps(host_platform()):
         return f"it is for {wheel.platform}, and this machine is {host_platform()}"

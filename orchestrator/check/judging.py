@@ -13,7 +13,7 @@ from orchestrator.recipe.model import Accept
 _PYPI_CODES = frozenset(kind.code for kind in kinds_in(pypi))
 
 
-class _Fault(NamedTuple):
+class _FaultKey(NamedTuple):
     """What stays the same about a finding when its file moves to another wheel."""
 
     code: str
@@ -22,17 +22,17 @@ class _Fault(NamedTuple):
     symbol: str | None
 
     @classmethod
-    def of(cls, finding: Finding) -> "_Fault":
+    def of(cls, finding: Finding) -> "_FaultKey":
         return cls(finding.code, base_name(finding.file or ""), base_name(finding.library or ""), finding.symbol)
 
 
 def excuse_inherited(findings: Iterable[Finding], inherited: Iterable[Finding]) -> list[Finding]:
     """Turn the errors that the input had already into warnings: a split neither causes nor mends them."""
     # What PyPI refuses is an error only on request, and then the input is no excuse.
-    known = {_Fault.of(finding) for finding in inherited if finding.code not in _PYPI_CODES}
+    known = {_FaultKey.of(finding) for finding in inherited if finding.code not in _PYPI_CODES}
 
     def excused(finding: Finding) -> Finding:
-        if finding.severity != "error" or _Fault.of(finding) not in known:
+        if finding.severity != "error" or _FaultKey.of(finding) not in known:
             return finding
         return replace(finding, severity="warning", message=f"{finding.message} The input has this fault too.")
 

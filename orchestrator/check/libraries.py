@@ -45,10 +45,10 @@ class _Cause(NamedTuple):
 
 
 def library_findings(graph: Graph) -> Iterator[Finding]:
-    return _Diagnosis(graph).findings()
+    return _AbsenceCause(graph).findings()
 
 
-class _Diagnosis:
+class _AbsenceCause:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._site = graph.site

@@ -81,7 +81,7 @@ def try_candidate(extension: Wheel, wheels: Sequence[Wheel], own_stems: Collecti
     assumed = replace(extension, metadata=extension.metadata.with_field("Requires-Dist", requirements))
     checked = check_together(WheelSet([assumed, *wheels]))
     used = _libraries_used(checked, assumed, wheels)
-    blame = _Blame(wheels, used, own_stems)
+    blame = _MissingParts(wheels, used, own_stems)
     findings = in_order(finding for finding in checked.findings if finding.wheel == assumed.label)
     damage = [finding for wheel in (extension, *wheels) for finding in damaged_binaries(wheel)]
     return LoadResult(
@@ -120,7 +120,7 @@ def _supplied(extension: Wheel, wheels: Sequence[Wheel], used: Collection[str]) 
     return frozenset(names[spelling] for spelling in defined)
 
 
-class _Blame:
+class _MissingParts:
     """Tells what the candidate lacks from what the extension needs of others."""
 
     def __init__(self, wheels: Sequence[Wheel], used: Collection[str], own_stems: Collection[str]) -> None:

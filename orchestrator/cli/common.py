@@ -59,8 +59,7 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
     )
     for word in split.gpu_arch:
         if word != EVERY_GPU:
-            # A misspelt name must stop the run before a long build.
-            parse_gpu(word, "--gpu-arch" if given.get("gpu_arch") else "The recipe's `split.gpu-arch` has")
+            parse_gpu(word)  # a misspelt name must stop the run before a long build
     check = replace(recipe.check, accept=(*recipe.check.accept, *accepted))
     return replace(recipe, repair=repair, split=split, check=check)
 

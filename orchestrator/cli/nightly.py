@@ -10,14 +10,13 @@ from orchestrator.building.project import SourceProject
 from orchestrator.cli import build, flags
 from orchestrator.cli.source import add_building_flags, add_configure_only, load, opened
 from orchestrator.errors import InputError
-from orchestrator.finish.transfer import Transfer, transfer_all
+from orchestrator.finish.delivery import deliver_reports
 from orchestrator.index.storage import open_storage
 from orchestrator.nightly.model import NightlyReport, NightlyRequest
 from orchestrator.nightly.run import run_nightly
 from orchestrator.recipe.variants import select_variants
 from orchestrator.report.nightly import manifest_fields, summary_page, summary_text
 from orchestrator.report.output import show, to_json
-from orchestrator.system.files import write_whole
 from orchestrator.system.secrets import masker
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
@@ -69,9 +68,7 @@ def _request(args: Namespace, project: SourceProject) -> NightlyRequest:
 def _write_reports(out: Path, manifest: str, report: NightlyReport, scratch: Path) -> None:
     summary = masker()(summary_page(report))
     texts = {"nightly-manifest.json": f"{manifest}\n", "nightly-summary.md": summary}
-    for name, text in texts.items():
-        write_whole(scratch / name, text.encode())
-    transfer_all([Transfer(scratch / name, out / name) for name in texts])
+    deliver_reports(texts, out, scratch)
     if job_page := os.environ.get("GITHUB_STEP_SUMMARY"):
         with Path(job_page).open("a", encoding="utf-8") as page:
             page.write(summary)

@@ -9,10 +9,9 @@ from typing import get_args
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, wheel_recipe
 from orchestrator.cli.install_test import standard_of
-from orchestrator.cutting.advice import advice_on
+from orchestrator.cutting.advice import advice_on, recipe_mistakes
 from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
-from orchestrator.cutting.slips import slips_in
 from orchestrator.cutting.splitting import Splitter
 from orchestrator.finish.delivery import check_out_folder
 from orchestrator.gpu.architectures import preview_gpu_code
@@ -67,7 +66,7 @@ def _dry_run(args: Namespace, cuts: list[Cut], scratch: Path) -> int:
         recipe = wheel_recipe(args, cut.source.name)
         preview = preview_gpu_code([cut.source], recipe, scratch)
         gpu_code += preview.code
-        findings += [*advice_on(cut), *slips_in(recipe.split, cut), *preview.findings]
+        findings += [*advice_on(cut), *recipe_mistakes(recipe.split, cut), *preview.findings]
     if args.json:
         files = [fields for cut in cuts for fields in placement_fields(cut)]
         show(to_json(files=files, findings=findings, gpu_code=gpu_code))

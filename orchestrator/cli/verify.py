@@ -13,6 +13,8 @@ from orchestrator.finish.examining import examine
 from orchestrator.finish.standard import Standard
 from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.native import NativeRef
+from orchestrator.wheels.pins import own_pins
 from orchestrator.wheels.read import read_wheels
 from orchestrator.wheels.sets import WheelSet
 
@@ -39,10 +41,8 @@ def run(args: Namespace) -> int:
 def _require_both_halves(wheels: WheelSet[StoredWheel]) -> None:
     given = {wheel.key for wheel in wheels}
     for wheel in wheels:
-        manifest = wheel.manifest
-        if manifest is None:
-            continue
-        if manifest.role == "thin" and canonicalize_name(manifest.native_name) not in given:
-            raise InputError(f"{wheel.label} needs its native wheel, {manifest.native_name}.", "Give both wheels.")
-        if manifest.pinned_name and canonicalize_name(manifest.pinned_name) not in given:
-            raise InputError(f"{wheel.label} needs its bindings, {manifest.pinned_name}.", "Give both wheels.")
+        natives = [canonicalize_name(needed.name) for needed in NativeRef.all_needed_by(wheel)]
+        for name in natives or [pin.name for pin in own_pins(wheel)]:
+            if name not in given:
+                what = "native wheel" if natives else "bindings"
+                raise InputError(f"{wheel.label} needs its {what}, {name}.", "Give both wheels.")

@@ -10,9 +10,9 @@ from orchestrator.cutting.modules import old_places
 from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.relocation import Cut
 from orchestrator.errors import InputError
+from orchestrator.repair.generated.loader import loader_name
+from orchestrator.repair.generated.package import build_id
 from orchestrator.repair.job import RepairJob
-from orchestrator.repair.loader import loader_name
-from orchestrator.repair.package import build_id
 from orchestrator.repair.pair import ReleaseRepairer
 from orchestrator.repair.patches import apply_patches
 from orchestrator.repair.relocated import RelocatedBindings, finish_native, relocate_bindings

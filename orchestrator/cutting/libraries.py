@@ -9,9 +9,9 @@ from orchestrator.cutting.layout import LEAVE_IT_WHOLE, CutWheels, NothingToMove
 from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.place import place
 from orchestrator.cutting.relocation import Cut, Relocation
+from orchestrator.cutting.reuse import as_reused
 from orchestrator.errors import BuildError
 from orchestrator.recipe.model import Recipe
-from orchestrator.repair.package import with_version
 from orchestrator.repair.pair import Repairer
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import StoredWheel, Wheel
@@ -69,8 +69,7 @@ class LibrariesLayout:
         native = self.repairer.native(_native_side(first), [_thin_side(first)])
         earlier = self.find_earlier(native.wheel)
         if earlier:
-            # The contents are the same, and this cut's manifest knows this release's old paths.
-            return CutWheels(self._thins(cuts, NativeWheel.of(with_version(native.wheel, earlier.version))), [earlier])
+            return CutWheels(self._thins(cuts, NativeWheel.of(as_reused(earlier, native.wheel))), [earlier])
         return CutWheels([native.wheel, *self._thins(cuts, native)])
 
     def _thins(self, cuts: Sequence[Cut], native: NativeWheel[Wheel]) -> list[Wheel]:

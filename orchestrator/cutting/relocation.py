@@ -99,8 +99,6 @@ class Cut:
         unshared = [item for item in thin if item.reason.rule is not Rule.DEPENDS_ON_PYTHON]
         return sorted(unshared, key=lambda item: -self.source.files[item.path].size)
 
-    held_back = unshared_binaries
-
     def packed_size(self, side: Side) -> int:
         """Return how many of the source's compressed bytes go to one side."""
         return sum(self.source.files[item.path].packed_size for item in self.relocations.values() if item.side == side)

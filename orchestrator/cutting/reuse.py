@@ -7,6 +7,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from orchestrator.binaries.model import ALIAS_SUFFIX
 from orchestrator.errors import InputError
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.coverage import installs_wherever, share_a_machine
@@ -83,6 +84,8 @@ def differences_between(earlier: Wheel, native: Wheel) -> list[str]:
     """Return each reason why `earlier` cannot stand for `native`."""
     found = _file_differences(_payload(earlier), _payload(native))
     found += _file_differences(_declarations(earlier), _declarations(native))
+    if _has_aliases(native) and not _has_aliases(earlier):
+        found.append("it has none of the aliases that forwarders need")
     for field in _BINDING_FIELDS:
         if sorted(earlier.metadata.get_all(field)) != sorted(native.metadata.get_all(field)):
             found.append(f"its {field} differs")
@@ -123,9 +126,18 @@ def _why_not(earlier: Wheel, native: Wheel, differences: Sequence[str]) -> str:
 
 
 def _payload(wheel: Wheel) -> dict[str, WheelFile]:
-    """Return the files to install, without the generated one that holds the version."""
+    """Return the files to install, without the generated ones that hold the version or lead to a library."""
     identity = f"{NativeWheel.of(wheel).manifest.package}/_identity.py"
-    return {path: file for path, file in wheel.files.items() if path != identity}
+    return {path: file for path, file in wheel.files.items() if path != identity and not path.endswith(ALIAS_SUFFIX)}
+
+
+def _has_aliases(wheel: Wheel) -> bool:
+    return any(path.endswith(ALIAS_SUFFIX) for path in wheel.files)
+
+
+def as_reused(earlier: Wheel, native: Wheel) -> Wheel:
+    """Return what thin wheels are repaired against: the published files, with this release's old paths."""
+    return earlier.with_manifest(NativeWheel.of(native).manifest)
 
 
 def _declarations(wheel: Wheel) -> dict[str, WheelFile]:

@@ -24,7 +24,7 @@ _OUTPUT_FLAGS = ("-o", "-MF", "-MT", "-MQ")
 _DEPFILE_FLAGS = ("-MD", "-MMD")
 
 
-class _Entry(msgspec.Struct):
+class _DatabaseEntry(msgspec.Struct):
     directory: str
     command: str
     file: str
@@ -39,7 +39,9 @@ def update_database(task: Task) -> None:
     path = database_path(task)
     mirror = task.project.tree(task.paths).path
     translator = _Translator(task, mirror)
-    entries = {entry.file: entry for entry in records.load(path, list[_Entry]) or () if os.path.exists(entry.file)}
+    entries = {
+        entry.file: entry for entry in records.load(path, list[_DatabaseEntry]) or () if os.path.exists(entry.file)
+    }
     log = task.logs / f"{task.name}.log"
     for found in (*_logged(log, mirror), *_recorded(task, mirror)):
         if entry := translator.translated(found):
@@ -48,26 +50,26 @@ def update_database(task: Task) -> None:
     write_whole(path, msgspec.json.format(document, indent=1))
 
 
-def _recorded(task: Task, mirror: Path) -> Iterator[_Entry]:
+def _recorded(task: Task, mirror: Path) -> Iterator[_DatabaseEntry]:
     for folder in (*build_folders(mirror), *build_folders(task.paths.build)):
         if (folder / "build.ninja").is_file():
             env = process.with_path(task.spec.env, task.paths.environment / "bin")
             try:
                 text = process.capture([ninja_of(folder, env), "-t", "compdb"], folder, env)
-                yield from msgspec.json.decode(text, type=list[_Entry])
+                yield from msgspec.json.decode(text, type=list[_DatabaseEntry])
             except (SplitBuildError, ValueError):
                 task.project.progress.warn(f"Ninja did not list the compile commands of {folder}.")
         else:
-            yield from records.load(folder / "compile_commands.json", list[_Entry]) or ()
+            yield from records.load(folder / "compile_commands.json", list[_DatabaseEntry]) or ()
 
 
-def _logged(log: Path, mirror: Path) -> Iterator[_Entry]:
+def _logged(log: Path, mirror: Path) -> Iterator[_DatabaseEntry]:
     """setuptools keeps no record, but prints each command."""
     lines = log.read_text("utf-8", "replace").splitlines() if log.is_file() else []
     for line in lines:
         words = _words_of(line) if " -c " in line and not line.startswith(("$", "[")) else []
         if unit := next(filter(is_compile_unit, words), None):
-            yield _Entry(str(mirror), line, unit)
+            yield _DatabaseEntry(str(mirror), line, unit)
 
 
 def _words_of(command: str) -> list[str]:
@@ -85,7 +87,7 @@ class _Translator:
         self._folders = {*folders_of(self._files), "."}
         self._places: dict[tuple[str, str], list[str]] = {}
 
-    def translated(self, entry: _Entry) -> _Entry | None:
+    def translated(self, entry: _DatabaseEntry) -> _DatabaseEntry | None:
         """Return the entry as it would be for the checkout. None if it compiles no file of that."""
         source = self._in_mirror(os.path.join(entry.directory, entry.file))
         if source not in self._files or not is_compile_unit(source) or " -c " not in entry.command:
@@ -104,7 +106,7 @@ class _Translator:
                 next(words, None)
             elif word not in _DEPFILE_FLAGS:
                 arguments.append(file if word == entry.file else word)
-        return _Entry(str(self._checkout), shlex.join(arguments), file)
+        return _DatabaseEntry(str(self._checkout), shlex.join(arguments), file)
 
     def _places_of(self, directory: str, name: str) -> list[str]:
         """Return where to find what a command finds at `name`. Headers that a build made are only in the mirror."""

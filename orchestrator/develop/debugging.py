@@ -7,7 +7,7 @@ from pathlib import Path
 from orchestrator.building.task import Task
 from orchestrator.errors import InputError
 from orchestrator.recipe.globs import any_of
-from orchestrator.repair.generated import generate
+from orchestrator.repair.generated.template import generate
 from orchestrator.system.files import write_whole
 from orchestrator.toolchain.compilers import COMPILERS, compiler_command
 

@@ -12,8 +12,8 @@ import msgspec
 from orchestrator.binaries.names import base_name
 from orchestrator.develop.installed import Symlink
 from orchestrator.recipe.model import Patch
-from orchestrator.repair.generated import generate
-from orchestrator.repair.loader import loader_name
+from orchestrator.repair.generated.loader import loader_name
+from orchestrator.repair.generated.template import generate
 from orchestrator.repair.patches import apply_patches
 from orchestrator.source.snapshot import Snapshot
 from orchestrator.wheels.file import DATA, WheelFile
@@ -21,6 +21,7 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import identifier, top_of
 from orchestrator.wheels.paths import folder_of, join
 from orchestrator.wheels.record import digest_of
+from orchestrator.wheels.startup import start_files
 
 _FOLLOWS_LINKS = re.compile(rb"\.resolve\(|realpath\(")
 
@@ -121,7 +122,7 @@ class Placer:
         return self.place(file.path, source)
 
     def finder_files(self) -> list[WheelFile]:
-        """Return the finder, and the .pth file through which Python imports it when it starts."""
+        """Return the finder, and the files through which Python installs it when it starts."""
         modules = self.modules
         name = f"_{identifier(self._wheel.key)}_editable"
         finder = generate(
@@ -136,7 +137,7 @@ class Placer:
             PAIR_LOADER=loader_name(self._wheel),
             TOP_NAMES=sorted({top_of(place).removesuffix(".py") for place in modules.sources}),
         )
-        return [finder, WheelFile.of(f"{name}.pth", f"import {name}\n")]
+        return [finder, *start_files(name)]
 
     def _patched(self, place: str, code: bytes) -> bytes:
         manifest = self._wheel.manifest

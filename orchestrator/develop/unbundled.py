@@ -14,7 +14,7 @@ from orchestrator.inputs.key import Inputs
 from orchestrator.recipe.model import External, Recipe
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
-from orchestrator.repair.package import with_version
+from orchestrator.repair.generated.package import with_version
 from orchestrator.system import records
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import Wheel

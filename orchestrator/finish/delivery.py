@@ -1,7 +1,6 @@
 """Putting wheels that have passed into their folders."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from orchestrator.errors import InputError
 from orchestrator.finish.outcome import Delivered, Outcome
 from orchestrator.finish.shipment import Built, Passed, Shipment, Written
 from orchestrator.finish.transfer import Transfer, transfer_all
+from orchestrator.system.files import write_whole
 from orchestrator.wheels.model import StoredWheel
 
 
@@ -28,7 +28,6 @@ def check_out_folder(out: Path) -> None:
 
 def deliver(passed: Sequence[Passed]) -> Outcome:
     """Deliver every shipment, or none. A native wheel that several of them share is delivered once."""
-    passed = [item if item.written else replace(item, written=[Written(item.shipment)]) for item in passed]
     outcome = Outcome(bytes_saved=_bytes_saved(passed))
     parcels: dict[Path, _Parcel] = {}
     for item in passed:
@@ -37,9 +36,18 @@ def deliver(passed: Sequence[Passed]) -> Outcome:
             for parcel in _parcels(written):
                 parcels.setdefault(parcel.transfer.target, parcel)
     inputs = {path for item in passed for path in item.shipment.inputs}
-    transfer_all([parcel.transfer for parcel in parcels.values()], inputs)
+    shipments = [written.shipment for item in passed for written in item.written]
+    others = [Transfer(path, shipment.folder / path.name) for shipment in shipments for path in shipment.other_files]
+    transfer_all([*(parcel.transfer for parcel in parcels.values()), *others], inputs)
     outcome.wheels = [parcel.delivered for parcel in parcels.values()]
     return outcome
+
+
+def deliver_reports(texts: Mapping[str, str], out: Path, scratch: Path) -> None:
+    """Write these files, by name, beside the wheels."""
+    for name, text in texts.items():
+        write_whole(scratch / name, text.encode())
+    transfer_all([Transfer(scratch / name, out / name) for name in texts])
 
 
 def _bytes_saved(passed: Sequence[Passed]) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.check.judging import excuse_inherited, judge
 from orchestrator.check.static import Checked, check_together, check_wheels
-from orchestrator.findings import Finding, has_errors, stop_on_errors
+from orchestrator.findings import Finding, has_errors, in_order, stop_on_errors
 from orchestrator.finish.outcome import Outcome
 from orchestrator.finish.shipment import Shipment, Written
 from orchestrator.finish.standard import Standard
@@ -55,13 +55,26 @@ def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -
     return outcome
 
 
+def check_in_groups(wheels: Sequence[StoredWheel], recipe: Recipe, standard: Standard) -> list[Finding]:
+    """Check each native wheel with its thin wheels, and every other wheel alone: no machine installs them all."""
+    everything = WheelSet(wheels)
+    groups = []
+    for native in everything.natives:
+        thins = everything.thins_of(native)
+        other_natives = [other for thin in thins for other in everything.natives_of(thin) if other.key != native.key]
+        groups.append(WheelSet([native, *other_natives, *thins]))
+    grouped = {wheel for group in groups for wheel in group}
+    groups += [WheelSet([wheel]) for wheel in everything if wheel not in grouped]
+    findings: list[Finding] = []
+    for group in groups:
+        findings += examine(group, recipe, standard).findings
+    return in_order(findings)
+
+
 def _usage_findings(wheels: WheelSet[StoredWheel], shipment: Shipment) -> list[Finding]:
     """Only a build can be blamed for bindings that ignore their libraries. A released wheel is as it is."""
-    findings = []
-    for thin in wheels.thins if shipment.built else ():
-        native = wheels.native_of(thin)
-        if native:
-            findings += unused_native(thin, native)
+    thins = wheels.thins if shipment.built else ()
+    findings = [finding for thin in thins for finding in unused_native(thin, *wheels.natives_of(thin))]
     return [judge(finding, shipment.recipe.accepted) for finding in findings]
 
 

@@ -1,22 +1,21 @@
 """The steps before delivery, in order: transform, check, verify."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from orchestrator.findings import Finding, in_order, stop_on_errors
 from orchestrator.finish.for_each_gpu import for_each_gpu
 from orchestrator.finish.outcome import Outcome
 from orchestrator.finish.shipment import Passed, Shipment, Transformed, Written
 from orchestrator.finish.standard import Standard
-from orchestrator.recipe.model import Recipe
 from orchestrator.system.progress import Progress
-from orchestrator.wheels.model import StoredWheel
-from orchestrator.wheels.sets import WheelSet
 
 Transform = Callable[[Shipment, Path, Progress], Transformed]
 """Changes finished wheels as their recipe asks, in a scratch folder. Returns them as they are if it asks nothing."""
 
 TRANSFORMS: list[Transform] = [for_each_gpu]
+HOW_TO_ACCEPT = "Mend the errors above, or pass a harmless one with --accept CODE."
 
 
 def prove(shipment: Shipment, standard: Standard, scratch: Path, progress: Progress) -> Passed:
@@ -61,7 +60,11 @@ def _judged(shipment: Shipment, standard: Standard, scratch: Path, progress: Pro
     return written, outcome
 
 
-def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -> Outcome:
-    from orchestrator.finish import examining
+def prove_release(shipment: Shipment, standard: Standard, found: Sequence[Finding]) -> Passed:
+    """Check the finished wheels of many platforms, as they are. Raise FindingsError if they fail, or `found` does."""
+    from orchestrator.finish.examining import check_in_groups
 
-    return examining.examine(wheels, recipe, standard)
+    wheels = [*shipment.beside, *(built.wheel for built in shipment.built)]
+    findings = in_order([*check_in_groups(wheels, shipment.recipe, standard), *found])
+    stop_on_errors(findings, f"Nothing was written. {HOW_TO_ACCEPT}")
+    return Passed(shipment, Outcome(findings=findings), [Written(shipment)])

@@ -47,6 +47,8 @@ class Shipment:
     """Wheels that are installed with them and are not delivered. Their own faults are not reported."""
     cut_from: Sequence[StoredWheel] = ()
     """The finished wheels that they replace. A fault that these have already is only a warning."""
+    other_files: Sequence[Path] = ()
+    """What is delivered with the wheels, such as a source package."""
     inputs: Sequence[Path] = ()
     """The user's files, which delivery must not replace."""
     gpu_arch: str | None = None
@@ -73,7 +75,7 @@ class Written:
 
 @dataclass(frozen=True)
 class Passed:
-    """Wheels that may be delivered. Only `prove` makes one."""
+    """Wheels that may be delivered. Only `proof.py` makes one."""
 
     shipment: Shipment
     """As it was handed in."""

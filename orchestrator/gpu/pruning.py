@@ -10,12 +10,13 @@ from orchestrator.gpu.code import CudaLibrary, architectures_in
 from orchestrator.gpu.fatbin import Container, read_containers, write_pruned
 from orchestrator.gpu.targets import GpuTarget, chosen_for, gpu_name
 from orchestrator.recipe.model import Recipe
-from orchestrator.repair.generated import generate
+from orchestrator.repair.generated.template import generate
 from orchestrator.repair.patches import apply_patches
 from orchestrator.system.files import new_folder
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import identifier
+from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.record import encode_digest
 
 _FIRST_GPU = 30
@@ -42,8 +43,7 @@ def pruned_wheel(wheel: Wheel, libraries: Sequence[CudaLibrary], gpu: int, scrat
 
 def with_gpu_patches(wheel: Wheel, recipe: Recipe) -> Wheel:
     """Apply the recipe's `gpu-patches`, if this is the wheel that holds the project's Python code."""
-    keeps_the_name = wheel.manifest is None or wheel.manifest.pinned_name is not None
-    if not keeps_the_name or not recipe.gpu_patches:
+    if is_pinned(wheel) or not recipe.gpu_patches:
         return wheel
     return apply_patches(wheel, recipe.gpu_patches, {"gpu_module": gpu_module(wheel)})
 
@@ -115,7 +115,7 @@ def _folders(gpus: Sequence[int], architectures: set[int], choices: Choices) -> 
 
 def _marked_package(wheel: Wheel, gpu: int) -> list[WheelFile]:
     """Where the native wheel has an import package of its own, that says so too."""
-    if not wheel.manifest or wheel.manifest.layout != "libraries":
+    if not wheel.manifest or not is_pinned(wheel):
         return []
     line = f"\nGPU_ARCHS = {[gpu_name(gpu)]!a}  # added by split-build\n".encode()
     paths = [f"{wheel.manifest.package}/{name}.py" for name in ("__init__", "_identity")]

@@ -63,16 +63,16 @@ def gpu_names(gpus: Iterable[int]) -> str:
     return ", ".join(map(gpu_name, sorted(gpus))) or "none"
 
 
-def parse_gpu(text: str, origin: str = "--gpu-arch") -> int:
-    """Read `sm_89`, or `8.9` as nvidia-smi prints it. Raise InputError, naming `origin`, for anything else."""
+def parse_gpu(text: str) -> int:
+    """Read `sm_89`, or `8.9` as nvidia-smi prints it. Raise InputError for anything else."""
     if text.lower().startswith("gfx"):
-        raise InputError(f"{origin} {text}: ROCm is not supported.", "Only CUDA code can be pruned and checked.")
+        raise InputError(f"--gpu-arch {text}: ROCm is not supported.", "Only CUDA code can be pruned and checked.")
     found = _SPELLING.fullmatch(text.strip().lower())
     if not found:
         hint = "Give one such as sm_90. `nvidia-smi --query-gpu=compute_cap --format=csv` prints a GPU's as 9.0."
-        raise InputError(f"{origin} {text}: this is no GPU architecture.", hint)
+        raise InputError(f"--gpu-arch {text}: this is no GPU architecture.", hint)
     gpu = int(found["major"] + found["minor"])
     if found["suffix"]:
         hint = f"Give {gpu_name(gpu)}, which includes the {gpu_name(gpu)}{found['suffix']} code."
-        raise InputError(f"{origin} {text}: this names a kind of code, not a GPU.", hint)
+        raise InputError(f"--gpu-arch {text}: this names a kind of code, not a GPU.", hint)
     return gpu

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
 from orchestrator.findings.catalogue import KINDS
+from orchestrator.gpu.targets import EVERY_GPU, parse_gpu
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Patch, Recipe
 
@@ -44,7 +45,7 @@ def check_code(code: str, where: object) -> None:
 def validate(path: Path, recipe: Recipe) -> None:
     """Raise InputError for the first rule that the recipe breaks."""
     rules = (_native_problems, _variant_problems, _path_problems, _requirement_problems, _glob_problems)
-    for rule in (*rules, _patch_problems):
+    for rule in (*rules, _patch_problems, _gpu_problems):
         for problem in rule(recipe):
             raise InputError(f"{path}: {problem.message}", problem.hint)
     for accepted in recipe.check.accept:
@@ -127,3 +128,12 @@ def _fault_of(patch: Patch) -> str | None:
     except (InvalidSpecifier, re.error, IndexError) as error:
         return str(error)
     return None
+
+
+def _gpu_problems(recipe: Recipe) -> Iterator[_Problem]:
+    for architecture in recipe.split.gpu_arch:
+        try:
+            if architecture != EVERY_GPU:
+                parse_gpu(architecture)
+        except InputError as error:
+            yield _Problem(f"`split.gpu-arch`: {error.message}", error.hint)

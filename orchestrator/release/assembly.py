@@ -9,18 +9,21 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.check.judging import judge
 from orchestrator.check.pypi import name_problems, sdist_findings
-from orchestrator.findings import Finding, in_order, stop_on_errors
+from orchestrator.findings import Finding
 from orchestrator.findings.pypi import PYPI_ARCHIVE
 from orchestrator.findings.releases import LATE_STAND_IN, UNUSED_NATIVE_WHEEL
+from orchestrator.finish.delivery import deliver
+from orchestrator.finish.proof import prove_release
+from orchestrator.finish.shipment import Built, Shipment
 from orchestrator.finish.standard import Standard
 from orchestrator.recipe.model import Recipe
-from orchestrator.release.delivery import ReleasedFile, deliver_in_order
-from orchestrator.release.files import HOW_TO_ACCEPT, check_in_groups, read_distributions
+from orchestrator.release.files import read_distributions
 from orchestrator.release.pinning import SharedPin, shared_pins
 from orchestrator.release.requirements import all_extras, declaring, shared_requirements
 from orchestrator.release.sorting import Release, sort_release
 from orchestrator.release.stand_in import stand_in_for
-from orchestrator.system.files import scratch_folder
+from orchestrator.release.upload_order import ReleasedFile, in_upload_order
+from orchestrator.system.files import scratch_folder, sha256_of
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import StoredWheel, Wheel
@@ -52,10 +55,18 @@ def assemble(
         stand_ins = _stand_ins(release, pins, pinned)
         with progress.step("write"):
             wheels = [_stored(wheel, scratch) for wheel in (*pinned, *stand_ins, *_named_wheels(release, pins))]
+        shipment = Shipment(
+            recipe=recipe_for(release.named[0].name),
+            folder=out,
+            built=[Built(wheel, sha256_of(wheel.path), "given") for wheel in wheels],
+            beside=release.earlier,
+            other_files=[release.sdist.path] if release.sdist else [],
+            inputs=paths,
+        )
         with progress.step("check"):
-            findings = _findings(release, wheels, recipe_for(release.named[0].name), standard)
-            stop_on_errors(findings, f"Nothing was written. {HOW_TO_ACCEPT}")
-        files = deliver_in_order(wheels, release.sdist, out, inputs=paths)
+            passed = prove_release(shipment, standard, _findings(release, wheels, shipment.recipe, standard))
+        findings = deliver([passed]).findings
+        files = in_upload_order(shipment.built, release.sdist, out)
     unrelated = sorted(set(files_in(out)) - {file.path for file in files})
     if unrelated:
         progress.warn(f"{out} also holds files that are not to be uploaded with these, such as {unrelated[0].name}.")
@@ -116,8 +127,7 @@ def _findings(release: Release, wheels: Sequence[StoredWheel], recipe: Recipe, s
     own = list(_release_findings(release, wheels))
     if release.sdist:
         own += sdist_findings(release.sdist)
-    findings = check_in_groups([*release.earlier, *wheels], recipe, standard)
-    return in_order([*findings, *(judge(finding, recipe.accepted, standard.for_pypi) for finding in own)])
+    return [judge(finding, recipe.accepted, standard.for_pypi) for finding in own]
 
 
 def _release_findings(release: Release, wheels: Sequence[StoredWheel]) -> Iterator[Finding]:

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from orchestrator.findings import in_order, stop_on_errors
+from orchestrator.finish.examining import check_in_groups
+from orchestrator.finish.proof import HOW_TO_ACCEPT
 from orchestrator.finish.standard import Standard
 from orchestrator.index.index import Published, index_name, publish
 from orchestrator.index.storage import Storage
 from orchestrator.recipe.model import Recipe
-from orchestrator.release.files import HOW_TO_ACCEPT, check_in_groups, distribution_paths, read_distributions
+from orchestrator.release.files import distribution_paths, read_distributions
 from orchestrator.system.files import scratch_folder
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.names import expand_patterns, files_in

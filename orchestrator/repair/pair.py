@@ -11,17 +11,18 @@ from orchestrator.repair.bundle import bundle
 from orchestrator.repair.copies import drop_copies, under_shortest_name, under_soname
 from orchestrator.repair.downstream import cmake_forwarders, linker_scripts, retarget_cmake
 from orchestrator.repair.forwarders import aliases, elf_libraries, forwarders, forwarders_for_python
+from orchestrator.repair.generated.launchers import launchers_of_moved, with_launchers, with_scripts_in_site
+from orchestrator.repair.generated.loader import loader_name, with_loader, with_pin
+from orchestrator.repair.generated.package import build_id, library_folders, with_package
 from orchestrator.repair.job import RepairJob
-from orchestrator.repair.loader import loader_name, with_loader, with_pin
-from orchestrator.repair.package import build_id, library_folders, with_package
 from orchestrator.repair.patches import apply_patches
-from orchestrator.repair.programs import launchers_of_moved, with_launchers, with_scripts_in_site
 from orchestrator.repair.relink import BuildRelinker, ReleaseRelinker, Relinker, rename_edits
 from orchestrator.repair.tags import concrete_tags, has_only_musl_binaries, true_tags
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import ANY_PYTHON, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import is_header, is_import_library, top_of
+from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.write import deflating_ahead
 
 
@@ -135,7 +136,7 @@ class BuildRepairer(Repairer):
         wheel = self._loading_from(wheel, libraries)
         natives = [NativeWheel.of(library) for library in libraries if library.role == "native"]
         # Where the bindings were relocated, the libraries are where they always were, and need no loader of ours.
-        relocated = [native for native in natives if native.manifest.layout == "libraries"]
+        relocated = [native for native in natives if is_pinned(native.wheel)]
         return self._with_loader(wheel, relocated[0]) if relocated else wheel
 
     def self_contained(self, wheel: Wheel) -> Wheel:

@@ -9,8 +9,8 @@ from orchestrator.linkage.reach import outside_needs, outward_folders
 from orchestrator.linkage.system import is_system_library
 from orchestrator.repair.edits import Edit
 from orchestrator.repair.forwarders import stub_file
+from orchestrator.repair.generated.preloading import Preloading, named_needs
 from orchestrator.repair.job import RepairJob
-from orchestrator.repair.preloading import Preloading, named_needs
 from orchestrator.repair.relink import plain_name
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.links import LinkGraph, needed_names

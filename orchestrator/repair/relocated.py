@@ -8,12 +8,12 @@ from orchestrator.repair import windows
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
 from orchestrator.repair.forwarders import alias_of, aliases, elf_libraries, forwarders
-from orchestrator.repair.generated import generate
-from orchestrator.repair.hooks import add_hooks, with_rechecked_bytecode
+from orchestrator.repair.generated.hooks import add_hooks, with_rechecked_bytecode
+from orchestrator.repair.generated.loader import Partner, loader_file, loader_name, startup_files, with_pin
+from orchestrator.repair.generated.package import identity_file, with_freezer_hook
+from orchestrator.repair.generated.preloading import Preloading
+from orchestrator.repair.generated.template import generate
 from orchestrator.repair.job import RepairJob
-from orchestrator.repair.loader import Partner, loader_file, loader_name, startup_files, with_pin
-from orchestrator.repair.package import identity_file, with_freezer_hook
-from orchestrator.repair.preloading import Preloading
 from orchestrator.repair.reaching_back import ReachingBack
 from orchestrator.repair.relink import rename_edits
 from orchestrator.wheels.file import WheelFile

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 from orchestrator.check.pypi import FILE_LIMIT, PROJECT_LIMIT
 from orchestrator.index.index import Published
 from orchestrator.release.assembly import Assembled
-from orchestrator.release.delivery import ReleasedFile
+from orchestrator.release.upload_order import ReleasedFile
 from orchestrator.report.findings import findings_text
 from orchestrator.report.output import fields_of, size_text, table
 

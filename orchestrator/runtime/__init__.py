@@ -1,1 +1,1 @@
-"""Code that runs in other interpreters: copied into wheels, or started to probe them."""
+"""Scripts that we start in other interpreters. They import nothing of ours, and must suit old Pythons."""

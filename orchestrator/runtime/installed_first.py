@@ -23,4 +23,5 @@ class _InstalledFirst:
         return importlib.machinery.PathFinder.find_spec(name, [folder])
 
 
-sys.meta_path.insert(0, _InstalledFirst)
+def start() -> None:
+    sys.meta_path.insert(0, _InstalledFirst)

@@ -39,9 +39,9 @@ package = {toml_value(cut.package)}
 """
     if not cut.moved_binaries:
         text += '# No library can move, so move the bindings instead.\nrelocate = "bindings"\n'
-    if cut.held_back:
+    if cut.unshared_binaries:
         text += "# These stay to be safe:\n# move = [\n"
-        for item in cut.held_back[:_MOST_LISTED]:
+        for item in cut.unshared_binaries[:_MOST_LISTED]:
             text += f"#   {toml_value('/' + item.path)},  # {str(item.reason)!a}\n"
         text += "# ]\n"
     return text

@@ -12,9 +12,11 @@ from orchestrator.system.files import remove
 from orchestrator.system.process import Log
 from orchestrator.toolchain.interpreters import Interpreter, python_in
 from orchestrator.toolchain.uv import run_uv
+from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.record import parse_record
+from orchestrator.wheels.startup import start_files
 
 
 def other_requirements(lines: Iterable[str], wheels: Sequence[Wheel], names: Iterable[str] = ()) -> list[str]:
@@ -70,8 +72,8 @@ class Environment:
         self.create()
         if not isolated:
             # Layered over the user's environment, so that installing the native wheel does not change theirs.
-            lines = (f"import site; site.addsitedir({folder!a})\n" for folder in self.interpreter.site_folders)
-            (self.site_packages / "split-build.pth").write_text("".join(lines), encoding="ascii")
+            calls = "".join(f"    site.addsitedir({folder!a})\n" for folder in self.interpreter.site_folders)
+            run_at_start(self.site_packages, "_split_build_layers", f"def start():\n    import site\n{calls}")
         self.install(requirements)
         records.save(stamp, wanted)
 
@@ -88,6 +90,12 @@ def install_files(log: Log, python: Path, wheels: Iterable[StoredWheel]) -> None
     # Without the cache: every build is a new file, and would stay in it for ever.
     options = ["--no-deps", "--no-cache", "--reinstall"]
     run_uv(log, "pip", "install", "--python", python, *options, *sources)
+
+
+def run_at_start(site: Path, module: str, code: str) -> None:
+    """Put a module into `site`, whose `start()` Python then calls whenever it starts."""
+    for file in (WheelFile.of(f"{module}.py", code), *start_files(module)):
+        (site / file.path).write_bytes(file.read())
 
 
 def install_requirements(log: Log, python: Path, requirements: Iterable[str], source: Path | None) -> None:

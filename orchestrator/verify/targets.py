@@ -1,7 +1,6 @@
 """Where a wheel set can be run: in a virtual environment here, or through a runner such as Wine or qemu."""
 
 import os
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -13,7 +12,7 @@ from packaging.tags import platform_tags
 
 from orchestrator.system.files import link_or_copy, new_folder
 from orchestrator.system.process import Log, with_path
-from orchestrator.toolchain.environments import Environment
+from orchestrator.toolchain.environments import Environment, run_at_start
 from orchestrator.toolchain.interpreters import Interpreter
 from orchestrator.toolchain.uv import run_uv
 from orchestrator.verify.pythons import fits, wheel_python
@@ -90,12 +89,12 @@ class LocalTarget:
         run_uv(self.log, "pip", "uninstall", "--no-cache", "--python", *self.python, wheel.name)
         second = self.folder / _SECOND_PREFIX
         _pip_install(wheel, second, self.log)
-        (self.site / "second-prefix.pth").write_text(f"import sys; sys.path.append({str(second)!a})\n", "ascii")
+        code = f"import sys\ndef start():\n    sys.path.append({str(second)!a})\n"
+        run_at_start(self.site, "_split_build_second_prefix", code)
         return second
 
     def run_at_start(self, module: Path) -> None:
-        shutil.copyfile(module, self.site / "_split_build_start.py")
-        (self.site / "split-build-start.pth").write_text("import _split_build_start\n", "ascii")
+        run_at_start(self.site, "_split_build_start", module.read_text("utf-8"))
 
 
 class ForeignTarget:
@@ -137,7 +136,7 @@ class ForeignTarget:
 
     def run_at_start(self, module: Path) -> None:
         # Python reads no .pth file in a folder of PYTHONPATH.
-        shutil.copyfile(module, self.site / "sitecustomize.py")
+        (self.site / "sitecustomize.py").write_bytes(module.read_bytes() + b"\nstart()\n")
 
     def _install(self, site: Path, *arguments: str) -> None:
         run_uv(self.log, "pip", "install", "--target", site, *self._options, *arguments)

@@ -67,10 +67,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
             return []
         return list(map(canonicalize_name, self.native_names if self.role == "thin" else [self.thin_name or ""]))
 
-    @property
-    def pinned_name(self) -> str | None:
-        return next(iter(self.pinned_names), None)
-
     def updated(self, **changes: object) -> "Manifest":
         return msgspec.structs.replace(self, **changes)
 

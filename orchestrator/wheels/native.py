@@ -34,10 +34,6 @@ class NativeRef:
             for name in manifest.native_names
         ]
 
-    @classmethod
-    def needed_by(cls, wheel: Wheel) -> "NativeRef | None":
-        return next(iter(cls.all_needed_by(wheel)), None)
-
     def names(self, wheel: Wheel) -> bool:
         """Whether `wheel` has the name of the wheel that is needed, whatever its build."""
         return canonicalize_name(self.name) == wheel.key

@@ -7,7 +7,7 @@ from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, Import
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 
-_PYTHON_SUFFIXES = (".py", ".pyi", ".pyc", ".pth", "/py.typed")
+_PYTHON_SUFFIXES = (".py", ".pyi", ".pyc", ".pth", ".start", "/py.typed")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
 _BUILD_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".pyx", ".pxd", ".pxi", ".cmake", ".pc", ".a", ".lib", ".md", ".rst")
 # Our repair renames a compiled __init__ to _compiled_init, to put its own __init__.py first.

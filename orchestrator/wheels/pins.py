@@ -76,6 +76,3 @@ def is_stand_in(wheel: Wheel) -> bool:
 def is_pinned(wheel: Wheel) -> bool:
     """Whether `wheel` has the name that a split made up, such as `<name>-native` or `<name>-bindings`."""
     return is_stand_in(wheel) or (wheel.manifest is not None and not wheel.manifest.pinned_names)
-
-
-is_pinned_half = is_pinned

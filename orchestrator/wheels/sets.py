@@ -42,9 +42,6 @@ class WheelSet(Generic[AnyWheel]):
         """Return the native wheels that `thin` needs, as far as the set has them: the first of each name."""
         return list({native.key: native for native in reversed(self.natives) if is_pair(thin, native)}.values())
 
-    def native_of(self, thin: Wheel) -> AnyWheel | None:
-        return next(iter(self.natives_of(thin)), None)
-
     def thins_of(self, native: Wheel) -> list[AnyWheel]:
         return [thin for thin in self.thins if is_pair(thin, native)]
 

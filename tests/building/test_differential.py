@@ -1,4 +1,4 @@
-"""A warm or cached result equals a build from nothing. `scripts/try-edits` runs many more rounds."""
+"""A warm or cached result equals a build from nothing. `scripts/trials/run try-edits` runs many more rounds."""
 
 import pytest
 from edits_kit import Trial, random_trial

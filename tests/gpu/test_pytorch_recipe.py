@@ -10,7 +10,7 @@ from kit import PLATFORM, make_wheel, run, write
 from orchestrator.errors import BuildError
 from orchestrator.gpu.pruning import with_gpu_patches
 from orchestrator.recipe.loading import named_recipe
-from orchestrator.repair.generated import generate
+from orchestrator.repair.generated.template import generate
 from orchestrator.repair.patches import apply_patches
 from orchestrator.wheels.read import peek_wheel
 

@@ -14,7 +14,7 @@ from orchestrator.wheels.pins import own_pins
 pytestmark = pytest.mark.quick
 
 SOURCE = Path(orchestrator.__file__).parent
-BELOW_THE_LAYOUTS = ("wheels", "pycode", "linkage", "check", "verify", "release", "index", "finish")
+BELOW_THE_LAYOUTS = ("wheels", "pycode", "linkage", "check", "verify", "release", "index", "finish", "gpu", "repair")
 # These define stored formats, which record the layout.
 STORED_FORMATS = {"wheels/manifest.py", "index/ledger.py"}
 
@@ -67,7 +67,7 @@ def asks_for_the_layout(node):
 
 
 def test_nothing_below_the_layouts_asks_which_one_it_serves():
-    paths = [path for package in BELOW_THE_LAYOUTS for path in (SOURCE / package).glob("*.py")]
+    paths = [path for package in BELOW_THE_LAYOUTS for path in (SOURCE / package).rglob("*.py")]
     asking = {
         path.relative_to(SOURCE).as_posix()
         for path in paths

@@ -15,7 +15,7 @@ from orchestrator.archive.directory import read_directory
 from orchestrator.archive.reader import inflated_chunks
 from orchestrator.archive.writer import Item, start_deflating, write_archive
 from orchestrator.binaries import read_binary
-from orchestrator.repair.hooks import add_hooks
+from orchestrator.repair.generated.hooks import add_hooks
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Wheel

@@ -26,7 +26,7 @@ def test_each_thin_wheel_finds_its_native_wheel_among_several_and_of_an_earlier_
     other_build = half("native", "1.1", "py3-none-linux_x86_64", build_id="b")
     thins = [half("thin", "1.1", "cp312-cp312-linux_x86_64", pin="1.0"), half("thin", "1.1", "cp312-cp312-win_amd64")]
     wheels = WheelSet([other_build, earlier, windows, *thins])
-    assert [wheels.native_of(thin) for thin in thins] == [earlier, windows]
+    assert [wheels.natives_of(thin) for thin in thins] == [[earlier], [windows]]
     assert wheels.thins_of(other_build) == []
     assert [environment.wheels for environment in wheels.environments][:2] == [[earlier, thins[0]], [windows, thins[1]]]
 

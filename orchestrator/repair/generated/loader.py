@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from packaging.utils import canonicalize_name
 
 from orchestrator.repair.forwarders import alias_folders
-from orchestrator.repair.generated import generate, start_files
-from orchestrator.repair.hooks import add_hooks, has_way_in
+from orchestrator.repair.generated.hooks import add_hooks, has_way_in
+from orchestrator.repair.generated.launchers import package_variable
+from orchestrator.repair.generated.nuitka import claims_for_nuitka
+from orchestrator.repair.generated.preloading import preloading_for
+from orchestrator.repair.generated.template import generate
 from orchestrator.repair.job import RepairJob
-from orchestrator.repair.nuitka import claims_for_nuitka
-from orchestrator.repair.preloading import preloading_for
-from orchestrator.repair.programs import package_variable
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import LOADER_SUFFIX, PRELOADER_SUFFIX, Manifest
 from orchestrator.wheels.metadata import parse_requirement
@@ -21,6 +21,7 @@ from orchestrator.wheels.packages import identifier, is_header, main_package, to
 from orchestrator.wheels.paths import is_vendored
 from orchestrator.wheels.pins import exact_requirement, pin_lines
 from orchestrator.wheels.sets import WheelSet
+from orchestrator.wheels.startup import start_files
 
 # The first version of the metadata format that has Requires-Dist.
 _FORMAT_WITH_REQUIREMENTS = "1.2"

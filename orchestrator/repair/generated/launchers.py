@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from orchestrator.binaries.names import base_name
 from orchestrator.linkage.reach import outside_needs
-from orchestrator.repair.generated import generate
+from orchestrator.repair.generated.template import generate
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from orchestrator.binaries.names import base_name
 from orchestrator.linkage.reach import outside_needs, outward_folders
 from orchestrator.repair.forwarders import alias_in
-from orchestrator.repair.generated import generate
+from orchestrator.repair.generated.template import generate
 from orchestrator.repair.job import RepairJob
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.links import LinkGraph
@@ -18,7 +18,7 @@ from orchestrator.wheels.sets import WheelSet
 
 @dataclass
 class Preloading:
-    """The tables of `runtime/preload.py`."""
+    """The tables of `templates/preload.py`."""
 
     needs: dict[str, list[str]] = field(default_factory=dict)
     opened: set[str] = field(default_factory=set)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from orchestrator.binaries.names import base_name
 from orchestrator.errors import BuildError
 from orchestrator.recipe.model import LoaderPlace
-from orchestrator.repair.generated import generate
+from orchestrator.repair.generated.template import generate
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import declares_namespace

@@ -1,4 +1,4 @@
-"""Putting a release's files into their folder, and saying in which order they are to be uploaded."""
+"""The order in which a release's files are to be uploaded."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Literal
 
 from orchestrator.check.pypi import FILE_LIMIT
-from orchestrator.finish.transfer import Transfer, transfer_all
+from orchestrator.finish.shipment import Built
 from orchestrator.system.files import sha256_of
-from orchestrator.wheels.model import StoredWheel
-from orchestrator.wheels.pins import is_pinned_half, is_stand_in
+from orchestrator.wheels.pins import is_pinned, is_stand_in
 from orchestrator.wheels.sdist import SourcePackage
 
 # A wheel that is visible before the one that it pins cannot be installed.
@@ -36,26 +35,21 @@ class ReleasedFile:
         return self.size > FILE_LIMIT
 
 
-def deliver_in_order(
-    wheels: Sequence[StoredWheel], sdist: SourcePackage | None, out: Path, inputs: Sequence[Path]
-) -> list[ReleasedFile]:
-    """Write all the files, or none. Raise InputError if one would replace an input."""
-    sources = {_released_wheel(wheel, out): wheel.path for wheel in wheels}
-    if sdist:
-        sources[_released_sdist(sdist, out)] = sdist.path
-    transfer_all([Transfer(source, file.path) for file, source in sources.items()], inputs)
-    return sorted(sources, key=lambda file: file.step)
+def in_upload_order(wheels: Sequence[Built], sdist: SourcePackage | None, out: Path) -> list[ReleasedFile]:
+    files = [_released_wheel(built, out) for built in wheels] + ([_released_sdist(sdist, out)] if sdist else [])
+    return sorted(files, key=lambda file: file.step)
 
 
-def _released_wheel(wheel: StoredWheel, out: Path) -> ReleasedFile:
+def _released_wheel(built: Built, out: Path) -> ReleasedFile:
+    wheel = built.wheel
     return ReleasedFile(
         path=out / wheel.label,
         role="stand-in" if is_stand_in(wheel) else (wheel.role or "whole"),
         name=wheel.key,
         version=wheel.version,
         size=wheel.size,
-        sha256=sha256_of(wheel.path),
-        step=_PINNED_STEP if is_pinned_half(wheel) else _NAMED_STEP,
+        sha256=built.sha256,
+        step=_PINNED_STEP if is_pinned(wheel) else _NAMED_STEP,
     )
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from orchestrator.repair.generated import generate
+from orchestrator.repair.generated.template import generate
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel

@@ -25,7 +25,7 @@ def _under(root: str, path: str) -> str:
     return os.path.normpath(os.path.join(root, path))
 
 
-class _Loader(SourceFileLoader):
+class _CheckoutLoader(SourceFileLoader):
     """Compiles a module under the name of its file in the checkout, and writes nothing there."""
 
     def __init__(self, name: str, source: str, place: "str | None") -> None:
@@ -103,7 +103,7 @@ class _Finder:
             source = _under(CHECKOUT, SOURCES[place])
             if not os.path.exists(source):
                 raise ModuleNotFoundError(f"No module named {name!r}: {source} is gone", name=name)
-            spec.loader = _Loader(name, source, place)
+            spec.loader = _CheckoutLoader(name, source, place)
             if spec.submodule_search_locations is not None:
                 # So that pkgutil lists new modules too.
                 spec.submodule_search_locations.append(os.path.dirname(source))
@@ -111,11 +111,13 @@ class _Finder:
         source_folder = _source_folder(folder) if folder else None
         new = PathFinder.find_spec(name, [source_folder]) if source_folder else None
         if new and new.origin and isinstance(new.loader, SourceFileLoader):
-            new.loader = _Loader(name, new.origin, None)
+            new.loader = _CheckoutLoader(name, new.origin, None)
             return new
         return spec or new if folder else None
 
 
-# A build without isolation borrows this environment's packages, and must import its own tree, not the checkout.
-if os.path.realpath(_SITE).startswith(os.path.join(os.path.realpath(sys.prefix), "")):
-    sys.meta_path.insert(0, _Finder)
+def start() -> None:
+    # A build without isolation borrows this environment's packages, and must import its own tree, not the checkout.
+    is_borrowed = not os.path.realpath(_SITE).startswith(os.path.join(os.path.realpath(sys.prefix), ""))
+    if not is_borrowed and _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)

@@ -1,4 +1,4 @@
-"""Copies of the modules in `runtime/`, with their settings filled in."""
+"""Copies of the modules in `templates/`, with their settings filled in."""
 
 import keyword
 import re
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from orchestrator import runtime
 from orchestrator.wheels.file import WheelFile
 
 _SETTINGS = re.compile(r"# BEGIN SETTINGS\n.*# END SETTINGS\n", re.S)
@@ -20,7 +19,7 @@ def _for_freezers():
 def generate(
     path: str, module: str, imports: Sequence[str] = (), for_nuitka: Sequence[str] = (), **settings: object
 ) -> WheelFile:
-    """Return the runtime's `module` as a file at `path`. `imports` are the modules that it imports by name."""
+    """Return the template `module` as a file at `path`. `imports` are the modules that it imports by name."""
     # ascii() makes any name or path a harmless literal.
     block = "".join(f"{name} = {value!a}\n" for name, value in settings.items())
     source = _SETTINGS.sub(lambda _: block, _source_of(module))
@@ -32,21 +31,10 @@ def generate(
     return WheelFile.of(path, source)
 
 
-def start_files(module: str) -> list[WheelFile]:
-    """Return the files that make Python call the module's `start()` as it starts.
-
-    Python 3.15 reads the .start file and ignores its namesake's import line, which 3.18 will never run (PEP 829).
-    """
-    return [
-        WheelFile.of(f"{module}.pth", f"import {module}; {module}.start()\n"),
-        WheelFile.of(f"{module}.start", f"{module}:start\n"),
-    ]
-
-
 def is_importable(dotted_name: str) -> bool:
     return all(part.isidentifier() and not keyword.iskeyword(part) for part in dotted_name.split("."))
 
 
 @cache
 def _source_of(module: str) -> str:
-    return Path(runtime.__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
+    return Path(__file__).with_name("templates").joinpath(f"{module}.py").read_text(encoding="utf-8")

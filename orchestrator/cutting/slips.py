@@ -1,5 +1,0 @@
-"""The former name of `advice.recipe_mistakes`."""
-
-from orchestrator.cutting.advice import recipe_mistakes
-
-slips_in = recipe_mistakes

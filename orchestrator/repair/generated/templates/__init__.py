@@ -1,0 +1,1 @@
+"""Modules that are copied into wheels. They import nothing of ours, and must suit old Pythons."""

@@ -1,0 +1,43 @@
+"""Boundaries of the source that import-linter cannot hold."""
+
+import ast
+from collections import defaultdict
+from graphlib import TopologicalSorter
+
+import pytest
+from kit import ROOT
+
+pytestmark = pytest.mark.quick
+
+PATHS = sorted((ROOT / "orchestrator").rglob("*.py"))
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(path.read_text())
+    for path in PATHS
+}
+
+
+def nodes(kind):
+    return [(name, node) for name, tree in MODULES.items() for node in ast.walk(tree) if isinstance(node, kind)]
+
+
+def test_only_the_proof_makes_a_passed():
+    makers = {name for name, call in nodes(ast.Call) if isinstance(call.func, ast.Name) and call.func.id == "Passed"}
+    assert makers == {"orchestrator.finish.proof"}
+
+
+def test_a_class_name_is_used_once():
+    homes = defaultdict(list)
+    for name, definition in nodes(ast.ClassDef):
+        homes[definition.name.lstrip("_")].append(name)
+    assert {name: modules for name, modules in homes.items() if len(modules) > 1} == {}
+
+
+def test_no_imports_go_in_a_circle():
+    """Late imports count, and those for the type checker too."""
+    imports = defaultdict(set)
+    for name, statement in nodes(ast.ImportFrom):
+        for alias in statement.names:
+            submodule = f"{statement.module}.{alias.name}"
+            imports[name].add(submodule if submodule in MODULES else statement.module)
+    assert imports["orchestrator.cli.split"] > {"orchestrator.cli.flags"}
+    TopologicalSorter(imports).prepare()
