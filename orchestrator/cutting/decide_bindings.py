@@ -11,6 +11,7 @@ from orchestrator.cutting.resources import ResourceFinder
 from orchestrator.cutting.underlinking import unlinked_supplier
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
+from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import main_package, package_stem
 from orchestrator.wheels.plugins import finds_itself, opens_libraries
@@ -19,7 +20,7 @@ from orchestrator.wheels.plugins import finds_itself, opens_libraries
 _COPIED_UNASKED = 128 << 10
 
 
-def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = ()) -> Cut:
+def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (), given: Manifest | None = None) -> Cut:
     """Say where each file of `wheel` goes. `differing` are the modules that another Python's wheel has otherwise."""
     dropped = matcher(recipe.split.drop)
     kept = wheel.with_files(file for file in wheel.files.values() if not dropped(file.path))
