@@ -6,8 +6,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from orchestrator.recipe.model import Relocate
 from orchestrator.wheels.names import wheel_paths
 
 
@@ -78,6 +79,11 @@ def add_runner(parser: ArgumentParser) -> None:
 def add_optional_verify(parser: ArgumentParser) -> None:
     add_runner(parser)
     parser.add_argument("--verify", action="store_true", help="also install the result and run it")
+
+
+def add_relocate(parser: ArgumentParser) -> None:
+    sides = "which side leaves its paths; auto takes the smallest release, which may be the whole wheels"
+    parser.add_argument("--relocate", choices=get_args(Relocate), help=sides)
 
 
 def add_native_wheel(parser: ArgumentParser) -> None:

@@ -4,15 +4,12 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import get_args
 
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, wheel_recipe
 from orchestrator.cli.install_test import standard_of
-from orchestrator.cutting.advice import advice_on, recipe_mistakes
-from orchestrator.cutting.relocation import Cut
 from orchestrator.cutting.reuse import EarlierNatives
-from orchestrator.cutting.splitting import Splitter
+from orchestrator.cutting.splitting import SplitPlan, Splitter
 from orchestrator.finish.delivery import check_out_folder
 from orchestrator.gpu.architectures import preview_gpu_code
 from orchestrator.report.findings import findings_text
@@ -20,7 +17,6 @@ from orchestrator.report.gpu import gpu_sizes_text
 from orchestrator.report.output import show, to_json
 from orchestrator.report.splitting import cut_text, gain_text, placement_fields
 from orchestrator.system.files import scratch_folder
-from orchestrator.wheels.manifest import Layout
 from orchestrator.wheels.read import read_sound_wheel
 
 SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
@@ -29,11 +25,7 @@ SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_wheels(parser)
     parser.add_argument("--dry-run", action="store_true", help="show what goes where and why; write nothing")
-    parser.add_argument(
-        "--relocate",
-        choices=get_args(Layout),
-        help="which side leaves its paths: the libraries (default), or the bindings, which shares all the rest",
-    )
+    flags.add_relocate(parser)
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
     flags.add_plat(parser)
@@ -59,14 +51,14 @@ def _splitter(args: Namespace, scratch: Path) -> Splitter:
     return replace(splitter, given=[read_sound_wheel(path, scratch) for path in args.native_wheel])
 
 
-def _dry_run(args: Namespace, cuts: list[Cut], scratch: Path) -> int:
-    findings = []
+def _dry_run(args: Namespace, plan: SplitPlan, scratch: Path) -> int:
+    cuts = plan.cuts
+    findings = list(plan.findings)
     gpu_code = []
-    for cut in cuts:
-        recipe = wheel_recipe(args, cut.source.name)
-        preview = preview_gpu_code([cut.source], recipe, scratch)
+    for wheel in plan.wheels:
+        preview = preview_gpu_code([wheel], wheel_recipe(args, wheel.name), scratch)
         gpu_code += preview.code
-        findings += [*advice_on(cut), *recipe_mistakes(recipe.split, cut), *preview.findings]
+        findings += preview.findings
     if args.json:
         files = [fields for cut in cuts for fields in placement_fields(cut)]
         show(to_json(files=files, findings=findings, gpu_code=gpu_code))

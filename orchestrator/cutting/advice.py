@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from orchestrator.cutting.choosing import WORTHWHILE_SHARE
 from orchestrator.cutting.relocation import Cut, Rule
 from orchestrator.findings import Finding
 from orchestrator.findings.splitting import BETTER_LAYOUT, MODULE_MOVED, SMALL_GAIN, UNUSED_GLOBS
@@ -9,12 +10,10 @@ from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Split
 from orchestrator.wheels.paths import folder_of, join
 
-_WORTHWHILE_SHARE = 0.1
-
 
 def is_small_gain(cut: Cut) -> bool:
     shared = cut.packed_size("native")
-    return shared < (shared + cut.packed_size("thin")) * _WORTHWHILE_SHARE
+    return shared < (shared + cut.packed_size("thin")) * WORTHWHILE_SHARE
 
 
 def advice_on(cut: Cut) -> list[Finding]:
@@ -31,7 +30,7 @@ def advice_on(cut: Cut) -> list[Finding]:
         shared_more = for_each_python - bindings
         halves_thin_wheel = bindings * 2 <= for_each_python
         doubles_shared = shared_more >= shared
-        if shared_more >= total * _WORTHWHILE_SHARE and (halves_thin_wheel or doubles_shared):
+        if shared_more >= total * WORTHWHILE_SHARE and (halves_thin_wheel or doubles_shared):
             other_share = 1 - bindings / total
             message = f"relocating the bindings would share about {other_share:.0%} of it, not {shared / total:.0%}."
             findings.append(BETTER_LAYOUT.finding(message, "Try `--relocate bindings`.", wheel=wheel.label))

@@ -66,6 +66,12 @@ def _installs_wherever(supplier: Wheel, wheel: Wheel) -> bool:
     return is_old_enough and _archs(wheel) <= _archs(supplier)
 
 
+def layout_of_given(wheel: Wheel, given: Sequence[StoredWheel]) -> Layout:
+    """Return the layout that the release of `wheel` has already. `given_native_for` refuses a wrong wheel."""
+    manifests = [native.manifest for native in given if native.manifest and native.project == wheel.key]
+    return manifests[0].layout if manifests else "libraries"
+
+
 def given_native_for(
     siblings: Siblings, given: Sequence[StoredWheel], layout: Layout
 ) -> NativeWheel[StoredWheel] | None:

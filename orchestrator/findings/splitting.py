@@ -27,3 +27,16 @@ MODULE_MOVED = Kind(
     meaning="`split.move` sends a Python module to the native wheel, while its package stays. Importing it will fail.",
     remedy="Narrow the glob, or list the module under `split.keep`.",
 )
+LAYOUT_CHOSEN = Kind(
+    "layout-chosen",
+    "note",
+    meaning="`--relocate auto` took the layout that gives the smallest release. The message has the sizes.",
+    remedy="To keep that layout in later releases, name it with `--relocate` or `split.relocate`.",
+)
+LEFT_WHOLE = Kind(
+    "left-whole",
+    "note",
+    meaning="`--relocate auto` delivered the whole wheels. Each layout was refused, failed a check, or saved less "
+    "than a tenth of each further Python's wheel.",
+    remedy="Publish them as they are, or mend what the message names.",
+)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from orchestrator.check.judging import excuse_inherited, judge
 from orchestrator.check.static import Checked, check_together, check_wheels
-from orchestrator.findings import Finding, has_errors, in_order, stop_on_errors
+from orchestrator.findings import Finding, errors_in, has_errors, in_order, stop_on_errors
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.shipment import Shipment, Written
+from orchestrator.finish.shipment import Built, Shipment, Written
 from orchestrator.finish.standard import Standard
 from orchestrator.finish.usage import unused_native
 from orchestrator.recipe.model import Recipe
@@ -24,7 +24,7 @@ def examine_shipment(
 ) -> tuple[Written, Outcome]:
     """Write, check and run a shipment's wheels. Raise FindingsError if they fail."""
     with progress.step("check"):
-        present = [*shipment.beside, *(read_wheel(built.path, scratch) for built in shipment.built)]
+        present = [*shipment.beside, *(_fully_read(built, shipment, scratch) for built in shipment.built)]
         with ThreadPoolExecutor(2) as pool:
             writing = [pool.submit(stage, wheel, scratch) for wheel in shipment.made]
             # Linkage does not depend on the archives, so it is checked while they are written.
@@ -43,6 +43,17 @@ def examine_shipment(
             message = f"{wheels.wheels[-1].label} failed verification, so nothing was written."
             stop_on_errors(outcome.findings, message)
     return Written(shipment, written), outcome
+
+
+def _fully_read(built: Built, shipment: Shipment, scratch: Path) -> StoredWheel:
+    is_left_whole = built.wheel in shipment.cut_from
+    return built.wheel if is_left_whole else read_wheel(built.path, scratch)
+
+
+def static_errors(written: Sequence[StoredWheel], shipment: Shipment) -> list[Finding]:
+    """Return what would stop `written` as this shipment's wheels, without running them."""
+    checked = check_wheels(WheelSet([*shipment.beside, *written]), shipment.recipe.accepted)
+    return errors_in(_own_findings(checked, shipment, shipment.beside))
 
 
 def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -> Outcome:

@@ -12,6 +12,8 @@ RECIPE_SCHEMA = 1
 
 Phase = Literal["native", "python"]
 PHASES: tuple[Phase, ...] = ("native", "python")
+Relocate = Literal["libraries", "bindings", "auto"]
+"""A layout, or `auto` for the one that gives the smallest release."""
 Value = str | bool | int
 Env = dict[str, Value]
 Words = tuple[str, ...]
@@ -113,7 +115,9 @@ class Clean(Table, frozen=True, kw_only=True):
 
 
 class Split(Table, frozen=True, kw_only=True):
-    relocate: Annotated[Layout, doc("Which side leaves its paths, like `--relocate`.")] = "libraries"
+    relocate: Annotated[
+        Relocate, doc("Which side leaves its paths, like `--relocate`. `auto` takes the smallest release.")
+    ] = "libraries"
     gpu_arch: Annotated[Words, doc("A native wheel for each of these GPU architectures, like `--gpu-arch`.")] = ()
     move: Annotated[Words, doc("Wheel globs that go to the native wheel, unless they depend on Python.")] = ()
     keep: Annotated[Words, doc("Wheel globs that stay in the thin wheel. Wins over `move`.")] = ()

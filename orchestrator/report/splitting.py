@@ -75,6 +75,8 @@ def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:
     delivered = outcome.wheels
     if any(wheel.gpu_arch for wheel in delivered):
         return "Next: publish each architecture's folder as an index of its own, with `split-build publish`."
+    if all(wheel.origin == "given" for wheel in delivered):
+        return "The wheels are unchanged. Publish them as they are."
     before = sum(path.stat().st_size for path in inputs)
     after = sum(wheel.size for wheel in delivered)
     lines = [f"This release was {size_text(before)} in {_wheels(len(inputs))}, and is now {size_text(after)}."]
