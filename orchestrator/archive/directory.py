@@ -145,8 +145,7 @@ def _check_names(path: Path, files: list[Entry]) -> None:
             raise BadWheelError(path, f"the member {name!r} leads outside the wheel.", "Do not install it.")
         if "" in parts or "." in parts or "\0" in name:
             raise BadWheelError(path, f"the member name {name!r} is not a plain path.")
-        folders = parts[:-1]
-        if len(folders) > zip_format.MAX_DEPTH:
+        if name.count("/") > zip_format.MAX_DEPTH:
             problem = f"a member is nested more than {zip_format.MAX_DEPTH} folders deep."
             raise BadWheelError(path, problem, _LIMIT_HINT)
         if name in names:
