@@ -23,6 +23,33 @@ WRONG_LIBRARY_LOADED = Kind(
     meaning="The process mapped a copy from elsewhere in place of the wheel's library.",
     remedy="Find what loads that copy first, or add the missing search path.",
 )
+MODULES_DIFFER = Kind(
+    "modules-differ",
+    "error",
+    meaning="`pkgutil` lists other modules in a package than it does with the unsplit wheel.",
+    remedy="Keep those modules in their place: narrow `split.move`, or use `split.keep`.",
+)
+NAMES_DIFFER = Kind(
+    "names-differ",
+    "error",
+    meaning="A module has other public names than it has in the unsplit wheel, or is no longer imported with the rest.",
+    remedy="Its code looks for a file that has moved. Name that file in `split.keep`, or try the other layout.",
+)
+ENTRY_POINT_BROKEN = Kind(
+    "entry-point-broken",
+    "error",
+    meaning="An entry point, such as a console script's, loads from the unsplit wheel and not from the pair.",
+    remedy="Name what it needs in `split.keep`, or try the other layout.",
+)
+PROGRAM_BROKEN = Kind(
+    "program-broken",
+    "error",
+    meaning=(
+        "A program or script of the unsplit wheel can no longer be run from its old path. It is a warning for one of "
+        "the project's own tests."
+    ),
+    remedy="Name it and its libraries in `split.keep`, or try the other layout.",
+)
 UNUSED_NATIVE = Kind(
     "unused-native",
     "error",

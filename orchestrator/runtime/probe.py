@@ -2,6 +2,7 @@
 
 Usage: probe.py PLAN REPORT. PLAN is JSON: the modules to import `first`, in order, and those to import `apart`.
 REPORT gets one line of JSON for each import, so that a crash loses only its own line.
+If PLAN has a `survey`, `survey.py` also records what these processes can see of the project.
 """
 
 import importlib
@@ -11,7 +12,8 @@ import os
 import signal
 import sys
 
-_SECONDS_IN_A_FORK = 120
+from split_build_survey import SECONDS_IN_A_FORK, Surveyor, in_fork  # type: ignore[import-not-found]
+
 _dlopen_errors: "list[BaseException]" = []
 
 
@@ -71,7 +73,8 @@ def _mapped_files() -> "list[str]":
 
 
 class _Probe:
-    def __init__(self, report: str) -> None:
+    def __init__(self, report: str, survey: "Surveyor | None") -> None:
+        self._survey = survey
         # Taken now, because an import may change the working folder.
         self._report = os.path.abspath(report)
         self._here = os.path.realpath(os.getcwd()) + os.sep
@@ -81,11 +84,12 @@ class _Probe:
         """Import `module`, report on it, and return whether that worked."""
         record: "dict[str, object]" = {"module": module}
         if sys.modules.get(module):
+            self._note_names(module)
             self._write(record)
             return True
         # A fork has none of its parent's threads, so it can wait for one for ever. The caller then tries afresh.
         if self._is_fork:
-            signal.alarm(_SECONDS_IN_A_FORK)
+            signal.alarm(SECONDS_IN_A_FORK)
         try:
             importlib.import_module(module)
         except BaseException as error:
@@ -94,8 +98,13 @@ class _Probe:
         if self._is_fork:
             signal.alarm(0)
         record["mapped"] = sorted(self._portable(path) for path in set(_mapped_files()))
+        self._note_names(module)
         self._write(record)
         return "error" not in record
+
+    def _note_names(self, module: str) -> None:
+        if self._survey:
+            self._survey.note_names(module)
 
     def _write(self, record: "dict[str, object]") -> None:
         with open(self._report, "a", encoding="utf-8", errors="replace") as report:
@@ -121,34 +130,39 @@ class _Probe:
             if is_loaded or len(families) == 1 or sys.platform != "linux":
                 self._attempt_family(head, family, depth)
                 continue
-            child = os.fork()
-            if child == 0:
-                self._is_fork = True
-                self._attempt_family(head, family, depth)
-                _leave()
-            os.waitpid(child, 0)
+            in_fork(self._attempt_family_in_fork, head, family, depth)
+
+    def _attempt_family_in_fork(self, head: str, family: "list[str]", depth: int) -> None:
+        self._is_fork = True
+        self._attempt_family(head, family, depth)
 
     def _attempt_family(self, head: str, family: "list[str]", depth: int) -> None:
         if self.attempt(head):
             self.attempt_apart(family, depth + 1)
 
 
-def _leave() -> None:
-    # Some libraries crash while unloading under an emulator, split or not.
-    os._exit(0)
-
-
 def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         plan = json.load(file)
-    probe = _Probe(sys.argv[2])
+    survey = Surveyor(plan["survey"]) if plan["survey"] else None
+    probe = _Probe(sys.argv[2], survey)
+    if sys.platform == "win32":
+        # Wine takes this from its registry, whatever the environment says.
+        os.environ["LOCALAPPDATA"] = os.path.abspath("cache")
     # The modules under test must not take our arguments for theirs.
     del sys.argv[1:]
     _watch_extension_loading()
+    if survey:
+        survey.before_imports(plan["first"])
     for module in plan["first"]:
         probe.attempt(module)
+    if survey:
+        survey.after_main_imports()
     probe.attempt_apart(plan["apart"])
-    _leave()
+    if survey:
+        survey.after_all_imports()
+    # Some libraries crash while unloading under an emulator, split or not.
+    os._exit(0)
 
 
 if __name__ == "__main__":

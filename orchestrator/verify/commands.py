@@ -10,9 +10,11 @@ from orchestrator import runtime
 from orchestrator.recipe.globs import expand
 from orchestrator.recipe.model import Verify, Words
 from orchestrator.system.process import CommandError
+from orchestrator.verify.failures import real_error
 from orchestrator.verify.modules import own_names
 from orchestrator.verify.targets import InstallTarget
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.pins import is_pinned
 
 
 def reads_source(settings: Verify) -> bool:
@@ -23,8 +25,8 @@ def reads_source(settings: Verify) -> bool:
 
 def run_commands(
     settings: Verify, target: InstallTarget, homes: Mapping[Wheel, Path], source: Path | None
-) -> Iterator[CommandError]:
-    """Run every command, and yield the failures. `homes` has the site-packages of each installed wheel."""
+) -> Iterator[str]:
+    """Run every command, and yield why each one failed. `homes` has the site-packages of each installed wheel."""
     env = target.env
     values = {"python": target.python[-1]}
     if source and reads_source(settings):
@@ -32,10 +34,14 @@ def run_commands(
         env = _sparing_the_source(env, target.folder)
         _prefer_installed(target, homes)
     for command in settings.commands:
+        start = target.log.path.stat().st_size
         try:
             target.log.run(_expanded(command, target, values), target.folder, env)
         except CommandError as error:
-            yield error
+            # The error holds only the last lines, and a test runner ends with a summary.
+            logged = target.log.path.read_bytes()[start:].decode(errors="replace")
+            output = logged.partition("\n")[2] if error.output else ""
+            yield real_error(output) or f"exit status {error.status}"
 
 
 def _expanded(command: Words, target: InstallTarget, values: Mapping[str, str]) -> list[str]:
@@ -65,7 +71,9 @@ def _prefer_installed(target: InstallTarget, homes: Mapping[Wheel, Path]) -> Non
     """Have every Python of the target take the wheels' packages from where they were installed."""
     folder_of = {}
     for wheel, home in homes.items():
-        for name in own_names(wheel):
+        # What a pinned wheel has in the project's packages is found through those.
+        names = {wheel.manifest.package} if wheel.manifest and is_pinned(wheel) else own_names(wheel)
+        for name in names:
             folder = home.joinpath(*name.split(".")[:-1])
             folder_of[name] = os.path.relpath(folder, target.site)
     (target.site / "split-build-installed.json").write_text(json.dumps(folder_of), encoding="utf-8")

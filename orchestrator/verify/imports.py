@@ -1,10 +1,9 @@
 """Importing modules in an installed environment, with `runtime/probe.py`."""
 
-import json
 import re
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -12,6 +11,7 @@ import msgspec
 from orchestrator import runtime
 from orchestrator.binaries.names import base_name
 from orchestrator.system.process import CommandError
+from orchestrator.verify.survey import SurveyPlan
 from orchestrator.verify.targets import InstallTarget
 from orchestrator.wheels.packages import lineage
 
@@ -47,11 +47,14 @@ class Imports:
     """Imported in order, in one process, as a user's program would."""
     apart: Sequence[str]
     """Each is imported after those, with none of the others loaded."""
+    survey: SurveyPlan | None = None
+    """What else the same processes are to record."""
 
     def without(self, failed: Iterable[str]) -> "Imports":
         """Leave out these modules, and all that lie inside them."""
         gone = set(failed)
-        return Imports(
+        return replace(
+            self,
             first=[module for module in self.first if gone.isdisjoint(lineage(module))],
             apart=[module for module in self.apart if gone.isdisjoint(lineage(module))],
         )
@@ -70,7 +73,7 @@ def try_imports(target: InstallTarget, imports: Imports) -> list[Attempt]:
             continue
         # Sharing a process may have caused the failure, or a crash may have ended it before this module's turn.
         before = [earlier for earlier in imports.first if earlier in attempts and earlier not in failed]
-        for attempt in try_alone(target, module, before):
+        for attempt in try_alone(target, module, before, imports.survey):
             if attempt.error or attempt.module not in attempts:
                 attempts[attempt.module] = attempt
             if attempt.error:
@@ -78,12 +81,14 @@ def try_imports(target: InstallTarget, imports: Imports) -> list[Attempt]:
     return list(attempts.values())
 
 
-def try_alone(target: InstallTarget, module: str, before: Sequence[str]) -> list[Attempt]:
+def try_alone(
+    target: InstallTarget, module: str, before: Sequence[str], survey: SurveyPlan | None = None
+) -> list[Attempt]:
     """Import `before`, then `module`, in a fresh process. The last attempt is the module's, or the one that failed."""
     steps = lineage(module)
     crash = None
     try:
-        _run_probe(target, Imports(first=before, apart=[module]))
+        _run_probe(target, Imports(first=before, apart=[module], survey=survey and survey.names_only()))
     except CommandError as error:
         crash = error
     attempts = [attempt for attempt in _read_report(target) if attempt.module in steps]
@@ -113,8 +118,9 @@ def _probe(target: InstallTarget, imports: Imports) -> list[Attempt]:
 
 def _run_probe(target: InstallTarget, imports: Imports) -> None:
     folder = target.folder
-    shutil.copyfile(Path(runtime.__file__).with_name("probe.py"), folder / "split_build_probe.py")
-    (folder / "plan.json").write_text(json.dumps({"first": imports.first, "apart": imports.apart}), encoding="utf-8")
+    for name in ("probe.py", "survey.py"):
+        shutil.copyfile(Path(runtime.__file__).with_name(name), folder / f"split_build_{name}")
+    (folder / "plan.json").write_bytes(msgspec.json.encode(imports))
     (folder / "report.jsonl").write_bytes(b"")
     target.log.run([*target.python, "split_build_probe.py", "plan.json", "report.jsonl"], folder, target.env)
 

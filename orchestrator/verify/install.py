@@ -1,8 +1,7 @@
 """One trial of a wheel set: install it in a fresh environment, import it, and run the recipe's commands."""
 
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,20 +10,19 @@ from orchestrator.check.judging import judge
 from orchestrator.findings import Finding, has_errors
 from orchestrator.findings.running import COMMAND_FAILED, IMPORT_FAILED, WRONG_LIBRARY_LOADED
 from orchestrator.recipe.model import Recipe
-from orchestrator.system.process import CommandError
 from orchestrator.toolchain.environments import requirements_of
 from orchestrator.verify.blame import Blame, Judge
 from orchestrator.verify.commands import run_commands
+from orchestrator.verify.comparison import Comparison
 from orchestrator.verify.imports import Attempt, Imports, try_alone, try_imports
 from orchestrator.verify.mapped import OwnLibraries
 from orchestrator.verify.modules import extension_modules, main_imports
 from orchestrator.verify.requirements import command_requirements
+from orchestrator.verify.survey import take_survey
 from orchestrator.verify.targets import InstallTarget
 from orchestrator.wheels.build import BuildWheels
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.pins import is_pinned
-
-_PYTHON_ERROR = re.compile(r"[\w.]+(Error|Exception)\b")
 
 
 @dataclass(frozen=True)
@@ -94,20 +92,20 @@ class Trial:
 
     def import_only(self) -> Result:
         self._install(requirements=[])
-        self._import("one prefix", self._blame)
+        self._import(self._candidate.imports, "one prefix", self._blame)
         return self._result
 
     def run_fully(self) -> Result:
-        """Import and run the recipe's commands, then do both again with the pair in two prefixes."""
+        """Import, compare with the unsplit wheel and run the recipe's commands. Then repeat that in two prefixes."""
         candidate = self._candidate
         self._install(self._command_requirements())
-        self._import("one prefix", self._blame)
+        self._import_and_compare("one prefix", self._blame)
         self._run_commands("one prefix")
         if candidate.named and candidate.pinned and not has_errors(self._result.findings):
             for wheel in candidate.pinned:
                 self._homes[wheel] = self._target.move_to_second_prefix(wheel)
             self._result.prefixes = 2
-            self._import("two prefixes", lambda failure: Blame("error", "It imports in one prefix."))
+            self._import_and_compare("two prefixes", lambda failure: Blame("error", "It imports in one prefix."))
             self._run_commands("two prefixes")
         return self._result
 
@@ -123,8 +121,35 @@ class Trial:
         self._target.install_requirements(self._requirements)
         self._target.install_wheels(self._candidate.wheels)
 
-    def _import(self, setting: str, blame: Callable[[Attempt], Blame]) -> None:
-        attempts = try_imports(self._target, self._candidate.imports.without(self._result.failed_imports))
+    def _import_and_compare(self, setting: str, blame: Callable[[Attempt], Blame]) -> None:
+        failed = self._result.failed_imports
+        imports = self._candidate.imports.without(failed)
+        comparison = self._comparison
+        if comparison is None:
+            self._import(imports, setting, blame)
+            return
+        imports = replace(imports, survey=comparison.plan)
+        self._import(imports, setting, blame)
+        survey = take_survey(self._target)
+        if has_errors(self._result.findings):
+            return
+        if imports.without(failed) != imports:
+            # A failed import leaves some of its work behind, so both sides are compared without it.
+            imports = imports.without(failed)
+            try_imports(self._target, imports)
+            survey = take_survey(self._target)
+        for difference in comparison.differences(self._target, self._homes, survey, imports):
+            self._report(difference.finding(setting, self._candidate.subject))
+
+    @cached_property
+    def _comparison(self) -> Comparison | None:
+        candidate = self._candidate
+        if self._unsplit is None or not candidate.named:
+            return None
+        return Comparison(self._unsplit, candidate.wheels, candidate.recipe, self._unsplit_targets())
+
+    def _import(self, imports: Imports, setting: str, blame: Callable[[Attempt], Blame]) -> None:
+        attempts = try_imports(self._target, imports)
         for attempt in attempts:
             if attempt.error:
                 self._result.failed_imports.append(attempt.module)
@@ -136,21 +161,32 @@ class Trial:
         candidate = self._candidate
         libraries = {base_name(path) for wheel in candidate.wheels for path in wheel.binaries}
         verdicts = Judge(candidate.recipe, candidate.subject.platform, candidate.imports.first, libraries)
-        if self._unsplit_target is None:
+        if self._unsplit is None:
             return verdicts.alone(failure)
         before = candidate.imports.without(self._result.failed_imports).first
         return verdicts.against_unsplit(failure, try_alone(self._unsplit_target, failure.module, before)[-1])
 
     @cached_property
-    def _unsplit_target(self) -> InstallTarget | None:
-        """An environment with the wheel that was cut. It is made only once an import has failed."""
+    def _unsplit(self) -> StoredWheel | None:
+        """The wheel that was cut, for this Python."""
         fitting = [wheel for wheel in self._candidate.unsplit if self._target.can_install(wheel)]
-        if not fitting:
-            return None
         same_python = [wheel for wheel in fitting if wheel.interpreters == self._candidate.subject.interpreters]
+        return next(iter(same_python or fitting), None)
+
+    @cached_property
+    def _unsplit_target(self) -> InstallTarget:
+        return self._new_unsplit_target()
+
+    def _unsplit_targets(self) -> Iterator[InstallTarget]:
+        """Yield environments with the wheel that was cut. Each is made only when it is asked for."""
+        yield self._unsplit_target
+        while True:
+            yield self._new_unsplit_target()
+
+    def _new_unsplit_target(self) -> InstallTarget:
         target = self._new_target()
         target.install_requirements(self._requirements)
-        target.install_wheels((same_python or fitting)[:1])
+        target.install_wheels([self._unsplit] if self._unsplit else [])
         return target
 
     def _import_failure(self, failure: Attempt, setting: str, blame: Blame) -> Finding:
@@ -181,18 +217,10 @@ class Trial:
         candidate = self._candidate
         if not candidate.named or has_errors(self._result.findings):
             return
-        for error in run_commands(candidate.recipe.verify, self._target, self._homes, candidate.source):
+        for reason in run_commands(candidate.recipe.verify, self._target, self._homes, candidate.source):
             self._result.failed_commands += 1
-            message = f"a verify command fails in {setting}: {_last_words(error)}"
+            message = f"a verify command fails in {setting}: {reason}"
             self._report(COMMAND_FAILED.finding(message, f"See {self._target.log.path}", wheel=candidate.subject.label))
 
     def _report(self, finding: Finding) -> None:
         self._result.findings.append(judge(finding, self._candidate.recipe.accepted))
-
-
-def _last_words(error: CommandError) -> str:
-    """Return a command's output from its last Python exception on, or else its last line."""
-    lines = [line for line in error.output.splitlines() if line.strip()]
-    starts = [index for index, line in enumerate(lines) if _PYTHON_ERROR.match(line)]
-    start = max(starts, default=-1)
-    return "\n".join(lines[start:]) or f"exit status {error.status}"

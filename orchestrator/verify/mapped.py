@@ -9,6 +9,8 @@ from orchestrator.binaries.names import base_name, is_library_name
 from orchestrator.linkage.system import is_system_library
 from orchestrator.wheels.model import Wheel
 
+_VIEWS = "/split-build-views/"
+"""Across prefixes, the loader of relocated bindings joins both wheels' files here, as links or as copies."""
 _ENDS_IN_VERSION = re.compile(r"\.so\.(.*\.)?\d+$")
 
 
@@ -36,10 +38,10 @@ class OwnLibraries:
                     self._paths.add(f"{home}/{path}".lower())
 
     def foreign_copies(self, mapped: Sequence[str]) -> Iterator[ForeignCopy]:
-        served = {base_name(path).lower() for path in mapped if path.lower() in self._paths}
+        served = {base_name(path).lower() for path in mapped if path.lower() in self._paths or _VIEWS in path}
         for path in mapped:
             # Another installed package may have a library of the same name.
-            if path.lower().startswith(self._prefixes):
+            if path.lower().startswith(self._prefixes) or _VIEWS in path:
                 continue
             name = self._own_name(base_name(path).lower())
             if name in self._owners and name not in served:

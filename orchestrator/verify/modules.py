@@ -17,9 +17,12 @@ def extension_modules(wheel: Wheel) -> dict[str, str]:
     modules = {}
     for path, binary in sorted(wheel.binaries.items()):
         if binary.extension and not binary.executable and not path.startswith(DATA):
-            name = module_name(build.original_path(path))
+            original = build.original_path(path)
+            name = module_name(original)
             # A plain library may hold another module's entry point.
-            if _is_importable(name) and (_PYTHON_ONLY_SUFFIX.search(path) or defines_module(path, binary)):
+            is_module = _PYTHON_ONLY_SUFFIX.search(original) or defines_module(original, binary)
+            # Importing a `__main__` would start the project's program.
+            if is_module and _is_importable(name) and not name.endswith(".__main__"):
                 modules[name] = path
     return modules
 
@@ -50,6 +53,12 @@ def _outermost_package(wheel: Wheel, module: str) -> str | None:
         if init and not declares_namespace(init):
             return package
     return None
+
+
+def all_modules(wheel: Wheel) -> set[str]:
+    """Return the packages and modules that the wheel has a file for."""
+    modules = {module_name(path) for path in wheel.files if path.endswith(".py")}
+    return set(filter(_is_importable, modules | extension_modules(wheel).keys()))
 
 
 def own_names(wheel: Wheel) -> set[str]:

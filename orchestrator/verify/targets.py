@@ -16,11 +16,13 @@ from orchestrator.toolchain.environments import Environment, run_at_start
 from orchestrator.toolchain.interpreters import Interpreter
 from orchestrator.toolchain.uv import run_uv
 from orchestrator.verify.pythons import fits, wheel_python
+from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.platforms import Platform, parse_platform
 
 _LOADER_VARIABLES = ("LD_", "DYLD_", "PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX")
 _SECOND_PREFIX = "second-prefix"
+_CACHE = "cache"
 _UV_SYSTEMS = {"windows": "pc-windows-msvc", "macos": "apple-darwin", "linux": "manylinux_2_40"}
 
 
@@ -33,6 +35,11 @@ class InstallTarget(Protocol):
     python: list[str]
     site: Path
     env: dict[str, str]
+    is_local: bool
+    """Whether this machine's own shell and loader serve its programs."""
+
+    def installed(self, path: str) -> Path:
+        """Return where a wheel's file lies in the first prefix."""
 
     def can_install(self, wheel: Wheel) -> bool: ...
 
@@ -66,6 +73,8 @@ def runner_for(wheel: Wheel, runners: Mapping[str, Sequence[str]]) -> Sequence[s
 class LocalTarget:
     """A virtual environment. uv fills the first prefix and pip the second, so both installers are tried."""
 
+    is_local = True
+
     def __init__(self, folder: Path, interpreter: Interpreter, log: Log, source: Path | None) -> None:
         self.folder = folder
         self.log = log
@@ -73,7 +82,10 @@ class LocalTarget:
         self._environment.create()
         self.python = [str(self._environment.python)]
         self.site = self._environment.site_packages
-        self.env = with_path(_clean_env(), self._environment.python.parent)
+        self.env = with_path(_clean_env(folder), self._environment.python.parent)
+
+    def installed(self, path: str) -> Path:
+        return _installed(path, self.site, self._environment.python.parent, self._environment.path)
 
     def can_install(self, wheel: Wheel) -> bool:
         return fits(self._environment.interpreter, [wheel])
@@ -100,17 +112,25 @@ class LocalTarget:
 class ForeignTarget:
     """Folders on PYTHONPATH, named relative to the working folder so that an emulator reads them too."""
 
+    is_local = False
+
     def __init__(self, folder: Path, runner: Sequence[str], platform: Platform, version: str | None, log: Log) -> None:
         self.folder = folder
         self.log = log
         self.python = list(runner)
         self.site = folder / "first-prefix"
         separator = ";" if platform.system == "windows" else ":"
-        self.env = _clean_env() | {"PYTHONPATH": separator.join([self.site.name, _SECOND_PREFIX])}
+        self.env = _clean_env(folder) | {"PYTHONPATH": separator.join([self.site.name, _SECOND_PREFIX])}
+        if platform.system == "windows" and sys.platform != "win32":
+            # Wine's drive Z: is the root of this machine.
+            self.env["LOCALAPPDATA"] = f"Z:{folder / _CACHE}"
         system = "unknown-linux-musl" if platform.musl else _UV_SYSTEMS[platform.system]
         self._options = ["--python", sys.executable, "--python-platform", f"{platform.archs[0]}-{system}"]
         self._version = version or self._ask_version()
         self._options += ["--python-version", self._version]
+
+    def installed(self, path: str) -> Path:
+        return _installed(path, self.site, self.site / "bin", self.site)
 
     def _ask_version(self) -> str:
         code = "import sys; open('version', 'w').write('%d.%d' % sys.version_info[:2])"
@@ -142,9 +162,18 @@ class ForeignTarget:
         run_uv(self.log, "pip", "install", "--target", site, *self._options, *arguments)
 
 
-def _clean_env() -> dict[str, str]:
+def _installed(path: str, site: Path, scripts: Path, prefix: Path) -> Path:
+    if not path.startswith(DATA):
+        return site / path
+    scheme, _, rest = path.removeprefix(DATA).partition("/")
+    return (scripts if scheme == "scripts" else prefix) / rest
+
+
+def _clean_env(folder: Path) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if not name.startswith(_LOADER_VARIABLES)}
-    return env | {"PYTHONNOUSERSITE": "1"}
+    # A pair in two prefixes may write to the user's cache, where a trial must leave nothing.
+    cache_variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
+    return env | {"PYTHONNOUSERSITE": "1", cache_variable: str(folder / _CACHE)}
 
 
 def _as_requirement(wheel: StoredWheel, scratch: Path) -> str:
