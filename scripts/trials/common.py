@@ -61,12 +61,12 @@ def activated(python):
     return os.environ | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
 
 
-def download(folder, requirement, platform="linux"):
-    """A cp311 wheel from the package index, kept in `folder` for next time."""
-    target = Path(folder, platform, requirement)
+def download(folder, requirement, platform="linux", python="3.11"):
+    """A wheel from the package index, kept in `folder` for next time."""
+    target = Path(folder, platform if python == "3.11" else f"{platform}-{python}", requirement)
     if not list(target.glob("*.whl")):
         options = [f"--platform={tag}" for tag in PLATFORMS[platform]]
-        options += ["--no-deps", "--only-binary=:all:", "--python-version=3.11"]
+        options += ["--no-deps", "--only-binary=:all:", f"--python-version={python}"]
         run(sys.executable, "-m", "pip", "download", *options, "--dest", target, requirement)
     return next(target.glob("*.whl"))
 
