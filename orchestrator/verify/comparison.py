@@ -169,8 +169,8 @@ class Comparison:
     @cached_property
     def _added(self) -> set[str]:
         """The names under which `pkgutil` may list the files that we generated or renamed."""
-        stems = {path.partition(".")[0].replace("/", ".") for path in self._paths - self._unsplit.files.keys()}
-        return {name for stem in stems for name in lineage(stem)}
+        added = self._paths - self._unsplit.files.keys()
+        return {name for path in added for name in lineage(module_name(path))}
 
 
 def _parent(module: str) -> str:

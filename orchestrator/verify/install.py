@@ -8,8 +8,10 @@ from pathlib import Path
 from orchestrator.binaries.names import base_name
 from orchestrator.check.judging import judge
 from orchestrator.findings import Finding, has_errors
+from orchestrator.findings.linkage import NOT_CHECKED
 from orchestrator.findings.running import COMMAND_FAILED, IMPORT_FAILED, WRONG_LIBRARY_LOADED
 from orchestrator.recipe.model import Recipe
+from orchestrator.system.process import CommandError
 from orchestrator.toolchain.environments import requirements_of
 from orchestrator.verify.blame import Blame, Judge
 from orchestrator.verify.commands import run_commands
@@ -138,7 +140,16 @@ class Trial:
             imports = imports.without(failed)
             try_imports(self._target, imports)
             survey = take_survey(self._target)
-        for difference in comparison.differences(self._target, self._homes, survey, imports):
+        try:
+            differences = comparison.differences(self._target, self._homes, survey, imports)
+        except CommandError as error:
+            # A cut mends some faults of an archive, for which installers refuse the unsplit wheel.
+            message = f"it was not compared with the unsplit wheel, which does not install. {error.message}"
+            hint = f"See {self._target.log.path}"
+            self._report(NOT_CHECKED.finding(message, hint, wheel=self._candidate.subject.label, severity="warning"))
+            self._comparison = None
+            return
+        for difference in differences:
             self._report(difference.finding(setting, self._candidate.subject))
 
     @cached_property
