@@ -3,11 +3,16 @@ import sys
 
 import pytest
 from kit import Build, make_wheel, simple_files
+from platformdirs import user_cache_path
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_environment(tmp_path_factory):
     os.environ["SPLIT_BUILD_CACHE_DIR"] = str(tmp_path_factory.mktemp("default-cache"))
+    # A pair in two prefixes keeps its folder of links there. uv and pip keep the caches that they have.
+    for tool in ("uv", "pip"):
+        os.environ.setdefault(f"{tool.upper()}_CACHE_DIR", str(user_cache_path(tool)))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("user-cache"))
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "SPLIT_BUILD_CACHE_URL", "GITHUB_STEP_SUMMARY"):
         os.environ.pop(name, None)
     # Otherwise each of a thousand commands would compile split-build and setuptools again.

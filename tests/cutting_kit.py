@@ -58,7 +58,10 @@ def behaves_as_whole(whole, code, layout, beside=()):
     pair = cut(whole, folder / "pair", layout)
     assert output(code, unpack(folder / "together", *pair, *beside)) == expected
     named, other = sorted(pair, key=lambda path: not path.name.startswith("demo-"))
-    assert output(code, unpack(folder / "first", named, *beside), unpack(folder / "second", other)) == expected
+    prefixes = [unpack(folder / "first", named, *beside), unpack(folder / "second", other)]
+    assert output(code, *prefixes) == expected
+    if layout == "bindings":
+        assert output(code, *reversed(prefixes)) == expected
     return pair
 
 

@@ -15,6 +15,8 @@ PYTHON_LIBRARY = re.compile(r"(^|/)(libpython\d|libpypy|python\d+t?(_d)?\.dll$)|
 MODULE_ENTRY_POINTS = ("PyInit_", "PyInitU_", "PyModExport_")
 ALIAS_SUFFIX = ".alias"
 """Ends the name of the stub through which a forwarder reaches the library that has moved."""
+RENAMED_SUFFIX = ".bindings"
+"""Ends the new name of a library that depends on Python. A forwarder beside it has its old one."""
 
 # Alpine names musl after the processor. Elsewhere it is plain libc.so, which in glibc is only a linker script.
 _MUSL_PREFIXES = ("libc.musl-", "ld-musl-")
@@ -155,7 +157,7 @@ class Binary:
         """Whether it is one of our stubs with no code: a forwarder in a library's old place, or its alias."""
         if self.soname and self.soname.endswith(ALIAS_SUFFIX):
             return True
-        return any(need.name.endswith(ALIAS_SUFFIX) for need in self.needs)
+        return not self.imports and any(need.name.endswith((ALIAS_SUFFIX, RENAMED_SUFFIX)) for need in self.needs)
 
     @cached_property
     def c_library(self) -> CLibrary | None:

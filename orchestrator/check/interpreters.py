@@ -13,6 +13,7 @@ from orchestrator.check.suffixes import STABLE_ABIS, Suffix, is_free_threaded
 from orchestrator.findings import Finding, Severity
 from orchestrator.findings.contents import PYTHON_IN_NATIVE, WRONG_TAG
 from orchestrator.findings.linkage import MISSING_SYMBOL
+from orchestrator.wheels.build import BuildWheels
 from orchestrator.wheels.model import PythonTag, Wheel
 from orchestrator.wheels.packages import defines_module, module_name
 from orchestrator.wheels.paths import folder_of
@@ -67,10 +68,12 @@ def _python_in_native(wheel: Wheel) -> Iterator[Finding]:
 
 
 def _modules_of(wheel: Wheel) -> Iterator[_Module]:
+    build = BuildWheels.around(wheel)
     for path, binary in wheel.binaries.items():
-        suffix = suffixes.parse_suffix(base_name(path)) if binary.extension else None
+        # A relocated module's name no longer says which Python it is for.
+        suffix = suffixes.parse_suffix(base_name(build.original_path(path))) if binary.extension else None
         if suffix is not None:
-            yield _Module(path, binary, suffix)
+            yield _Module(build.original_path(path), binary, suffix)
 
 
 def _wrong(wheel: Wheel, module: _Module, fault: str, hint: str = _RETAG, severity: Severity = "error") -> Finding:

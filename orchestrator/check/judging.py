@@ -1,14 +1,17 @@
 """How grave a finding is, given what the user accepts and what the input had already."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from orchestrator.binaries.model import RENAMED_SUFFIX
 from orchestrator.binaries.names import base_name, demangle
 from orchestrator.findings import Finding, in_order, pypi
 from orchestrator.findings.catalogue import kinds_in
 from orchestrator.recipe.model import Accept
+from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.pins import is_pinned
 
 _PYPI_CODES = frozenset(kind.code for kind in kinds_in(pypi))
 
@@ -23,7 +26,18 @@ class _FaultKey(NamedTuple):
 
     @classmethod
     def of(cls, finding: Finding) -> "_FaultKey":
-        return cls(finding.code, base_name(finding.file or ""), base_name(finding.library or ""), finding.symbol)
+        file = finding.former_file or finding.file or ""
+        return cls(finding.code, base_name(file), base_name(finding.library or ""), finding.symbol)
+
+
+def with_former_names(findings: Iterable[Finding], wheels: Iterable[Wheel]) -> Iterator[Finding]:
+    """Relocated bindings are renamed. Users, their recipes and the input's findings know them by their old names."""
+    moved = [wheel.manifest.moved for wheel in wheels if wheel.manifest and wheel.role == "thin" and is_pinned(wheel)]
+    former = {new: old for paths in moved for old, new in paths.items()}
+    libraries = {base_name(new): base_name(old) for new, old in former.items() if new.endswith(RENAMED_SUFFIX)}
+    for finding in findings:
+        library = libraries.get(finding.library or "", finding.library)
+        yield replace(finding, former_file=former.get(finding.file or ""), library=library)
 
 
 def excuse_inherited(findings: Iterable[Finding], inherited: Iterable[Finding]) -> list[Finding]:
@@ -52,8 +66,8 @@ def _accepts(rule: Accept, finding: Finding) -> bool:
     if rule.code != finding.code:
         return False
     fields = [finding.wheel, finding.library]
-    if finding.file:
-        fields += [finding.file, base_name(finding.file)]
+    for file in filter(None, (finding.file, finding.former_file)):
+        fields += [file, base_name(file)]
     if finding.symbol:
         fields += [finding.symbol, demangle(finding.symbol)]
     return any(fnmatchcase(field, rule.pattern) for field in fields if field)

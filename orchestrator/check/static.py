@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from orchestrator.check.contents import content_findings
 from orchestrator.check.duplicates import duplicate_findings
 from orchestrator.check.dyld import dyld_findings
-from orchestrator.check.judging import judge
+from orchestrator.check.judging import judge, with_former_names
 from orchestrator.check.libraries import library_findings
 from orchestrator.check.opening import opening_findings
 from orchestrator.check.symbols import symbol_findings
@@ -45,7 +45,7 @@ def check_wheels(
     """Run every check. `together` is `check_together`'s result, if the caller got that while writing the wheels."""
     together = together or check_together(wheels)
     findings = [finding for wheel in wheels for finding in content_findings(wheel)]
-    findings += together.findings
+    findings = list(with_former_names([*findings, *together.findings], wheels))
     return Checked(in_order(judge(finding, accept, for_pypi) for finding in findings), together.binaries)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from orchestrator.cutting.differences import library_renames
 from orchestrator.cutting.layout import check_package_is_free
-from orchestrator.cutting.modules import old_places
+from orchestrator.cutting.modules import Placer
 from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.relocation import Cut
 from orchestrator.errors import InputError
 from orchestrator.repair.generated.package import build_id
 from orchestrator.repair.job import RepairJob
 from orchestrator.repair.pair import ReleaseRepairer
-from orchestrator.repair.relocated import RelocatedBindings, finish_native, relocate_bindings
+from orchestrator.repair.relocated import RelocatedBindings, finish_native, finish_thin
 from orchestrator.wheels.manifest import MANIFEST_SCHEMA, Manifest
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
@@ -19,30 +19,42 @@ from orchestrator.wheels.native import NativeWheel
 
 def new_pair(cuts: Sequence[Cut], shared: Wheel, job: RepairJob) -> list[Wheel]:
     """Return the native wheel that `shared` becomes, and then a thin wheel for each cut."""
-    manifest = _native_manifest(cuts, shared)
-    relocated = [_relocated(cut, shared, manifest, job) for cut in cuts]
-    native = finish_native(shared.with_manifest(manifest), relocated, job)
-    return [native, *(item.wheel for item in relocated)]
+    native = NativeWheel.of(shared.with_manifest(_native_manifest(cuts, shared)))
+    bindings = [_bindings_of(cut, native, None, job) for cut in cuts]
+    finished = NativeWheel.of(finish_native(native, bindings, job))
+    return [finished.wheel, *(finish_thin(item, finished, job) for item in bindings)]
 
 
 def thin_for(cut: Cut, given: NativeWheel[StoredWheel], job: RepairJob) -> Wheel:
-    """Return the thin wheel for a native wheel that exists. Raise InputError if that lacks a file for it."""
-    relocated = _relocated(cut, given.wheel, given.manifest, job)
-    absent = [file.path for file in relocated.left_behind if file.path not in given.wheel.files]
+    """Return the thin wheel for a native wheel that exists. Raise InputError if that lacks a stub for it."""
+    bindings = _bindings_of(cut, given, given.manifest, job)
+    stubs = [placement.stub for placement in bindings.placements.values() if placement.stub]
+    # Version 2 made more of its stubs packages.
+    absent = [
+        stub for stub in stubs if not given.wheel.files.keys() & {stub, stub.removesuffix(".py") + "/__init__.py"}
+    ]
     if absent:
         message = f"{cut.source.label} needs files that {given.wheel.label} lacks: {', '.join(absent)}."
         raise InputError(message, "Split all the release's wheels together.")
-    return relocated.wheel
+    return finish_thin(bindings, given, job)
 
 
-def _relocated(cut: Cut, native: Wheel, native_manifest: Manifest, job: RepairJob) -> RelocatedBindings:
+def as_it_was_cut(native: NativeWheel[StoredWheel]) -> Wheel:
+    """Return a native wheel for comparing by hashes: the files that we edited have those from before."""
+    files = native.wheel.files
+    return native.wheel.adding(files[path]._replace(digest=digest) for path, digest in native.manifest.edited.items())
+
+
+def _bindings_of(cut: Cut, native: NativeWheel[Wheel], given: Manifest | None, job: RepairJob) -> RelocatedBindings:
     check_package_is_free(cut.source, cut.package, "Use `--relocate libraries`.")
-    places = old_places(cut)
-    manifest = native_manifest.updated(role="thin", moved=cut.moved_binaries)
+    kept = cut.source.without({path for path, item in cut.relocations.items() if item.side == "dropped"})
+    moving = [path for path, item in cut.relocations.items() if item.moves and not item.is_copy]
+    placer = Placer(kept, moving, cut.package, given)
+    placer.refuse_what_cannot_work()
+    manifest = native.manifest.updated(schema=MANIFEST_SCHEMA, role="thin", moved=cut.moved_binaries, edited={})
     thin = wheel_of_moved_files(cut.source, cut.moved, manifest)
     thin = thin.with_tags(thin.interpreters, ReleaseRepairer(job).platform_tags(thin, ()))
-    renames = library_renames(native, cut.remainder)
-    return relocate_bindings(thin, manifest, native, renames, places, job)
+    return RelocatedBindings(thin, kept, placer.placements(), library_renames(native.wheel, cut.remainder))
 
 
 def _native_manifest(cuts: Sequence[Cut], shared: Wheel) -> Manifest:

@@ -1,86 +1,52 @@
 """Which files of a finished wheel move to the thin wheel when the bindings are relocated.
 
-What depends on Python's ABI moves, with whatever cannot be cut off from it. Everything else stays where it is.
+What depends on Python's ABI moves. Everything else stays where it is.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from orchestrator.binaries.names import base_name
+from orchestrator.cutting.binary_strings import BinaryStrings
+from orchestrator.cutting.modules import Placer
 from orchestrator.cutting.relocation import Cut, Reason, Relocation, Rule
-from orchestrator.cutting.resources import ResourceFinder
-from orchestrator.cutting.underlinking import unlinked_supplier
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
+from orchestrator.wheels.file import DATA
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import main_package, package_stem
-from orchestrator.wheels.plugins import finds_itself, opens_libraries
-
-# If a wheel has no more data than this, a binding that can find its own folder gets a copy of it all.
-_COPIED_UNASKED = 128 << 10
+from orchestrator.wheels.packages import is_python_file, main_package, package_stem, top_of
+from orchestrator.wheels.plugins import finds_itself
 
 
 def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (), given: Manifest | None = None) -> Cut:
-    """Say where each file of `wheel` goes. `differing` are the modules that another Python's wheel has otherwise."""
+    """Say where each file of `wheel` goes.
+
+    `differing` are the modules that another Python's wheel has otherwise. `given` describes the native wheel, if that
+    exists already.
+    """
     dropped = matcher(recipe.split.drop)
     kept = wheel.with_files(file for file in wheel.files.values() if not dropped(file.path))
-    moving = _moving(kept) | dict.fromkeys(differing, Reason(Rule.DIFFERS))
+    # split-build 0.2 moved some libraries that need no Python too.
+    moving = {path: Reason(Rule.DIFFERS) for path in (given.moved if given else ()) if path in kept.binaries}
+    moving |= dict.fromkeys(sorted(kept.links.python_dependent()), Reason(Rule.DEPENDS_ON_PYTHON))
+    moving |= {path: Reason(Rule.DIFFERS) for path in differing if path in kept.files}
     main = recipe.project.package or main_package(wheel, wheel.name)
     package = f"{package_stem(wheel, main, wheel.name)}_bindings"
-    relocations = {}
-    for path in wheel.files:
-        if path not in kept.files:
-            relocations[path] = Relocation(path, None, "dropped", Reason(Rule.RECIPE_DROPS))
-        elif path in moving:
-            # Under their old paths, the files that move still find each other.
-            relocations[path] = Relocation(path, f"{package}/{path}", "thin", moving[path])
-        else:
-            relocations[path] = Relocation(path, path, "native", Reason(Rule.NEEDS_NO_PYTHON))
+
+    relocations = {path: Relocation(path, None, "dropped", Reason(Rule.RECIPE_DROPS)) for path in wheel.files}
+    relocations |= {path: Relocation(path, path, "native", Reason(Rule.NEEDS_NO_PYTHON)) for path in kept.files}
+    for path, placement in Placer(kept, moving, package, given).placements().items():
+        relocations[path] = Relocation(path, placement.path, "thin", moving[path])
+        if path in kept.binaries and top_of(placement.path) == package:
+            for data in _data_named_by(path, kept):
+                relocations[data] = Relocation(data, f"{package}/{data}", "thin", Reason(Rule.COPIED, base_name(path)))
     return Cut(wheel, "bindings", relocations, f"{wheel.name}-bindings", package)
 
 
-def _moving(wheel: Wheel) -> dict[str, Reason]:
-    links = wheel.links
-    bindings = links.python_dependent()
-    moving = dict.fromkeys(sorted(bindings), Reason(Rule.DEPENDS_ON_PYTHON))
-    for library in links.reachable(sorted(bindings)):
-        supplier = library not in bindings and unlinked_supplier(links, library, among=bindings)
-        if supplier:
-            moving[library] = Reason(Rule.UNDERLINKED, supplier)
-    finder = ResourceFinder(wheel, bindings)
-    waiting = list(moving)
-    for path in waiting:
-        followers = dict.fromkeys(links.users[path], Reason(Rule.NEEDS_WHAT_MOVES, path))
-        followers |= _looked_for(path, wheel, finder)
-        for other, reason in followers.items():
-            if other not in moving:
-                moving[other] = reason
-                if other in wheel.binaries:
-                    waiting.append(other)
-    return moving
-
-
-def _looked_for(path: str, wheel: Wheel, finder: ResourceFinder) -> dict[str, Reason]:
-    """Return the files that a moving binary names, and would look for relative to its new place."""
-    binary = wheel.binaries[path]
-    knows_its_new_place = finds_itself(binary) or binary.holds_several_modules
-    data = finder.data if knows_its_new_place else []
-    libraries = []
-    if opens_libraries(binary):
-        linked = set(wheel.links.reachable([path]))
-        others = [other for other in wheel.binaries if other not in linked]
-        libraries = [other for other in others if not wheel.binaries[other].executable]
-        libraries = [other for other in libraries if not wheel.binaries[other].uses_python]
-    if not data and not libraries:
-        return {}
-    strings = finder.strings_of(path)
-    # A compiler may turn a short path into instructions, where no search for strings finds it.
-    if finder.data_size > _COPIED_UNASKED:
-        data = [other for other in data if strings.leads_to(other)]
-    found = dict.fromkeys(data, Reason(Rule.COPIED, base_name(path)))
-    plugins = set(finder.plugins)
-    for other in libraries:
-        # A copy of a library would have state of its own, so this one moves, and leaves a forwarder.
-        if strings.names(other) or (other in plugins and finds_itself(binary) and strings.leads_to(other)):
-            found[other] = Reason(Rule.LOOKED_FOR, base_name(path))
-    return found
+def _data_named_by(dll: str, wheel: Wheel) -> Iterator[str]:
+    """Yield the files that a DLL which has left its folder would look for beside its new place."""
+    if finds_itself(wheel.binaries[dll]):
+        strings = BinaryStrings(wheel.files[dll])
+        for path in wheel.files.keys() - wheel.binaries.keys():
+            if not is_python_file(path) and not path.startswith(DATA) and strings.leads_to(path):
+                yield path

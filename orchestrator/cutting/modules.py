@@ -1,115 +1,166 @@
-"""The Python modules among the files that move with the bindings, and what must stand in their old places."""
+"""Where each binding goes when the bindings are relocated, and what must stand in its old place.
 
+An upgrade deletes whatever has a path of the whole wheel, so every binding needs a new name. It keeps its folder, and
+with that its search paths and its data. A module takes the last name that Python tries, `_C.so`, wherever it can.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from orchestrator.binaries.model import RENAMED_SUFFIX
 from orchestrator.binaries.names import base_name
-from orchestrator.cutting.differences import is_cached_bytecode
-from orchestrator.cutting.relocation import Cut
+from orchestrator.check import suffixes
 from orchestrator.errors import InputError
-from orchestrator.pycode.reader import PythonCode, code_of
-from orchestrator.repair.relocated import MovedModule, OldPlaces
+from orchestrator.pycode.reader import code_of
+from orchestrator.repair.generated.hooks import outermost_init, package_inits
+from orchestrator.repair.placement import Placement, module_key
 from orchestrator.wheels.file import DATA
+from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import defines_module
 from orchestrator.wheels.paths import folder_of, is_test_path, join
 
 _LISTED = 8
+# What code uses to work out the whole name of a module's file.
+_SUFFIX_WORDS = ("EXT_SUFFIX", "EXTENSION_SUFFIXES", "SOABI", "cpython-", ".abi3", ".cp3")
 
 
-def old_places(cut: Cut) -> OldPlaces:
-    """Say which old paths need a module stub, and which a forwarder. A file may need both.
+class Placer:
+    """Places the bindings of one wheel. `given` describes the native wheel, if that exists already."""
 
-    Raise InputError if something moves for which nothing can stand in.
-    """
-    wheel = cut.source
-    code = code_of(wheel)
-    moved = [item.path for item in cut.relocations.values() if item.moves and not item.is_copy]
-    binaries = [path for path in moved if path in wheel.binaries]
-    extensions = {path for path in binaries if _is_importable(wheel, path)}
-    # Some "modules" are libraries too: Python code opens them by path, or other binaries link them.
-    opened = {path for path in extensions if code.opens(path).is_possible}
-    only_opened = {path for path in opened if not code.imports(_stem(path)).is_certain}
-    linked = {path for path in extensions if wheel.links.users[path]}
-    bundles = {path for path in extensions if wheel.binaries[path].holds_several_modules}
-    # A bundle's __file__ must be a file that loads. If it must also lie in the old folder, only a forwarder will do.
-    anchored_bundles = {path for path in bundles if code.reads_file_of(_stem(path)).is_possible}
-    bundles_shown_real_path = bundles - anchored_bundles
-    used_as_library = only_opened | linked | anchored_bundles
-    loaded_by_path = [path for path in binaries if path not in extensions or path in used_as_library]
-    _refuse(wheel, _obstacles(cut, loaded_by_path, code))
+    def __init__(self, wheel: Wheel, moving: Collection[str], package: str, given: Manifest | None) -> None:
+        self._wheel, self._package, self._given = wheel, package, given
+        self._moving = moving
+        self._code = code_of(wheel)
+        self._inits = package_inits(wheel)
+        self._modules = {path for path in moving if path in wheel.binaries and _is_importable(wheel, path)}
+        self._files_for = Counter(map(module_key, self._modules))
 
-    modules = []
-    for path in moved:
-        if path in extensions:
-            stub = _stub_path(wheel, path, has_forwarder=path in used_as_library)
-            is_opened = code.opens_file_of(_stem(path)).is_possible or path in bundles_shown_real_path
-            modules.append(MovedModule(path, stub, is_opened_by_file=is_opened))
-        elif path not in wheel.binaries:
-            modules.append(MovedModule(path, stub=path))
+    def placements(self) -> dict[str, Placement]:
+        return {path: self._placement(path) for path in self._moving}
 
-    libraries = [path for path in loaded_by_path if not wheel.binaries[path].executable]
-    loaded_by_imports = set(wheel.links.reachable(sorted(extensions - only_opened)))
-    return OldPlaces(
-        modules=modules,
-        libraries=libraries,
-        # If no import of ours loads a library, only other distributions use it, and they do not run our loader.
-        serves_only_others=not loaded_by_imports.issuperset(libraries),
-        may_be_opened_first=any(_may_be_opened_first(path, code) for path in libraries),
-    )
+    def _placement(self, path: str) -> Placement:
+        binary = self._wheel.binaries.get(path)
+        in_package = f"{self._package}/{path}"
+        if binary is None:
+            # Python code that differs between Pythons.
+            return Placement(in_package, stub=path)
+        is_module, is_linked = path in self._modules, bool(self._wheel.links.users[path])
+        if binary.format == "pe" and (is_linked or not is_module):
+            # Windows knows a DLL by its name alone, in other packages too. So it keeps that, and leaves its folder.
+            return Placement(in_package, self._stub(path, must_win=False) if is_module else None)
+        if not is_module:
+            return Placement(_library_name(path), has_forwarder=self._can_forward(path))
+        has_forwarder = self._can_forward(path) and (is_linked or self._is_known_by_file_name(path))
+        needs_stub = self._needs_stub(path)
+        if has_forwarder:
+            # Python imports the forwarder, and finds the module's entry point through it.
+            return Placement(_library_name(path), self._stub(path, must_win=True) if needs_stub else None, True)
+        if needs_stub:
+            return Placement(_stubbed_name(path), self._stub(path, must_win=False))
+        return Placement(_plain_name(path))
 
+    def _needs_stub(self, path: str) -> bool:
+        plain = _plain_name(path)
+        return (
+            # It has the last name already, or another file does.
+            plain in self._wheel.files
+            # The wheel has it for several Pythons.
+            or self._files_for[module_key(path)] > 1
+            # With no package around it, nothing else would check the build and the Python before it loads.
+            or outermost_init(path, self._inits) is None
+            # In a second prefix it would be a package of its own, without the project's other files.
+            or _stem(path) == "__init__"
+            or (self._given is not None and self._given.has_stubs_for_all)
+        )
 
-def _may_be_opened_first(path: str, code: PythonCode) -> bool:
-    """Whether Python code may open a library before it imports any binding, and so before the loader has run."""
-    opened = code.opens(path)
-    if opened.is_possible and code.names(base_name(path)).is_possible:
-        return True
-    return any(base_name(answer.module) == "__init__.py" for answer in (opened, code.computes(path)))
+    def _stub(self, path: str, must_win: bool) -> str:
+        key = module_key(path)
+        # Python tries a package first, then an extension module, and a .py file last.
+        is_taken = must_win or f"{key}.py" in self._wheel.files
+        return f"{key}/__init__.py" if is_taken and _stem(path) != "__init__" else f"{key}.py"
+
+    def _can_forward(self, path: str) -> bool:
+        binary, given = self._wheel.binaries[path], self._given
+        if binary.format != "elf" or binary.executable:
+            return False
+        # A native wheel that exists has forwarders only for the names that its Pythons had.
+        return given is None or (not given.has_stubs_for_all and given.moved.get(path) == _library_name(path))
+
+    def _is_known_by_file_name(self, path: str) -> bool:
+        """Whether Python code may look for the module's file under a name that `_C.so` does not answer to."""
+        stem, name, plain = _stem(path), base_name(path), base_name(_plain_name(path))
+        for module in self._code.candidates(
+            *_SUFFIX_WORDS, f"{stem}.*", f"{stem}*", *([name] if name == plain else [])
+        ):
+            is_spelled = module.spells(name, any_case=False).is_possible
+            is_matched = module.computes(name).is_possible and not module.computes(plain).is_possible
+            is_put_together = (
+                module.spells(stem, any_case=False).is_possible and module.uses(*_SUFFIX_WORDS).is_possible
+            )
+            if is_spelled or is_matched or is_put_together:
+                return True
+        return False
+
+    def refuse_what_cannot_work(self) -> None:
+        """Raise InputError if something moves for which nothing can stand in."""
+        obstacles = dict(self._obstacles())
+        if obstacles:
+            lines = "".join(f"\n  {path}: {why}" for path, why in list(obstacles.items())[:_LISTED])
+            hint = "Use `--relocate libraries`, leave these out with `split.drop`, or ship the wheel whole."
+            raise InputError(f"The bindings of {self._wheel.label} cannot be relocated:{lines}", hint)
+
+    def _obstacles(self) -> Iterator[tuple[str, str]]:
+        for path in self._moving:
+            binary = self._wheel.binaries.get(path)
+            if path.startswith(DATA):
+                yield path, "it is installed outside site-packages"
+            elif binary and binary.executable and not binary.extension:
+                if not is_test_path(path):
+                    yield path, "it is a program, and depends on Python"
+            elif binary and not self._can_forward(path) and (opener := self._opener_of(path)):
+                yield path, f"{opener} may open it by path, and no forwarder can stand there"
+        for path in self._wheel.files:
+            # Each Python reads only its own files in __pycache__, and does without them.
+            if path.endswith(".pyc") and "__pycache__/" not in path and not is_test_path(path):
+                yield path, "it is bytecode for one Python, with no source"
+
+    def _opener_of(self, path: str) -> str:
+        if self._given and self._given.has_stubs_for_all and path in self._given.moved:
+            return ""  # that native wheel has the forwarders that this code needs
+        if path in self._modules and not self._is_known_by_file_name(path):
+            return ""
+        return self._code.opens(path).module
 
 
 def _stem(path: str) -> str:
     return base_name(path).partition(".")[0]
 
 
+def _plain_name(path: str) -> str:
+    return f"{module_key(path)}.{path.rpartition('.')[2]}"
+
+
+def _stubbed_name(path: str) -> str:
+    """With a dot in its stem, Python neither imports nor lists it."""
+    return f"{module_key(path)}.{_mark(path)}.{path.rpartition('.')[2]}"
+
+
+def _library_name(path: str) -> str:
+    """No pattern that finds the forwarder finds this too."""
+    return join(folder_of(path), f"{_mark(path)}.{_stem(path)}{RENAMED_SUFFIX}")
+
+
+def _mark(path: str) -> str:
+    """A loader takes any loaded library of the name that it is asked for, so new names differ between folders."""
+    return hashlib.sha256(path.encode()).hexdigest()[:8]
+
+
 def _is_importable(wheel: Wheel, path: str) -> bool:
-    """Whether an import statement finds this file, and the function that starts it."""
-    binary, stem = wheel.binaries[path], _stem(path)
-    is_hidden_by_package = join(folder_of(path), f"{stem}/__init__.py") in wheel.files
-    is_module = binary.extension and path.endswith((".so", ".pyd")) and defines_module(path, binary)
-    return is_module and not is_hidden_by_package
-
-
-def _stub_path(wheel: Wheel, path: str, has_forwarder: bool) -> str:
-    base = join(folder_of(path), _stem(path))
-    # Python tries a package first, then an extension module, and a .py file last.
-    must_win = has_forwarder or f"{base}.py" in wheel.files
-    return f"{base}/__init__.py" if must_win and _stem(path) != "__init__" else f"{base}.py"
-
-
-def _obstacles(cut: Cut, libraries: list[str], code: PythonCode) -> dict[str, str]:
-    wheel = cut.source
-    obstacles = {}
-    # mypyc runs a module's code while the module is being made, before its __file__ can be set back.
-    is_mypyc = any(_stem(path).endswith("__mypyc") for path in wheel.binaries)
-    for path, binary in wheel.binaries.items():
-        if path not in cut.relocations or not cut.relocations[path].moves:
-            continue
-        source = code.by_path.get(join(folder_of(path), f"{_stem(path)}.py"))
-        if path.startswith(DATA):
-            obstacles[path] = "it is installed outside site-packages"
-        elif binary.executable and not binary.extension and not is_test_path(path):
-            obstacles[path] = f"it is a program, and {cut.relocations[path].reason}"
-        elif is_mypyc and binary.extension and source and source.uses("__file__").is_possible:
-            obstacles[path] = "mypyc compiled it from Python code that finds files by its own path"
-    for path in libraries:
-        opener = wheel.binaries[path].format != "elf" and code.opens(path).module
-        if opener:
-            obstacles[path] = f"{opener} may open it by path, and only ELF libraries can leave a forwarder"
-    for path, item in cut.relocations.items():
-        if path.endswith(".pyc") and item.side == "native" and not is_cached_bytecode(path) and not is_test_path(path):
-            obstacles[path] = "it is bytecode for one Python, with no source"
-    return obstacles
-
-
-def _refuse(wheel: Wheel, obstacles: dict[str, str]) -> None:
-    if obstacles:
-        lines = "".join(f"\n  {path}: {why}" for path, why in list(obstacles.items())[:_LISTED])
-        hint = "Use `--relocate libraries`, leave these out with `split.drop`, or ship the wheel whole."
-        raise InputError(f"The bindings of {wheel.label} cannot be relocated:{lines}", hint)
+    """Whether an import statement, in a Python that installs the wheel, finds this file and its entry point."""
+    binary, suffix = wheel.binaries[path], suffixes.parse_suffix(base_name(path))
+    if not binary.extension or suffix is None or not defines_module(path, binary):
+        return False
+    is_hidden_by_package = f"{module_key(path)}/__init__.py" in wheel.files
+    return not is_hidden_by_package and any(suffixes.imports(tag, suffix) for tag in wheel.interpreters)

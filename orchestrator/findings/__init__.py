@@ -22,6 +22,8 @@ class Finding:
     symbol: str | None = None
     message: str
     hint: str | None = None
+    former_file: str | None = None
+    """The path that `file` had before a cut gave it another name."""
 
 
 @dataclass(frozen=True)

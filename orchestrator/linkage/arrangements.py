@@ -174,7 +174,9 @@ class Arrangements:
         return PackageImports([node for name in names for node in self._extensions.get(name, ())])
 
     def _gather_code(self, wheel: Wheel) -> PythonCode:
-        return PythonCode(module for owner in self._builds[wheel] for module in code_of(owner).by_path.values())
+        # The project's own wheel comes last, so that its packages win over the guards of the same names.
+        owners = reversed(list(self._builds[wheel]))
+        return PythonCode(module for owner in owners for module in code_of(owner).by_path.values())
 
     def _wheels_around(self, root: Node) -> list[Wheel]:
         """Return the wheels whose code may run before `root` is opened."""

@@ -105,6 +105,39 @@ def forwarders(left: Wheel, home: Wheel, moved: Mapping[str, str], scratch: Path
     return files
 
 
+def forwarders_beside(whole: Wheel, renamed: Mapping[str, str], scratch: Path) -> list[WheelFile]:
+    """Return a forwarder for each library of `whole` that has a new name in its folder. That needs no alias."""
+    libraries = elf_libraries(whole)
+    linkable = _worth_linking(whole, {old: old for old in renamed}, libraries)
+    files = []
+    for old, new in renamed.items():
+        stub = Stub(
+            model=libraries[old],
+            soname=whole.binaries[old].soname,
+            needs=[base_name(new)],
+            search=["$ORIGIN"],
+            versions=libraries[old].version_names,
+            linkable=old in linkable,
+            musl=_is_musl(whole),
+        )
+        files.append(stub_file(old, stub, scratch))
+    return files
+
+
+def earlier_aliases(thin: Wheel, renamed: Mapping[str, str], package: str, scratch: Path) -> list[WheelFile]:
+    """Return the aliases that the forwarders of split-build 0.2 look for in the bindings' package."""
+    libraries = elf_libraries(thin)
+    files = []
+    for old, new in renamed.items():
+        path = f"{package}/{old}{ALIAS_SUFFIX}"
+        search = [search_entry(thin.binaries[new], path, folder_of(new))]
+        stub = Stub(
+            model=libraries[new], soname=base_name(path), needs=[base_name(new)], search=search, musl=_is_musl(thin)
+        )
+        files.append(stub_file(path, stub, scratch))
+    return files
+
+
 def _outward(library: Binary, path: str) -> list[str]:
     """Return the other packages' folders that a library searches. Code reads them from its old path to find those."""
     return [folder for folder in search_folders(library, path) if top_of(folder) != top_of(path)]

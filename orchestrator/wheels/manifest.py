@@ -6,7 +6,7 @@ import msgspec
 from packaging.utils import NormalizedName, canonicalize_name
 
 MANIFEST_NAME = "split-build.json"
-MANIFEST_SCHEMA = 2
+MANIFEST_SCHEMA = 3
 """The newest that we read. Only pairs whose bindings were relocated are written with it."""
 LOADER_SUFFIX = "_split_loader"
 PRELOADER_SUFFIX = "_split_preload"
@@ -54,6 +54,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """The requirements that the native phase declared."""
     sources: dict[str, str] = {}
     """Short hashes of the path and the contents of each native input."""
+    edited: dict[str, str] = {}
+    """The shared files that generated code has changed or replaced, each with the hash that it had."""
+
+    @property
+    def has_stubs_for_all(self) -> bool:
+        """Whether every relocated module has a stub, and no package calls the loader, as in version 2."""
+        return self.schema == 2
 
     @property
     def native_names(self) -> list[str]:

@@ -1,11 +1,29 @@
 """The layout that relocates the bindings."""
 
 import json
+import os
+import shutil
+import sys
 import sysconfig
 
 import pytest
-from cutting_kit import behaves_as_whole, cut, output, unpack
-from kit import CP, PLATFORM, SUFFIX, Venv, cli, cli_json, compile_to, contents, extension, library, make_wheel, split
+from cutting_kit import READS_DATA, behaves_as_whole, cut, output, unpack
+from kit import (
+    CP,
+    PLATFORM,
+    SUFFIX,
+    Venv,
+    cli,
+    cli_json,
+    compile_to,
+    contents,
+    extension,
+    library,
+    make_wheel,
+    run,
+    simple_files,
+    split,
+)
 
 from orchestrator import SplitBuildError
 
@@ -23,11 +41,25 @@ def test_nothing_but_the_bindings_leaves_its_path(demo, tmp_path):
     native, thin = (tmp_path / wheel["path"] for wheel in result["wheels"])
     assert (native.name, thin.name) == (f"demo-1.0-py3-none-{PLATFORM}.whl", demo.name.replace("demo", "demo_bindings"))
     before, after = contents(demo), contents(native)
-    assert all(after[path] == before[path] for path in ("demo/__init__.py", "demo/lib/libcore.so.1"))
+    assert after["demo/lib/libcore.so.1"] == before["demo/lib/libcore.so.1"]
+    assert contents(thin)["demo/_C.so"] == before[f"demo/_C{SUFFIX}"]
+    assert [path for path in after if path.startswith("demo/")] == ["demo/__init__.py", "demo/lib/libcore.so.1"]
     assert not any(SUFFIX in path for path in after)
     assert b"Requires-Dist: demo-bindings==1.0\n" in after["demo-1.0.dist-info/METADATA"]
     assert not contents(thin).keys() & (before.keys() | after.keys())
     assert "in one prefix and in two" in result["verified"][0]
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_going_back_and_uninstalling_with_the_bindings_left_over(demo_files, tmp_path, installer):
+    old = make_wheel(tmp_path, simple_files(tmp_path / "old", value=7), version="0.9")
+    venv = Venv(tmp_path / "venv", installer).install(old)
+    venv.install(*cut(make_wheel(tmp_path, demo_files), tmp_path / "out", "bindings"))
+    assert venv.output(ANSWER) == "42"
+    assert venv.install(old).output(f"{ANSWER}; print(demo._C.__file__.endswith({SUFFIX!r}))") == "7\nTrue"
+    venv.pip("uninstall", "demo")
+    assert (venv.site / "demo/_C.so").exists()
+    assert venv.output("import demo", status=1).endswith("ModuleNotFoundError: No module named 'demo'")
 
 
 def test_upgrading_going_back_and_an_absent_half(demo_files, tmp_path):
@@ -58,12 +90,102 @@ def test_upgrading_going_back_and_an_absent_half(demo_files, tmp_path):
     ],
     ids=["lone", "namespace", "beside-its-source", "beside-a-folder", "compiled-init"],
 )
-def test_a_module_keeps_its_name_and_seems_to_be_where_it_was(tmp_path, demo_files, path, extra, name):
+def test_a_module_keeps_its_name_and_its_folder(tmp_path, demo_files, path, extra, name):
     core = demo_files["demo/lib/libcore.so.1"]
     binding = extension(tmp_path, needs=[core], rpath=f"$ORIGIN{'/..' * path.count('/')}/demo.libs")
-    code = f"import {name} as m; print(m.answer(), m.__name__, m.__package__, m.__file__.endswith('/{path}'))"
-    code += "; print('bindings' in m.__file__.rsplit('/', 5)[-1], hasattr(m, '__path__'))"
-    behaves_as_whole(make_wheel(tmp_path, {path: binding, "demo.libs/libcore.so.1": core, **extra}), code, "bindings")
+    code = f"""import ctypes, importlib, os, {name} as m
+print(m.answer(), m.__name__, m.__package__, hasattr(m, "__path__"), bool(ctypes.CDLL(m.__file__).PyInit__C))
+print(open(os.path.dirname(m.__file__) + "/beside.txt").read(), importlib.reload(m).answer(), m.__file__[-3:])"""
+    files = {path: binding, "demo.libs/libcore.so.1": core, os.path.join(os.path.dirname(path), "beside.txt"): "data"}
+    _, thin = behaves_as_whole(make_wheel(tmp_path, files | extra), code, "bindings")
+    assert binding.read_bytes() in contents(thin).values()
+
+
+@pytest.mark.parametrize("path", [f"demo/_C{SUFFIX}", "demo/_C.so", f"_C{SUFFIX}"])
+def test_a_module_loads_lazily(tmp_path, path):
+    code = f"""import importlib.util as util, sys
+spec = util.find_spec({path.partition(".")[0].replace("/", ".")!r})
+spec.loader = util.LazyLoader(spec.loader)
+module = sys.modules[spec.name] = util.module_from_spec(spec)
+spec.loader.exec_module(module)
+print(module.answer())"""
+    files = {"demo/__init__.py": "", path: extension(tmp_path, expression="5")}
+    behaves_as_whole(make_wheel(tmp_path, files), code, "bindings")
+
+
+def test_the_package_sees_its_modules_and_data_as_before(tmp_path, demo_files):
+    files = demo_files | {"demo/_C.py": "", "demo/_C.pyi": "", "demo/data.txt": "7", "demo/__main__.py": "print(8)"}
+    files[f"demo/only/_D{SUFFIX}"] = extension(tmp_path, "_D", "3")
+    code = """import glob, importlib.resources, os, pkgutil, demo.only._D
+print([(module.name, module.ispkg) for module in pkgutil.iter_modules(demo.__path__)], demo.only._D.answer())
+print(len(glob.glob(os.path.dirname(demo.__file__) + "/_C.*so")), type(demo._C.__loader__).__name__)
+print(importlib.resources.files(demo).joinpath("data.txt").read_text(), pkgutil.get_data("demo", "data.txt"))"""
+    behaves_as_whole(make_wheel(tmp_path, files), code, "bindings")
+    bindings_first = {"PYTHONPATH": f"{tmp_path}/second:{tmp_path}/first"}
+    assert run(sys.executable, "-S", "-m", "demo", env=bindings_first).stdout == "8\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "has_forwarder"),
+    [
+        ("'_C' + sysconfig.get_config_var('EXT_SUFFIX')", True),
+        ("os.path.basename(glob.glob(__path__[0] + '/_C.*.so')[0])", True),
+        ("os.path.basename(glob.glob(__path__[0] + '/_C*.so')[0])", False),
+    ],
+)
+def test_code_that_works_out_a_modules_file_name(tmp_path, demo_files, name, has_forwarder):
+    init = f"import ctypes, glob, os, sysconfig\nopened = ctypes.CDLL(os.path.join(__path__[0], {name}))"
+    code = "import demo._C; print(demo._C.answer(), demo.opened.answer())"
+    native, _ = behaves_as_whole(make_wheel(tmp_path, demo_files | {"demo/__init__.py": init}), code, "bindings")
+    assert (f"demo/_C{SUFFIX}" in contents(native)) == has_forwarder
+
+
+def test_a_module_that_another_links_also_for_a_python_that_is_added_later(tmp_path):
+    def wheel(folder, suffix, python):
+        counts = "int calls; int answer(void) { return ++calls; }"
+        base = extension(tmp_path / folder, "_base", declarations=counts).rename(tmp_path / folder / f"_base{suffix}")
+        user = extension(tmp_path / folder, needs=[base], runpath="$ORIGIN")
+        files = {"demo/__init__.py": "", f"demo/_base{suffix}": base, f"demo/_C{suffix}": user}
+        return for_python(tmp_path / folder, python, files)
+
+    code = "import demo._C, demo._base; print(demo._C.answer(), demo._base.answer())"
+    ours = wheel("ours", SUFFIX, CP)
+    behaves_as_whole(ours, code, "bindings")
+    native, _ = cut(wheel("other", SUFFIX.replace(CP[2:], "310"), "cp310"), tmp_path / "first", "bindings")
+    (thin,) = split(ours, tmp_path / "later", *BINDINGS, "--native-wheel", native)
+    assert output(code, unpack(tmp_path / "site", native, thin)) == "1 2"
+
+
+def test_another_pythons_module_is_not_made_importable(tmp_path, demo_files):
+    stray = {f"demo/_old{SUFFIX.replace(CP[2:], '39')}": extension(tmp_path, "_old", "1"), "demo/_old.py": "SOURCE = 1"}
+    behaves_as_whole(make_wheel(tmp_path, demo_files | stray), "import demo._old as m; print(m.SOURCE)", "bindings")
+
+
+def test_a_module_that_resolves_its_own_path_finds_its_data(tmp_path):
+    reads = READS_DATA.replace("strcpy(path, me.dli_fname)", "realpath(me.dli_fname, path)").replace("WAY", "/a.dat")
+    files = {"demo/__init__.py": "", f"demo/_C{SUFFIX}": extension(tmp_path, declarations=reads), "demo/a.dat": "9"}
+    behaves_as_whole(make_wheel(tmp_path, files), "import demo._C; print(demo._C.answer())", "bindings")
+
+
+def test_every_file_is_a_link_as_under_bazel(tmp_path, demo):
+    pair = cut(demo, tmp_path / "pair", "bindings")
+    for number, wheel in enumerate(pair):
+        store = unpack(tmp_path / f"store{number}", wheel)
+        for site in ("together", f"apart{number}"):
+            shutil.copytree(store, tmp_path / site, copy_function=os.symlink, dirs_exist_ok=True)
+    assert output(ANSWER, tmp_path / "together") == output(ANSWER, tmp_path / "apart1", tmp_path / "apart0") == "42"
+
+
+def test_links_go_only_where_nobody_else_can_write(tmp_path, demo):
+    prefixes = [unpack(tmp_path / wheel.stem, wheel) for wheel in cut(demo, tmp_path / "pair", "bindings")]
+    open_to_all = tmp_path / "cache/split-build-views"
+    open_to_all.mkdir(parents=True)
+    open_to_all.chmod(0o777)
+    env = {"XDG_CACHE_HOME": str(tmp_path / "cache"), "TMPDIR": str(tmp_path / "temporary")}
+    answer, file = output(f"{ANSWER}; print(demo.__file__)", *prefixes, env=env).splitlines()
+    assert (answer, file.startswith(env["TMPDIR"]), list(open_to_all.iterdir())) == ("42", True, [])
+    assert output(ANSWER, unpack(tmp_path / "one", *(tmp_path / "pair").iterdir()), env=env | {"TMPDIR": "/x"}) == "42"
+    assert len(list((tmp_path / "temporary").glob("*/*"))) == 1
 
 
 @pytest.mark.parametrize("has_module", [True, False])
@@ -166,11 +288,10 @@ def test_a_wheel_that_needs_no_python_becomes_one_wheel(tmp_path, demo_files):
 
 def test_what_cannot_be_made_right_is_refused(tmp_path, demo_files):
     embedding = compile_to(tmp_path / "embed", "int main() {}", needs=[library(tmp_path / "libpython3.11.so.1.0")])
-    files = demo_files | {"demo/embed": embedding, "demo/_C.py": "DATA = __file__", "demo/secret.pyc": ""}
-    files[f"demo/_C__mypyc{SUFFIX}"] = demo_files[f"demo/_C{SUFFIX}"]
+    files = demo_files | {"demo/embed": embedding, "demo/secret.pyc": ""}
     with pytest.raises(SplitBuildError) as refusal:
         cut(make_wheel(tmp_path, files), tmp_path / "out", "bindings")
-    for reason in ("demo/embed: it is a program", "finds files by its own path", "demo/secret.pyc: it is bytecode"):
+    for reason in ("demo/embed: it is a program", "demo/secret.pyc: it is bytecode"):
         assert reason in refusal.value.message
 
 

@@ -42,17 +42,46 @@ def chain_of_libraries(folder, kind):
     }
 
 
+def hard_to_rename(folder):
+    """A module that has the plain name already, and a library that depends on Python."""
+    uses_python = "void *PyLong_FromLong(long); int base(void) { return PyLong_FromLong(1) ? 40 : 0; }"
+    glue = library(folder / "libglue.so", uses_python)
+    core = library(folder / "libcore.so", "int two(void) { return 2; }")
+    return {
+        "demo/__init__.py": "from demo import _A, _B\ndef answer(): return _A.answer() + _B.answer()",
+        f"demo/_A{SUFFIX}": extension(folder, "_A", "base()", needs=[glue], runpath="$ORIGIN/lib"),
+        "demo/_B.so": extension(folder, "_B", "two()", needs=[core], runpath="$ORIGIN/lib"),
+        "demo/lib/libglue.so": glue,
+        "demo/lib/libcore.so": core,
+    }
+
+
+FREEZERS = {
+    "cx_Freeze": (["cx_Freeze", "--target-dir=frozen", "--script"], "frozen/app"),
+    "Nuitka": (["nuitka", "--standalone"], "app.dist/app.bin"),
+    "PyInstaller": (["PyInstaller"], "dist/app/app"),
+}
+SLOW_FREEZERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("Nuitka", "PyInstaller")]
+
+
+@pytest.mark.parametrize("freezer", ["cx_Freeze", SLOW_FREEZERS[0]])
 @pytest.mark.parametrize("kind", ["runpath", pytest.param("rpath", marks=pytest.mark.slow)])
-def test_cx_freeze_needs_no_option(tmp_path, kind):
-    command = ["cx_Freeze", "--target-dir=frozen", "--script"]
-    assert frozen_output(tmp_path, chain_of_libraries(tmp_path, kind), "libraries", command, "frozen/app") == "42\n"
+def test_moved_libraries_freeze_with_no_option(tmp_path, kind, freezer):
+    assert frozen_output(tmp_path, chain_of_libraries(tmp_path, kind), "libraries", *FREEZERS[freezer]) == "42\n"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["runpath", "rpath"])
-def test_nuitka_needs_no_option(tmp_path, kind):
-    files = chain_of_libraries(tmp_path, kind)
-    assert frozen_output(tmp_path, files, "libraries", ["nuitka", "--standalone"], "app.dist/app.bin") == "42\n"
+@pytest.mark.parametrize("freezer", ["cx_Freeze", *SLOW_FREEZERS])
+def test_relocated_bindings_freeze_with_no_option(tmp_path, freezer):
+    assert frozen_output(tmp_path, hard_to_rename(tmp_path), "bindings", *FREEZERS[freezer]) == "42\n"
+
+
+def test_relocated_bindings_work_after_they_are_stripped(tmp_path):
+    site = unpack(
+        tmp_path / "site", *cut(make_wheel(tmp_path, hard_to_rename(tmp_path)), tmp_path / "pair", "bindings")
+    )
+    binaries = [path for path in site.rglob("*") if path.is_file() and path.read_bytes().startswith(b"\x7fELF")]
+    assert run("strip", *binaries).stderr == ""
+    assert output(ANSWER, site) == "42"
 
 
 @pytest.mark.parametrize("kind", ["runpath", "rpath"])

@@ -184,7 +184,9 @@ def test_each_package_is_a_link_into_a_store(tmp_path, demo, layout):
     (site := tmp_path / "site").mkdir()
     for number, wheel in enumerate(cut(demo, tmp_path / "pair", layout)):
         for entry in unpack(tmp_path / f"store-{number}", wheel).iterdir():
-            (site / entry.name).symlink_to(entry)
+            # Relocated bindings have a folder of the package's name too.
+            if not (site / entry.name).exists():
+                (site / entry.name).symlink_to(entry)
     assert output(ANSWER, site) == "42"
 
 
@@ -205,14 +207,18 @@ def test_under_a_real_musl_in_one_prefix_and_in_two(tmp_path, layout):
       return ((int (*)(void))dlsym(last, "PyInit__C"))();
     }"""
     program = compile_to(tmp_path / "open", opener, **musl)
-    path = "demo/_C.so" if layout == "libraries" else "demo_bindings/demo/_C.so"
-    run(program, unpack(tmp_path / "one", *pair) / path, status=42)
     native, thin = unpack(tmp_path / "native", pair[0]), unpack(tmp_path / "thin", pair[1])
+    (path,) = [name for name in contents(pair[1]) if name.startswith("demo/_C")]
+    run(program, unpack(tmp_path / "one", *pair) / path, status=42)
+    run(program, thin / path, status=1)
+    if layout == "bindings":
+        in_the_view = output(f"import _demo_split_loader as loader; print(loader.installed({path!r}))", native, thin)
+        run(program, in_the_view, status=42)
+        return
     asks = f"""import sys, _demo_split_loader as loader
 preloader = sys.modules[loader.PRELOADER]
 preloader._open = print
 sys.audit("import", "_C", {str(thin / path)!r}, None, None, None)"""
-    run(program, thin / path, status=1)
     run(program, *output(asks, native, thin).splitlines(), thin / path, status=42)
 
 

@@ -23,11 +23,11 @@ _UNCHECKED, _CHECKED = b"\1\0\0\0", b"\3\0\0\0"
 
 def add_hooks(wheel: Wheel, users: Iterable[str], main: str, loader: str, place: LoaderPlace | None) -> Wheel:
     """Make the loader run before any of `users` is opened. Those are the binaries that need the native wheel."""
-    inits = _package_inits(wheel)
+    inits = package_inits(wheel)
     modules = _ways_in(wheel, [path for path in users if not path.startswith(DATA)], main, inits)
     changed = []
     if place:
-        modules.discard(_outermost_init(place.file, inits) or place.file)
+        modules.discard(outermost_init(place.file, inits) or place.file)
         changed.append(_hooked(wheel, place.file, loader, place.before))
     compiled_inits = []
     for path in sorted(modules):
@@ -44,7 +44,7 @@ def add_hooks(wheel: Wheel, users: Iterable[str], main: str, loader: str, place:
 
 def has_way_in(wheel: Wheel, users: Iterable[str], main: str) -> bool:
     """Whether the wheel has any module that could import the loader."""
-    return bool(_ways_in(wheel, list(users), main, _package_inits(wheel)))
+    return bool(_ways_in(wheel, list(users), main, package_inits(wheel)))
 
 
 def _ways_in(wheel: Wheel, users: list[str], main: str, inits: Mapping[str, str]) -> set[str]:
@@ -52,7 +52,7 @@ def _ways_in(wheel: Wheel, users: list[str], main: str, inits: Mapping[str, str]
     modules = set()
     # The main package is always hooked: its code may open a library by path.
     for path in [*users, f"{main}/"]:
-        init = _outermost_init(path, inits)
+        init = outermost_init(path, inits)
         if init:
             modules.add(init)
         elif path in wheel.binaries and wheel.binaries[path].extension:
@@ -60,7 +60,7 @@ def _ways_in(wheel: Wheel, users: list[str], main: str, inits: Mapping[str, str]
     return modules or {path for path in wheel.files if path.endswith(".py") and "/" not in path}
 
 
-def _package_inits(wheel: Wheel) -> dict[str, str]:
+def package_inits(wheel: Wheel) -> dict[str, str]:
     """Map each package's folder to its `__init__`, for the packages that this wheel alone owns."""
     inits = {}
     for path, file in wheel.files.items():
@@ -70,7 +70,8 @@ def _package_inits(wheel: Wheel) -> dict[str, str]:
     return inits | {folder_of(path): path for path in wheel.binaries if base_name(path).startswith("__init__.")}
 
 
-def _outermost_init(path: str, inits: Mapping[str, str]) -> str | None:
+def outermost_init(path: str, inits: Mapping[str, str]) -> str | None:
+    """Return the `__init__` that Python runs first on its way to `path`."""
     folders = path.split("/")[:-1]
     enclosing = ["/".join(folders[:depth]) for depth in range(1, len(folders) + 1)]
     return next((inits[folder] for folder in enclosing if folder in inits), None)
@@ -124,7 +125,7 @@ def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> WheelFi
         raise BuildError(f"{path} is not valid Python, so the loader cannot be added: {error}") from error
     newline = "\r\n" if lines and lines[0].endswith("\r\n") else "\n"
     # Freezers follow only import statements. A lazy one (PEP 810) does nothing until its module is used.
-    call = f"import {loader}; {loader}.OWNER; del {loader}"
+    call = f"import {loader}; {loader}.enter(globals()); del {loader}"
     if row == len(lines):
         if lines and not lines[-1].endswith("\n"):
             lines[-1] += newline
@@ -134,7 +135,7 @@ def _hooked(wheel: Wheel, path: str, loader: str, anchor: str | None) -> WheelFi
         lines[row] = f"{lines[row][:column]}{call}; {lines[row][column:]}"
     else:
         indent = lines[row][:column]
-        lines.insert(row, f"{indent}{call}  # makes the native wheel's libraries loadable{newline}")
+        lines.insert(row, f"{indent}{call}  # finds the project's other wheel{newline}")
     return wheel.files[path].rewritten("".join(lines).encode(encoding))
 
 

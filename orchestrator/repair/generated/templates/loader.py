@@ -14,6 +14,7 @@ PARTNER_PIN = "example-native==1.0"
 BUILD_ID = ""
 PACKAGE = "example_native"
 PRELOADER = "_example_split_preload"
+BINDINGS = ""
 OWN_FOLDERS: "list[str]" = []
 LIBRARY_FOLDERS: "list[str]" = []
 OUTSIDE_FOLDERS: "list[str]" = []
@@ -21,6 +22,7 @@ MOVED: "dict[str, str]" = {}
 PACKAGE_VARIABLE = ""
 ALIAS_FOLDERS: "list[str]" = []
 # END SETTINGS
+# Where the other wheel holds the bindings, BINDINGS is the module that says where to import them from.
 
 
 def _root_above(path: str) -> str:
@@ -57,10 +59,19 @@ def _find_partner_root() -> str:
 
 
 _PARTNER_ROOT = _find_partner_root()
+_bindings = __import__(BINDINGS, fromlist=["enter"]) if BINDINGS else None
+
+
+def enter(names: "dict[str, object]") -> None:
+    """Each of the project's packages calls this first, with its globals."""
+    if _bindings:
+        _bindings.enter(names)
 
 
 def installed(path: str) -> str:
     """Where a file or folder of either wheel is, given its path in that wheel."""
+    if _bindings:
+        return str(_bindings.installed(path))
     root = _PARTNER_ROOT if path.partition("/")[0] == PACKAGE else _OWN_ROOT
     return os.path.normpath(os.path.join(root, path))
 
@@ -102,6 +113,6 @@ def _tell_child_processes() -> None:
 
 if sys.platform == "win32":
     _handles = [os.add_dll_directory(folder) for folder in library_dirs() + outside_dirs()]
-elif not _search_paths_work():
+elif PRELOADER and not _search_paths_work():
     __import__(PRELOADER, fromlist=["start"]).start(installed, outside_dirs)
     _tell_child_processes()
