@@ -97,7 +97,9 @@ def finish_thin(thin: RelocatedBindings, native: NativeWheel[Wheel], job: Repair
     if native.manifest.has_stubs_for_all:
         forwarded = {old: placement.path for old, placement in thin.placements.items() if old in native.wheel.binaries}
         wheel = wheel.adding(earlier_aliases(wheel, forwarded, native.manifest.package, job.scratch))
-    return with_bindings_package(wheel, thin.placements, preloading_of(forwarded, thin.whole, wheel), native, job.scratch)
+    return with_bindings_package(
+        wheel, thin.placements, preloading_of(forwarded, thin.whole, wheel), native, job.scratch
+    )
 
 
 def _edits(thin: RelocatedBindings) -> dict[str, Edit]:

@@ -1,7 +1,7 @@
 """The code that relocated bindings need: their package, the stubs for modules, and the guards for packages."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from orchestrator.binaries.model import ALIAS_SUFFIX
@@ -117,7 +117,9 @@ def preloading_of(forwarded: Collection[str], whole: Wheel, thin: Wheel) -> Prel
         needs = whole.links.edges[path]
         tables.needs[f"./{path}"] = [f"./{library}" for library in needs.values()]
         # It may have relied on the search path of whatever linked it.
-        unfound = [library for name, library in needs.items() if not finds(whole.binaries[path], name, Placing(path, library))]
+        unfound = [
+            library for name, library in needs.items() if not finds(whole.binaries[path], name, Placing(path, library))
+        ]
         tables.opened.update(f"./{library}" for library in unfound)
     for old in forwarded:
         tables.needs[old] = [f"./{old}"]
@@ -132,7 +134,7 @@ def _guards(thin: Wheel, native: Wheel) -> Iterator[WheelFile]:
     for init in sorted({init for path in thin.files if (init := outermost_init(path, inits))}):
         path, name = f"{folder_of(init)}.py", module_name(init)
         if path not in native.files and is_importable(name):
-            yield generate(path, "package_guard", NAME=name)
+            yield generate(path, "package_guard", _NAME=name)
 
 
 def _name_for_freezers(key: str) -> str:

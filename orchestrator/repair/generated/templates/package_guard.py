@@ -4,30 +4,35 @@ Python prefers the real package to this module wherever the two lie together.
 """
 
 # BEGIN SETTINGS
-NAME = "example"
+_NAME = "example"
 # END SETTINGS
 
 
-def _hand_over() -> None:
+def _become_the_package(name: str) -> None:
     """The package may be installed in a prefix that comes later on the path."""
     import sys
     from importlib.machinery import PathFinder
     from importlib.util import module_from_spec
 
-    parent = NAME.rpartition(".")[0]
-    for folder in sys.modules[parent].__path__ if parent else sys.path:
-        spec = PathFinder.find_spec(NAME, [folder])
-        if spec and spec.origin and spec.loader and spec.submodule_search_locations:
-            module = sys.modules[NAME] = module_from_spec(spec)
-            vars(spec)["_initializing"] = True
-            try:
-                spec.loader.exec_module(module)
-            finally:
-                vars(spec)["_initializing"] = False
-            return
-    raise ModuleNotFoundError(f"No module named {NAME!r}", name=NAME)
+    parent = name.rpartition(".")[0]
+    folders = sys.modules[parent].__path__ if parent else sys.path
+    specs = (PathFinder.find_spec(name, [folder]) for folder in folders)
+    spec = next((spec for spec in specs if spec and spec.origin and spec.submodule_search_locations), None)
+    if spec is None or spec.loader is None:
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+    # In this very module object, which a LazyLoader or a reload may be holding.
+    names = globals()
+    del names["_NAME"], names["_become_the_package"]
+    names.update(vars(module_from_spec(spec)))
+    vars(spec)["_initializing"] = True
+    try:
+        spec.loader.exec_module(sys.modules[name])
+    finally:
+        vars(spec)["_initializing"] = False
 
 
-_hand_over()
 if __name__ == "__main__":
-    __import__("runpy").run_module(NAME, run_name="__main__", alter_sys=True)
+    __import__(_NAME)
+    __import__("runpy").run_module(_NAME, run_name="__main__", alter_sys=True)
+else:
+    _become_the_package(_NAME)
