@@ -84,7 +84,7 @@ class _Probe:
         """Import `module`, report on it, and return whether that worked."""
         record: "dict[str, object]" = {"module": module}
         if sys.modules.get(module):
-            self._note_names(module)
+            self._survey_after(module)
             self._write(record)
             return True
         # A fork has none of its parent's threads, so it can wait for one for ever. The caller then tries afresh.
@@ -98,13 +98,13 @@ class _Probe:
         if self._is_fork:
             signal.alarm(0)
         record["mapped"] = sorted(self._portable(path) for path in set(_mapped_files()))
-        self._note_names(module)
+        self._survey_after(module)
         self._write(record)
         return "error" not in record
 
-    def _note_names(self, module: str) -> None:
+    def _survey_after(self, module: str) -> None:
         if self._survey:
-            self._survey.note_names(module)
+            self._survey.after_import(module)
 
     def _write(self, record: "dict[str, object]") -> None:
         with open(self._report, "a", encoding="utf-8", errors="replace") as report:

@@ -84,6 +84,7 @@ class Surveyor:
         self._packages: "list[str]" = plan["packages"]
         self._entry_points: "list[dict[str, str]]" = plan["entry_points"]
         self._noted: "dict[str, set[str]]" = {}
+        self._relisted: "set[str]" = set()
 
     def before_imports(self, main_imports: "list[str]") -> None:
         """An entry point outside the main packages must load without their help."""
@@ -92,14 +93,26 @@ class Surveyor:
 
     def after_main_imports(self) -> None:
         self._write({"library_path": os.environ.get("LD_LIBRARY_PATH", "")})
-        self._write({"listed": [module for package in self._packages for module in self._listed_in(package)]})
+        self._note_listings([package for package in self._packages if package not in self._relisted])
         self._load_in_forks(self._entry_points)
 
     def after_all_imports(self) -> None:
         """Where there are no forks, entry points come last, so that they cannot help an import."""
         self._load_entry_points(self._entry_points)
 
-    def note_names(self, imported: "str | None" = None) -> None:
+    def after_import(self, module: str) -> None:
+        self._note_names(module)
+        # A package may change its `__path__` as it is imported, so the outermost one is listed then.
+        has_code = _attributes(sys.modules.get(module)).get("__file__")
+        if has_code and module in self._packages and module not in self._relisted:
+            inner = [package for package in self._packages if f"{package}.".startswith(f"{module}.")]
+            self._relisted.update(inner)
+            self._note_listings(inner)
+
+    def _note_listings(self, packages: "list[str]") -> None:
+        self._write({"listed": [module for package in packages for module in self._listed_in(package)]})
+
+    def _note_names(self, imported: "str | None" = None) -> None:
         """Record the public names of each of the project's modules that is loaded by now."""
         news = {}
         for name, module in list(sys.modules.items()):
@@ -143,7 +156,7 @@ class Surveyor:
             except BaseException as error:
                 problem = f"{type(error).__name__}: {error}"
             self._write({"entry_points": {entry["label"]: problem}})
-            self.note_names()
+            self._note_names()
 
     def _write(self, facts: "dict[str, object]") -> None:
         with open(self._report, "a", encoding="utf-8", errors="replace") as report:

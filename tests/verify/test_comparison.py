@@ -120,3 +120,9 @@ def test_the_error_of_other_commands():
     assert real_error("Traceback:\n  File x\nValueError: bad\nmore\n") == "ValueError: bad\nmore"
     assert real_error("ERROR in step 1\nKeyError: 'x'\n") == "KeyError: 'x'"
     assert real_error("Everything\nmake: *** failed\n") == "make: *** failed"
+
+
+def test_a_package_that_is_no_main_import_is_listed_once_it_is_imported(tmp_path, demo_files):
+    other = {"other/__init__.py": "", f"other/inner/_D{SUFFIX}": extension(tmp_path, "_D", "1")}
+    report = verified(tmp_path, demo_files | other, '[verify]\nimports = ["demo"]', "--relocate", "bindings")
+    assert "in one prefix and in two" in report["verified"][0]
