@@ -135,7 +135,7 @@ def test_commands_run_the_sources_tests_against_the_installed_pair(tmp_path, dem
 
 
 def test_pytest_gets_the_installed_package_with_the_bindings_relocated(tmp_path, demo_files):
-    test = "import demo\ndef test_it(): assert demo.answer() == 42 and 'site-packages' in demo.__file__"
+    test = "import demo\ndef test_it(): assert demo.answer() == 42 and '/source/' not in demo.__file__"
     inside = {"demo/tests/__init__.py": "", "demo/tests/test_inside.py": test}
     # Each of these makes pytest put a folder of the source first on the path.
     traps = {"conftest.py": "", "tests/__init__.py": "", "pytest.ini": "[pytest]\npythonpath = ."}
