@@ -1,26 +1,29 @@
 """Which files a binary seems to know by name. This reads strings and runs nothing, so it is evidence only."""
 
+import mmap
 import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
 
 from orchestrator.binaries.names import base_name
 from orchestrator.binaries.sections import constant_data
 from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.model import Wheel
 
 _PATH_LIKE = re.compile(rb"[\w./\\%+{}-]{4,}")
-# Compilers leave the names of source files in assertions, and these say nothing about the wheel.
-_SOURCE_FILE = re.compile(r"\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp|inc|inl|rs|f|f90|go|proto|py|pyx|pxd|pxi)$")
 _NOT_IN_A_WHEEL = ("/usr/", "/etc/", "/proc/", "/sys/", "/dev/", "/opt/", "/tmp/", "/var/", "/home/", "//")
 
 
 class BinaryStrings:
-    """The names of files and folders in one binary's constant data."""
+    """The names of files and folders in the constant data of binaries."""
 
-    def __init__(self, file: WheelFile) -> None:
+    def __init__(self, *files: WheelFile) -> None:
         self._names: set[str] = set()
         self._folders: set[str] = set()
-        for text in _path_like_strings(file):
-            if _SOURCE_FILE.search(text) or text.startswith(_NOT_IN_A_WHEEL):
+        for text in set().union(*map(_path_like_strings, files)):
+            if text.startswith(_NOT_IN_A_WHEEL):
                 continue
             self._names.add(base_name(text))
             if "/" in text:
@@ -28,10 +31,22 @@ class BinaryStrings:
                 parts = [part for part in text.split("/") if part.strip(".") and not set("%{") & set(part)]
                 self._folders.add("/".join(parts))
 
+    @classmethod
+    def union(cls, parts: Iterable["BinaryStrings"]) -> "BinaryStrings":
+        whole = cls()
+        for part in parts:
+            whole._names |= part._names
+            whole._folders |= part._folders
+        return whole
+
     def names(self, path: str) -> bool:
         name = base_name(path)
         # A name with no suffix is too easily an ordinary word.
         return "." in name and name in self._names
+
+    def names_program(self, path: str) -> bool:
+        """A program's name may have no suffix. It then counts only as the end of a path."""
+        return base_name(path) in self._names
 
     def leads_to(self, path: str) -> bool:
         """Whether it names the file, or by a path with a slash in it, a folder that the file lies in."""
@@ -42,10 +57,34 @@ class BinaryStrings:
         return self.names(path) or not self._folders.isdisjoint(sub_paths)
 
 
+class WheelStrings:
+    """Questions about the strings of a wheel's binaries. Each binary is read only when it is asked about."""
+
+    def __init__(self, wheel: Wheel) -> None:
+        self._wheel = wheel
+        self.of = cache(lambda path: BinaryStrings(wheel.files[path]))
+        self._held: dict[tuple[str, tuple[str, ...]], bool] = {}
+
+    def holds(self, path: str, *texts: str) -> bool:
+        """Whether one of `texts` is anywhere in the file. A compiler may put a short string among the instructions."""
+        if (path, texts) not in self._held:
+            with (
+                scratch_folder() as scratch,
+                _on_disk(self._wheel.files[path], scratch).open("rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            ):
+                self._held[path, texts] = any(data.find(text.encode()) >= 0 for text in texts)
+        return self._held[path, texts]
+
+
+def _on_disk(file: WheelFile, scratch: Path) -> Path:
+    return file.unpacked or file.extract(scratch / "binary")
+
+
 def _path_like_strings(file: WheelFile) -> set[str]:
     found: set[bytes] = set()
     with scratch_folder() as scratch:
-        for chunk in constant_data(file.unpacked or file.extract(scratch / "binary")):
+        for chunk in constant_data(_on_disk(file, scratch)):
             found.update(_PATH_LIKE.findall(chunk))
     texts = (text.decode().replace("\\", "/") for text in found)
     return {text for text in texts if "." in text or "/" in text}

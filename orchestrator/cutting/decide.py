@@ -4,19 +4,25 @@
 2. Every other binary moves, unless it has a reason of its own to stay: `_Decider._reason_to_stay`.
 3. What cannot be cut off from a file that stays, stays too: `_Decider._kept_by`.
 4. A library that moves takes its resources, and a DLL its import library. All other files stay.
+5. If a binary that moves can find its own folder, the files around it are copied: `_Decider._with_copies`.
 
 When in doubt, a file stays.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from orchestrator.binaries.names import base_name, is_library_name
+from orchestrator.cutting.binary_strings import BinaryStrings
+from orchestrator.cutting.build_files import BuildFiles
+from orchestrator.cutting.nearby_files import can_be_copied, clashes_when_flat, files_to_copy, must_keep_shape
+from orchestrator.cutting.programs import reason_for_program_to_stay
 from orchestrator.cutting.relocation import Reason, Rule, Side
 from orchestrator.cutting.resources import ResourceFinder, Resources
+from orchestrator.cutting.self_location import SelfLocation
 from orchestrator.cutting.underlinking import unlinked_supplier
 from orchestrator.pycode.reader import code_of
 from orchestrator.recipe.globs import matcher
@@ -25,7 +31,7 @@ from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_import_library
 from orchestrator.wheels.paths import folder_of, is_test_path, is_vendored
-from orchestrator.wheels.plugins import openers_in, opens_libraries
+from orchestrator.wheels.plugins import asks_for_its_path, openers_in, opens_libraries
 
 
 class Destination(NamedTuple):
@@ -66,9 +72,13 @@ class _Decider:
         self.code = code_of(wheel)
         self.can_forward = can_forward
         self.bindings = self.links.python_dependent()
-        self.finder = ResourceFinder(wheel, self.bindings)
-        self.plugins = set(self.finder.plugins)
+        self.shape = rules.layout
         self.fixed = _fixed_sides(wheel, rules, self.bindings)
+        self.finder = ResourceFinder(wheel, self.bindings, self._is_used_in_place)
+        self.plugins = set(self.finder.plugins)
+        self.strings = self.finder.strings
+        self.self_location = SelfLocation(wheel, self.strings)
+        self.build_files = BuildFiles(wheel.without([path for path in self.fixed if self.fixed[path].side != "thin"]))
         self.resources = {path: self.finder.resources_of(path) for path in wheel.binaries if path not in self.fixed}
         """For each binary that is still to be decided, the data and plug-ins that it may look for."""
         self.readers: dict[Resources, list[str]] = defaultdict(list)
@@ -98,7 +108,22 @@ class _Decider:
             # A copy leaves the file in its place, which is all that `keep` asks for.
             if not (fixed.reason.rule is Rule.RECIPE_KEEPS and sides[path].reason.rule is Rule.COPIED):
                 sides[path] = fixed
-        return Decision(sides | self._import_libraries(sides), keeps_shape)
+        return self._with_copies(Decision(sides | self._import_libraries(sides), keeps_shape))
+
+    def _with_copies(self, decision: Decision) -> Decision:
+        """Copy the files that stay, if a binary that moves may read them. A recipe that moves one answers for it."""
+        sides = decision.by_path
+        moving = [path for path in self.resources if sides[path].side == "native"]
+        readers = list(filter(self.self_location.is_possible, moving))
+        if not readers:
+            return decision
+        staying = [path for path in sides if sides[path].side == "thin" and can_be_copied(self.wheel, path)]
+        copies = files_to_copy(self.wheel, staying, readers, self.strings)
+        keeps_shape = decision.keeps_shape or must_keep_shape(self.wheel, readers, copies, self.strings)
+        if self.shape == "flat" or (self.shape == "auto" and not keeps_shape):
+            copies = [path for path in copies if not clashes_when_flat(path)]
+        copied = Destination("native", Reason(Rule.COPIED, base_name(readers[0])))
+        return Decision(sides | dict.fromkeys(copies, copied), keeps_shape)
 
     def _staying(self) -> dict[str, Reason]:
         """Return the files that stay for a reason of their own, and all that those keep in place."""
@@ -111,24 +136,31 @@ class _Decider:
         fixed = [path for path in self.wheel.binaries if path in self.fixed and self.fixed[path].side == "thin"]
         waiting = deque([*fixed, *staying])
         done: set[Resources] = set()
-        while waiting:
-            for path, reason in self._kept_by(waiting.popleft(), done):
+
+        def keep(reasons: Iterable[tuple[str, Reason]]) -> None:
+            for path, reason in reasons:
                 if path not in staying and path not in self.fixed:
                     staying[path] = reason
                     waiting.append(path)
+
+        while waiting:
+            keep(self._kept_by(waiting.popleft(), done))
+            # This reads the binaries that still move, so it waits until the other rules have settled.
+            if not waiting:
+                keep(self._runners_of(list(filter(self._is_program_without_copy, [*fixed, *staying])), staying))
         return staying
+
+    def _is_program_without_copy(self, path: str) -> bool:
+        binary = self.wheel.binaries.get(path)
+        return bool(binary and binary.executable) and not can_be_copied(self.wheel, path) and not is_test_path(path)
 
     def _reason_to_stay(self, path: str) -> Reason | None:
         """The first rule that applies decides."""
         # No relative path leads from there to site-packages.
         if path.startswith(DATA):
             return Reason(Rule.OUTSIDE_SITE_PACKAGES)
-        # Nothing can stand in a program's old place, so it moves only if Python code does not know it.
         if self.wheel.binaries[path].executable:
-            named = self.code.names(base_name(path).removesuffix(".exe"))
-            if named.is_possible:
-                return Reason(Rule.MAY_BE_RUN, named.module)
-            return None if self.links.edges[path] else Reason(Rule.STANDALONE_PROGRAM)
+            return reason_for_program_to_stay(self.wheel, path, self.bindings, self.strings)
         # Of two libraries with one file name, preloading one would hide the other.
         for other in self.links.named(path):
             if folder_of(other) != folder_of(path) and self.wheel.files[other].digest != self.wheel.files[path].digest:
@@ -140,7 +172,15 @@ class _Decider:
         # Our loader opens each library alone.
         if supplier := unlinked_supplier(self.links, path):
             return Reason(Rule.UNDERLINKED, supplier)
-        return None
+        return self._named_for_builds(path)
+
+    def _named_for_builds(self, path: str) -> Reason | None:
+        """Only an ELF library leaves a forwarder, which a linker takes for the library."""
+        binary = self.wheel.binaries[path]
+        if binary.format == "elf" or binary.executable or is_vendored(path):
+            return None
+        build_file = self.build_files.naming(path)
+        return Reason(Rule.NAMED_FOR_BUILDS, build_file) if build_file else None
 
     def _python_opener(self, library: str) -> str | None:
         """Return a module that may open the library at its old path, and that no forwarder would serve."""
@@ -167,7 +207,7 @@ class _Decider:
     def _binding_opener(self, library: str) -> str | None:
         """Return a binding that may open the library by name. None knows the name that a bundling tool made up."""
         for binding, harmless in self._opening_bindings.items():
-            if not is_vendored(library) and library not in harmless and self.finder.strings_of(binding).names(library):
+            if not is_vendored(library) and library not in harmless and self.strings.of(binding).names(library):
                 return binding
         return None
 
@@ -181,14 +221,22 @@ class _Decider:
         return all(reader == path for reader in readers) and not self.code.opens(path).is_certain
 
     def _is_used_in_place(self, path: str) -> bool:
-        """Whether a resource has to stay: by the recipe, or because Python code may name it or its folder."""
+        """Whether a resource has to stay: by the recipe, or because Python code or a binding may name it."""
         if path in self.fixed:
             return self.fixed[path].side == "thin"
         file = PurePosixPath(path)
         words = [*file.parts[1:], file.stem]
         if file.suffix and not is_library_name(path):
             words.append(f"*{file.suffix}")
-        return any(self.code.names(word).is_possible for word in words)
+        if any(self.code.names(word).is_possible for word in words):
+            return True
+        return path not in self.wheel.binaries and self._strings_of_bindings.leads_to(path)
+
+    @cached_property
+    def _strings_of_bindings(self) -> BinaryStrings:
+        """Of those that ask for their own path."""
+        asking = [path for path in self.bindings if asks_for_its_path(self.wheel.binaries[path])]
+        return BinaryStrings.union(map(self.strings.of, asking))
 
     def _kept_by(self, path: str, done: set[Resources]) -> Iterator[tuple[str, Reason]]:
         """Yield what must stay because `path` does. `done` has the sets of resources that stay already, and grows."""
@@ -196,11 +244,14 @@ class _Decider:
         # The native wheel has to load by itself.
         for user in self.links.users.get(path, ()):
             yield user, Reason(Rule.NEEDS_WHAT_STAYS, path)
-        # Our loader does not run before a program.
-        if binary and binary.executable and not is_test_path(path):
+        if binary and binary.executable:
+            yield from self._kept_by_program(path)
+        # Another project's program takes the DLLs from the one folder that its build was told of.
+        if binary and binary.format == "pe" and path in self.resources and self._named_for_builds(path):
             for library in self.links.reachable([path]):
-                yield library, Reason(Rule.NEEDED_BY_PROGRAM, path)
-        # Nor does it see C code open a plug-in.
+                if folder_of(library) == folder_of(path):
+                    yield library, Reason(Rule.GOES_WITH, path)
+        # Our loader does not see C code open a plug-in.
         if path in self.plugins:
             for library in self.links.reachable([path]):
                 # The last question reads all the Python code, so it is not asked about what the recipe has decided.
@@ -212,6 +263,21 @@ class _Decider:
                 done.add(resources)
                 for other in (*self.readers[resources], *resources.tied):
                     yield other, Reason(Rule.GOES_WITH, path)
+
+    def _kept_by_program(self, program: str) -> Iterator[tuple[str, Reason]]:
+        # A project's test gets a search path to the native wheel, but Windows has no search paths.
+        if is_test_path(program) and self.wheel.binaries[program].format != "pe":
+            return
+        # Our loader does not run before a program.
+        for library in self.links.reachable([program]):
+            yield library, Reason(Rule.NEEDED_BY_PROGRAM, program)
+
+    def _runners_of(self, programs: list[str], staying: Mapping[str, Reason]) -> Iterator[tuple[str, Reason]]:
+        """Yield the binaries that would look for one of these programs from their own new place, and find no copy."""
+        for path in self.resources:
+            if programs and path not in staying and self.self_location.is_possible(path):
+                for program in filter(self.strings.of(path).names_program, programs):
+                    yield path, Reason(Rule.LOOKS_FOR, program)
 
     @cached_property
     def _loaded_before_plugins(self) -> set[str]:

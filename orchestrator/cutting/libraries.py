@@ -13,6 +13,7 @@ from orchestrator.cutting.reuse import as_reused
 from orchestrator.errors import BuildError
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.pair import Repairer
+from orchestrator.repair.placeholders import placeholders
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
@@ -73,7 +74,12 @@ class LibrariesLayout:
         return CutWheels([native.wheel, *self._thins(cuts, native)])
 
     def _thins(self, cuts: Sequence[Cut], native: NativeWheel[Wheel]) -> list[Wheel]:
-        return [self.repairer.thin(_thin_side(cut), _as_seen_by(cut, native)) for cut in cuts]
+        return [self._thin(cut, native) for cut in cuts]
+
+    def _thin(self, cut: Cut, native: NativeWheel[Wheel]) -> Wheel:
+        thin = self.repairer.thin(_thin_side(cut), _as_seen_by(cut, native))
+        # The repair knows only of the binaries that have moved.
+        return thin.adding(placeholders(thin, cut.moved, native.wheel.name))
 
 
 def _as_seen_by(cut: Cut, native: NativeWheel[Wheel]) -> NativeWheel[Wheel]:

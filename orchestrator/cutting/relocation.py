@@ -25,6 +25,10 @@ class Rule(Enum):
     HAS_NAMESAKE = "{} has the same name, and the loader must still choose between them"
     MAY_BE_RUN = "{} may run it"
     STANDALONE_PROGRAM = "a program that needs no library of the wheel"
+    HAS_NO_LAUNCHER = "a program for Windows, where no launcher can stand in for it"
+    MAY_BE_READ = "{} may copy or read it"
+    MAY_NEED_BINDINGS = "a program that may look for the bindings from its own place"
+    NAMED_FOR_BUILDS = "{} leads other builds to it"
     MAY_BE_OPENED = "{} may open it by path"
     UNLINKED = "nothing links it, so it is opened by path"
     UNDERLINKED = "takes symbols from {} without linking it, so it cannot be loaded alone"
@@ -84,7 +88,11 @@ class Cut:
 
     @property
     def moved_binaries(self) -> dict[str, str]:
-        return {old: new for old, new in self.moved.items() if old in self.source.binaries}
+        return {
+            old: new
+            for old, new in self.moved.items()
+            if old in self.source.binaries and not self.relocations[old].is_copy
+        }
 
     @property
     def remainder(self) -> Wheel:

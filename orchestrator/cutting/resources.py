@@ -1,16 +1,22 @@
-"""A library's resources: the data and plug-ins that it could find from its own place, and so must keep near."""
+"""A library's resources: the plug-ins and large data that it is likely to look for, and that move or stay with it.
+
+What it merely could read is copied: see `nearby_files`.
+"""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from orchestrator.cutting.binary_strings import BinaryStrings
+from orchestrator.cutting.binary_strings import WheelStrings
+from orchestrator.cutting.nearby_files import MOST_COPIED, packed_size
+from orchestrator.cutting.self_location import is_bundled
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_runtime_data, top_of
-from orchestrator.wheels.paths import folder_of, is_test_path, is_vendored, search_folders
-from orchestrator.wheels.plugins import finds_itself, opens_libraries, unlinked_libraries
+from orchestrator.wheels.paths import folder_of, is_test_path, search_folders
+from orchestrator.wheels.plugins import asks_for_its_path, opens_libraries, unlinked_libraries
 
 # Data up to this size is copied, so that it is also still where Python code or a user expects it.
 _LARGEST_COPIED = 1 << 20
@@ -41,21 +47,25 @@ class _Reach(NamedTuple):
 
 
 class ResourceFinder:
-    def __init__(self, wheel: Wheel, bindings: set[str]) -> None:
+    def __init__(
+        self, wheel: Wheel, bindings: set[str], is_used_in_place: Callable[[str], bool] = lambda _: False
+    ) -> None:
         self._wheel = wheel
         self._bindings = bindings
         self._resources = cache(self._gather)
-        self.strings_of = cache(lambda path: BinaryStrings(wheel.files[path]))
+        self._is_used_in_place = is_used_in_place
+        self.strings = WheelStrings(wheel)
+        self.strings_of = self.strings.of
 
     @cached_property
     def data(self) -> list[str]:
-        """The files that a library might read while it runs, sorted."""
+        """The files that may leave their place for a library's sake, sorted."""
         others = [path for path, file in self._wheel.files.items() if not file.binary and not path.startswith(DATA)]
         return sorted(path for path in others if is_runtime_data(path) and not is_test_path(path))
 
     @cached_property
     def data_size(self) -> int:
-        return self._packed_size(self.data)
+        return packed_size(self._wheel, self.data)
 
     @cached_property
     def plugins(self) -> list[str]:
@@ -64,9 +74,8 @@ class ResourceFinder:
 
     def resources_of(self, library: str) -> Resources:
         binary = self._wheel.binaries[library]
-        knows_its_place, opens = finds_itself(binary), opens_libraries(binary)
-        # A bundling tool has moved a vendored library already, so it cannot depend on its place.
-        if is_vendored(library) or not (knows_its_place or opens):
+        knows_its_place, opens = asks_for_its_path(binary), opens_libraries(binary)
+        if is_bundled(self._wheel, library) or not (knows_its_place or opens):
             return _NONE
         folders = self._folders_near(library)
         data_folders: tuple[str, ...] = ()
@@ -105,12 +114,16 @@ class ResourceFinder:
         for folder in reach.plugin_folders:
             plugins += self.plugins[_span(self.plugins, folder)]
         is_far = bool(reach.far) or any(top_of(path) != reach.top for path in data)
-        if self._packed_size(data) > _LARGEST_COPIED:
+        if self._is_better_moved(data):
             return Resources(tied=(*plugins, *data), is_far=is_far)
         return Resources(tied=tuple(plugins), copied=tuple(data), is_far=is_far)
 
-    def _packed_size(self, paths: list[str]) -> int:
-        return sum(self._wheel.files[path].packed_size for path in paths)
+    def _is_better_moved(self, data: list[str]) -> bool:
+        size = packed_size(self._wheel, data)
+        if size <= _LARGEST_COPIED:
+            return False
+        # Data that cannot move would keep the library in place, so somewhat more of it is copied.
+        return size > MOST_COPIED or not any(map(self._is_used_in_place, data))
 
 
 _NONE = Resources()

@@ -9,7 +9,8 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import folder_of, is_vendored, join, relative
 
 _LINKABLE_NAME = re.compile(r"lib[^/]*\.so")
-_IMPORTED_FILE = re.compile(rb'(?<=\$\{_IMPORT_PREFIX\}/)[^"\s;$>]+')
+_IMPORTED_FILE = re.compile(rb'(?<=\$\{_IMPORT_PREFIX\}/)[^"\s;$>)]+')
+_IMPORTED_LIBRARY = re.compile(rb'(\$\{_IMPORT_PREFIX\}|@rpath)/[^"\s;$>)*]+\.(dll|dll\.a|lib|dylib|so)(?=["\s;>)])')
 _CMAKE_PREFIX = re.compile(r"(.*?)(/(lib|lib64|share))?/cmake/")
 _CMAKE_CONFIG = re.compile(r"/cmake/(.*(Config|-config)(Version|-version)?\.cmake)$")
 
@@ -40,13 +41,31 @@ def retarget_cmake(wheel: Wheel, moved: Mapping[str, str]) -> Wheel:
         places[base_name(old)] = places[base_name(new)] = new
     changed = []
     for file in wheel.files.values():
-        prefix = file.path.endswith(".cmake") and _CMAKE_PREFIX.match(file.path)
-        if prefix:
+        if file.path.endswith(".cmake"):
             before = file.read()
-            after = _retargeted(before, prefix[1], wheel, places)
+            prefix = _import_prefix(file.path, before, wheel, moved)
+            after = before if prefix is None else _retargeted(before, prefix, wheel, places)
             if after != before:
                 changed.append(file.rewritten(after))
     return wheel.adding(changed)
+
+
+def without_retargeted(script: bytes) -> bytes:
+    """Return a CMake script without the names of libraries that hold after `retarget_cmake`."""
+    return _IMPORTED_LIBRARY.sub(b"", script)
+
+
+def _import_prefix(path: str, script: bytes, wheel: Wheel, moved: Mapping[str, str]) -> str | None:
+    """Return the folder that `_IMPORT_PREFIX` stands for: the nearest from which the script's paths lead to files."""
+    names = [name.decode(errors="replace") for name in _IMPORTED_FILE.findall(script)]
+    folder = path
+    while folder:
+        folder = folder_of(folder)
+        if any(join(folder, name) in moved or join(folder, name) in wheel.files for name in names):
+            return folder
+    # The libraries of a built pair may never have been where the script says.
+    usual = _CMAKE_PREFIX.match(path)
+    return usual[1] if usual else None
 
 
 def _retargeted(script: bytes, prefix: str, wheel: Wheel, places: Mapping[str, str]) -> bytes:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 from orchestrator.binaries.names import base_name
 from orchestrator.errors import InputError
-from orchestrator.repair import windows
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.bundle import bundle
 from orchestrator.repair.copies import drop_copies, under_shortest_name, under_soname
@@ -16,6 +15,7 @@ from orchestrator.repair.generated.loader import loader_name, with_loader, with_
 from orchestrator.repair.generated.package import build_id, library_folders, with_package
 from orchestrator.repair.job import RepairJob
 from orchestrator.repair.patches import apply_patches
+from orchestrator.repair.placeholders import placeholders
 from orchestrator.repair.relink import BuildRelinker, ReleaseRelinker, Relinker, rename_edits
 from orchestrator.repair.tags import concrete_tags, has_only_musl_binaries, true_tags
 from orchestrator.wheels.links import needed_names
@@ -78,12 +78,11 @@ class Repairer(ABC):
         system = native.wheel.platform.system if native.wheel.platform else None
         if system == "linux" and any(map(is_header, thin.files)):
             thin = thin.adding(linker_scripts(thin, vacated))
-        if system == "windows":
-            thin = thin.adding(windows.placeholders(thin, vacated, native.wheel.name))
         import_libraries = {path: path for path in native.wheel.files if is_import_library(path)}
         thin = retarget_cmake(thin, import_libraries | moved)
         thin = thin.adding(launchers_of_moved(thin, native, vacated))
-        return thin.adding(forwarders(thin, native.wheel, vacated, self.job.scratch))
+        thin = thin.adding(forwarders(thin, native.wheel, vacated, self.job.scratch))
+        return thin.adding(placeholders(thin, vacated, native.wheel.name))
 
     @abstractmethod
     def platform_tags(self, wheel: Wheel, partner_tags: Sequence[str]) -> list[str]: ...

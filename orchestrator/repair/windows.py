@@ -2,17 +2,17 @@
 
 import os
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.binaries.names import base_name
 from orchestrator.repair.carrier import Bundling
 from orchestrator.repair.edits import Edit
+from orchestrator.repair.placeholders import placeholders
 from orchestrator.system import process
-from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_import_library
-from orchestrator.wheels.paths import folder_of, join
+
+__all__ = ["bundle", "edit", "placeholders"]
 
 _DELVEWHEEL = (sys.executable, "-m", "delvewheel")
 _DRIVERS = ("nvcuda.dll", "nvml.dll")
@@ -41,12 +41,3 @@ def _linked_dlls(wheel: Wheel) -> list[str]:
         stem = base_name(path).partition(".")[0]
         names += [f"{stem}.dll", f"{stem.removeprefix('lib')}.dll"]
     return list(dict.fromkeys(names))
-
-
-def placeholders(wheel: Wheel, vacated: Iterable[str], new_home: str) -> list[WheelFile]:
-    """Return a file for each folder that moving left empty.
-
-    `os.add_dll_directory` raises on a folder that is gone, and installers make no empty ones.
-    """
-    emptied = set(map(folder_of, vacated)) - set(map(folder_of, wheel.files)) - {""}
-    return [WheelFile.of(join(folder, "MOVED.txt"), f"These DLLs are now in {new_home}.\n") for folder in emptied]

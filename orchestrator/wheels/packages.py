@@ -10,6 +10,7 @@ from orchestrator.wheels.model import Wheel
 _PYTHON_SUFFIXES = (".py", ".pyi", ".pyc", ".pth", ".start", "/py.typed")
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp", ".tcc")
 _BUILD_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".pyx", ".pxd", ".pxi", ".cmake", ".pc", ".a", ".lib", ".md", ".rst")
+_CMAKE_CONFIG_ENDINGS = ("Config.cmake", "-config.cmake", "ConfigVersion.cmake", "-config-version.cmake")
 # Our repair renames a compiled __init__ to _compiled_init, to put its own __init__.py first.
 _MODULE_SUFFIX = re.compile(r"(/(__init__|_compiled_init))?\.[^/]*$")
 _DOCUMENT_PREFIXES = ("LICENSE", "LICENCE", "NOTICE", "README", "COPYING", "CMAKELISTS", ".")
@@ -52,8 +53,13 @@ def is_import_library(path: str) -> bool:
     return path.endswith((".lib", ".dll.a"))
 
 
+def is_cmake_config(path: str) -> bool:
+    """Whether `find_package` would take the file for a package's configuration, or for its version."""
+    return path.endswith(_CMAKE_CONFIG_ENDINGS)
+
+
 def is_runtime_data(path: str) -> bool:
-    """Whether a library might read the file while it runs."""
+    """Whether it is of a kind that only a running program has use for. A library may read other kinds too."""
     is_for_builds = is_header(path) or path.endswith(_BUILD_SUFFIXES) or "/include/" in path
     is_for_people = path.rpartition("/")[2].upper().startswith(_DOCUMENT_PREFIXES)
     return not (is_python_file(path) or is_for_builds or is_for_people)

@@ -50,8 +50,12 @@ def fate(files, path=CORE, can_forward=True, **rules):
         ),
         ({"demo/tool": binary("libcore.so", executable=True)}, ("native", Rule.NEEDS_NO_PYTHON)),
         (
-            {CORE: binary(uses=["dladdr"]), "demo/share/big.dat": LARGE, "demo/a.py": "open('share')"},
+            {CORE: binary(uses=["dladdr"]), "demo/share/big.dat": LARGE * 3, "demo/a.py": "open('share')"},
             ("thin", Rule.LOOKS_FOR),
+        ),
+        (
+            {CORE: binary(uses=["dladdr"]), "demo/share/big.dat": LARGE, "demo/a.py": "open('share')"},
+            ("native", Rule.NEEDS_NO_PYTHON),
         ),
         ({CORE: binary(uses=["dladdr"]), "demo/share/big.dat": LARGE}, ("native", Rule.NEEDS_NO_PYTHON)),
     ],

@@ -65,9 +65,9 @@ def with_package(native: NativeWheel[Wheel], thins: list[Wheel]) -> Wheel:
 
 def _folder_modules(native: NativeWheel[Wheel], thins: list[Wheel]) -> list[WheelFile]:
     package = native.manifest.package
-    # In a cut pair, headers and CMake files are in the thin wheel.
-    paths = sorted(native.wheel.files)
-    paths += sorted(path for thin in thins for path in thin.files if not path.startswith(DATA))
+    # In a cut pair, headers and CMake files are in the thin wheel. The native wheel may have copies of some.
+    paths = sorted(path for thin in thins for path in thin.files if not path.startswith(DATA))
+    paths += sorted(native.wheel.files)
     # A package that the native phase brought keeps its own __init__.py.
     has_own_init = f"{package}/__init__.py" in native.wheel.files
     folders = generate(
@@ -108,14 +108,21 @@ def _found_by_path(native: NativeWheel[Wheel], thins: list[Wheel]) -> list[str]:
     A freezer finds libraries by following links, but it may put them in another folder.
     """
     links = WheelSet([native.wheel, *thins]).links
+    copied = {file.digest for thin in thins for file in thin.files.values()}
     paths = []
-    for path in native.wheel.files:
+    for path, file in native.wheel.files.items():
         binary = native.wheel.binaries.get(path)
-        is_wanted = not links.users[path] and not binary.is_forwarder if binary else is_runtime_data(path)
-        if is_wanted and not is_test_path(path):
+        if binary:
+            is_wanted = not links.users[path] and not binary.is_forwarder and not is_test_path(path)
+        else:
+            is_wanted = file.digest in copied or (is_runtime_data(path) and not is_test_path(path))
+        if is_wanted:
             paths.append(path)
-    seekers = [path for path, binary in native.wheel.binaries.items() if links.users[path] and finds_itself(binary)]
-    return paths + seekers if paths else []
+    linked = {path: binary for path, binary in native.wheel.binaries.items() if links.users[path]}
+    # A copy was made for a library that may find itself in a way that its imports do not show.
+    has_copies = any(native.wheel.files[path].digest in copied for path in paths)
+    readers = [path for path, binary in linked.items() if has_copies or finds_itself(binary)]
+    return paths + readers if paths else []
 
 
 def with_freezer_hook(wheel: Wheel, package: str, paths: list[str]) -> Wheel:
