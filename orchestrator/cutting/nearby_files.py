@@ -15,8 +15,9 @@ from orchestrator.wheels.packages import is_cmake_config, top_of
 from orchestrator.wheels.paths import is_vendored, search_folders
 
 MOST_COPIED = 4 << 20
-"""In compressed bytes. Beyond this, a copy needs more reason than that the file is there."""
+"""In compressed bytes. So much is copied however small the binaries are that may read it."""
 _QUICKLY_SEARCHED = 8 << 20
+_CMAKE_CONFIGS = ("Config.cmake", "-config.cmake")
 _GENERATED_MODULES = ("__init__.py", "__main__.py", "_identity.py", "_folders.py")
 
 
@@ -32,6 +33,8 @@ def can_be_copied(wheel: Wheel, path: str) -> bool:
 
 def files_to_copy(wheel: Wheel, candidates: Sequence[str], readers: Sequence[str], strings: WheelStrings) -> list[str]:
     """Return all candidates if they are small. Otherwise, the kinds that fit, and what the readers' strings name."""
+    # A copy is made once, so it costs less than keeping binaries of that size in every Python's wheel.
+    limit = max(MOST_COPIED, packed_size(wheel, readers))
     by_suffix = defaultdict(list)
     for path in candidates:
         by_suffix[PurePosixPath(path).suffix].append(path)
@@ -40,10 +43,13 @@ def files_to_copy(wheel: Wheel, candidates: Sequence[str], readers: Sequence[str
     total = 0
     for size, paths in sorted((packed_size(wheel, paths), paths) for paths in by_suffix.values()):
         total += size
-        (copied if total <= MOST_COPIED else too_large).extend(paths)
+        (copied if total <= limit else too_large).extend(paths)
     if too_large:
         named = BinaryStrings.union(map(strings.of, readers))
-        copied += filter(named.leads_to, too_large)
+        copied += filter(named.may_build_path_of, too_large)
+    # `find_package` could take the copy of a configuration for the real one.
+    if any(map(is_cmake_config, copied)) and not any(strings.holds(path, *_CMAKE_CONFIGS) for path in readers):
+        return [path for path in copied if not is_cmake_config(path)]
     return copied
 
 
@@ -67,4 +73,4 @@ def must_keep_shape(wheel: Wheel, readers: Sequence[str], copies: Sequence[str],
     searched = {top_of(folder) for path in readers for folder in search_folders(wheel.binaries[path], path)}
     if packed_size(wheel, readers) > _QUICKLY_SEARCHED and searched <= tops:
         return True
-    return any(strings.holds(path, "__init__.", "__.py", ".cmake") for path in readers)
+    return any(strings.holds(path, "__init__.", "__.py", *_CMAKE_CONFIGS) for path in readers)

@@ -117,6 +117,16 @@ def test_among_much_else_small_kinds_and_named_files_are_copied():
     assert cut[CORE].side == "native"
 
 
+def test_a_library_puts_together_the_way_to_one_of_many_large_files(tmp_path):
+    way = """sprintf(strrchr(own, '/'), "/../%s/%d.cu", folder, 1)"""
+    code = READS.replace("LOCATE", WAYS["phdr"]).replace("""strcpy(strrchr(own, '/'), "/../kernels/add.cu")""", way)
+    files = {"demo/kernels/1.cu": "42", "demo/unrelated/2.cu": os.urandom(5 << 20), "demo/cmake/demoConfig.cmake": ""}
+    native, _ = behaves_as_whole(wheel_with(tmp_path, f'char *folder = "kernels";\n{code}', files), ANSWER, "libraries")
+    assert [path for path in files if path.replace("demo/", "demo_native/") in contents(native)] == [
+        "demo/kernels/1.cu"
+    ]
+
+
 @pytest.mark.quick
 @pytest.mark.parametrize(
     ("code", "rule"),
