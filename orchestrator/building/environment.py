@@ -66,6 +66,7 @@ def open_shell(
         "prefix": str(task.paths.prefix),
         "jobs": spec.env.get("MAX_JOBS", str(task.cores)),
         "version": spec.version or (declared.written if declared else ""),
+        "source_date": str(project.source_date) if project.recipe.build.mode == "whole" else "",
         # Empty when cleaning or configuring without a native wheel.
         "libraries": "",
         **tracing,

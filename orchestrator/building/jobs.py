@@ -11,10 +11,12 @@ from orchestrator.building.graph import MOST_AT_ONCE, Job, JobGraph
 from orchestrator.building.native_source import NativeSource, PinnedNative
 from orchestrator.building.project import SourceProject
 from orchestrator.building.python import python_wheel
+from orchestrator.building.sharing import goes_after, object_counts
 from orchestrator.building.task import Task, VariantTasks
 from orchestrator.building.verifying import verified
-from orchestrator.building.whole import CutWheel, cut_whole_wheels
+from orchestrator.building.whole import CutVariant, CutWheel, cut_whole_wheels
 from orchestrator.errors import BuildError
+from orchestrator.finish.outcome import Outcome
 from orchestrator.finish.shipment import Built, Passed
 from orchestrator.inputs.build_scripts import top_level_text
 from orchestrator.system.files import cores
@@ -31,7 +33,11 @@ class VariantJobs:
         # An abi3 wheel is safe on Pythons later than the one that built it, and not on earlier ones.
         self._pythons = sorted(plan.pythons, key=lambda task: task.interpreter.version)
         self._one_may_serve_all = len(plan.pythons) > 1 and _speaks_of_stable_abi(plan.first.project)
-        self._cut_thins: dict[Path, CutWheel] = {}
+        self._cut_wheels: dict[Path, CutWheel] = {}
+        self.cut: CutVariant | None = None
+        """What became of whole wheels."""
+        self.native: Job[PinnedNative | None]
+        """Its result is None if the wheels stay whole."""
         self.builds: dict[str, Job[Built]] = {}
         """By the name of the task."""
 
@@ -39,8 +45,7 @@ class VariantJobs:
             self.native = graph.add(Job("native", plan.native, self._obtain_native))
         for task in self._pythons:
             needs = [self.native] if plan.native else []
-            goes_after = list(self.builds.values()) if self._one_may_serve_all else []
-            self.builds[task.name] = graph.add(Job("python", task, self._build_python, needs, goes_after))
+            self.builds[task.name] = graph.add(Job("python", task, self._build_python, needs, self._awaited_by(task)))
         builds = list(self.builds.values())
         if not plan.native:
             self.native = graph.add(Job("split", plan.first, self._cut, after=builds))
@@ -53,28 +58,46 @@ class VariantJobs:
     def passed(self) -> list[Passed]:
         return [job.result for job in self.verifications if job.status == "ok" and job.result]
 
-    def thin_for(self, task: Task) -> Built | None:
-        """Return None if the task's build failed, the variant has no thin wheels, or nothing depends on Python."""
-        built = self._built_for(task)
-        return self._cut_thins.get(built.path) if built and not self.plan.native else built
+    @property
+    def remarks(self) -> Outcome:
+        """What the builds compiled, and why their wheels were cut as they were."""
+        if self.cut is None:
+            return Outcome()
+        tasks = [job.task for job in self.builds.values() if job.status == "ok"]
+        return Outcome(findings=list(self.cut.findings), objects=object_counts(tasks))
 
-    def _obtain_native(self, task: Task) -> PinnedNative:
+    def thin_for(self, task: Task) -> Built | None:
+        """Return the task's thin wheel, or its whole one if that stays whole.
+
+        Return None if its build failed, the variant has no thin wheels, or nothing depends on Python.
+        """
+        built = self._built_for(task)
+        return self._cut_wheels.get(built.path) if built and not self.plan.native else built
+
+    def _awaited_by(self, task: Task) -> list[Job[Built]]:
+        earlier = list(self.builds.values())
+        if self._one_may_serve_all:
+            return earlier
+        return [self.builds[other.name] for other in goes_after(task, [job.task for job in earlier])]
+
+    def _obtain_native(self, task: Task) -> PinnedNative | None:
         sure_to_build = self._pythons[:1] if self._one_may_serve_all else self._pythons
         return self._source.obtain(task, sure_to_build)
 
     def _build_python(self, task: Task) -> Built:
-        if self._one_may_serve_all and (older := self._built_for(task)):
+        if older := self._built_for(task):
             return older
-        return python_wheel(task, self.native.result.built if self.plan.native else None)
+        native = self.native.result if self.plan.native else None
+        return python_wheel(task, native.built if native else None)
 
-    def _cut(self, task: Task) -> PinnedNative:
+    def _cut(self, task: Task) -> PinnedNative | None:
         wholes = {built.path: built for built in map(self._built_for, self._pythons) if built}
         if not wholes:
             # Only a run that goes on past failures comes here.
             raise BuildError("No Python's wheel was built, so there is nothing to cut.")
-        native, thins = cut_whole_wheels(task, list(wholes.values()), self._source.earlier)
-        self._cut_thins = dict(zip(wholes, thins, strict=False))
-        return native
+        self.cut = cut_whole_wheels(task, list(wholes.values()), self._source.earlier, self.plan.kept)
+        self._cut_wheels = dict(zip(wholes, self.cut.wheels, strict=False))
+        return self.cut.native
 
     def _verify(self, task: Task) -> Passed | None:
         """Where there is no thin wheel at all, the first of these jobs verifies the native wheel alone."""

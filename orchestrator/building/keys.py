@@ -5,7 +5,7 @@ import sysconfig
 from collections.abc import Sequence
 
 from orchestrator.binaries.names import base_name, is_library_name
-from orchestrator.building.plan import JobSpec, recipe_tables
+from orchestrator.building.plan import JobSpec, build_tables, recipe_tables
 from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
 from orchestrator.inputs.key import NAME_ONLY, Inputs
@@ -25,20 +25,32 @@ _KEY_FORMAT = 2
 
 
 def _configuration(project: SourceProject, spec: JobSpec) -> dict[str, str]:
-    """Hash all that is neither a source file nor the version, each under the name that the user is told."""
+    """Hash all that a build sees but the source and the version, each under the name that the user is told."""
     recipe = project.recipe
     facts: dict[str, object] = {
         "split-build": (VERSION, _KEY_FORMAT),
         "the platform": (sysconfig.get_platform(), platform.libc_ver()),
         **compiler_identities(recipe.build, spec.env),
     }
-    for name, table in recipe_tables(recipe, spec.phase).items():
+    for name, table in build_tables(recipe, spec.phase).items():
         facts[f"[{name}] in the recipe"] = table
     for name, setting in spec.settings.items():
         value = keyed_value(recipe, name, setting)
         if value is not None and name not in recipe.project.version_env:
             facts[name] = value
     return {name: records.digest(value) for name, value in facts.items()}
+
+
+def cutting_facts(project: SourceProject, spec: JobSpec) -> dict[str, str]:
+    """Hash the parts of the recipe that say what becomes of a phase's wheel once it is built."""
+    tables, seen_by_build = recipe_tables(project.recipe, spec.phase), build_tables(project.recipe, spec.phase)
+    return {f"[{name}] in the recipe": records.digest(tables[name]) for name in tables.keys() - seen_by_build.keys()}
+
+
+def without_cutting(inputs: Inputs, project: SourceProject, spec: JobSpec) -> Inputs:
+    """Return the inputs of a phase's raw wheel, given those of its finished one."""
+    cutting = cutting_facts(project, spec)
+    return Inputs({name: fact for name, fact in inputs.facts.items() if name not in cutting}, inputs.files)
 
 
 def _version_facts(project: SourceProject, spec: JobSpec) -> dict[str, str]:
@@ -78,7 +90,7 @@ def native_inputs(project: SourceProject, spec: JobSpec) -> Inputs:
             files[path] = NAME_ONLY
         elif not is_python_only(path):
             files[path] = fingerprint
-    facts = _configuration(project, spec)
+    facts = _configuration(project, spec) | cutting_facts(project, spec)
     if _is_restampable(project, spec):
         return Inputs(facts, _without_version(project, files))
     return Inputs(facts | _version_facts(project, spec), files)
@@ -96,18 +108,26 @@ def unstamped_python_inputs(task: Task, native: Wheel | None, own_name: str = ""
 
 def python_inputs(task: Task, native: Wheel | None) -> Inputs:
     """Return all that shapes the finished wheel, which has a stamp and pins the native wheel's version."""
-    stamp = records.digest(task.spec.version, native and native.version)
-    return unstamped_python_inputs(task, native).with_facts({"the stamped version": stamp})
+    facts = {"the stamped version": records.digest(task.spec.version, native and native.version)}
+    # A whole wheel is cached as it was built, and cut afterwards.
+    if native:
+        facts |= cutting_facts(task.project, task.spec)
+    return unstamped_python_inputs(task, native).with_facts(facts)
 
 
-def key_for_any_stamp(task: Task, native: Wheel | None) -> str | None:
-    """Return the key of the python phase's raw wheel, or None if --set-version reaches the build that makes it."""
-    if task.project.recipe.project.version_env or task.spec.names_the_version:
-        return None
+def key_for_any_python(task: Task) -> str:
+    """Return what the builds of one source and configuration have in common, whatever their Python and version."""
+    return Inputs(_configuration(task.project, task.spec), task.project.fingerprints).key
+
+
+def raw_python_key(task: Task, native: Wheel | None) -> str:
+    """Return the key of the python phase's wheel as it was built. --set-version counts if it reaches the build."""
     return records.digest("for any stamp", unstamped_python_inputs(task, native).key)
 
 
-def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None, requirements: Sequence[str]) -> Setup:
+def tree_setup(
+    task: Task, native: NativeWheel[StoredWheel] | None, requirements: Sequence[str], sharing: bool
+) -> Setup:
     """Sort what a build depends on by how much of a warm tree a change takes away."""
     project, spec = task.project, task.spec
     libraries, headers, others = {}, {}, {}
@@ -121,7 +141,7 @@ def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None, requirements
     is_python = spec.phase == "python"
     subfolder = project.history.subfolder if project.history else ""
     # A native header that comes or goes may hide another, which no build tool notices.
-    toolchain = (_configuration(project, spec), requirements, subfolder, sorted(headers), others)
+    toolchain = (_configuration(project, spec), requirements, subfolder, sorted(headers), others, sharing)
     return Setup(
         toolchain=records.digest(toolchain, is_python and _interpreter(task)),
         settings=records.digest(_version_facts(project, spec), headers, is_python and _borrowed_packages(task)),

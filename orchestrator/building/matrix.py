@@ -12,6 +12,7 @@ from orchestrator.building.native_source import NativeSource
 from orchestrator.building.phase import PhaseBuild
 from orchestrator.building.plan import JobSpec, enforce_rules, plan_jobs
 from orchestrator.building.project import SourceProject
+from orchestrator.building.sharing import warn_if_unshared
 from orchestrator.building.task import Task, VariantTasks
 from orchestrator.building.withheld import warn_before_building
 from orchestrator.errors import InputError
@@ -64,13 +65,18 @@ def _probe(project: SourceProject, jobs: Sequence[JobSpec], requests: Sequence[s
 
 def build(plans: Sequence[VariantTasks], out: Path, depth: Depth, source: NativeSource) -> Outcome:
     """Build and verify one variant after another. Only when all have passed does any wheel reach `out`."""
+    warn_if_unshared(plans)
     passed: list[Passed] = []
+    remarks = Outcome()
     for plan in plans:
         graph = JobGraph(jobs_at_once(plan))
         jobs = VariantJobs(graph, plan, source, variant_folder(out, plan, plans), depth)
         graph.run()
         passed += jobs.passed
-    return deliver(passed)
+        remarks.add(jobs.remarks)
+    outcome = deliver(passed)
+    outcome.add(remarks)
+    return outcome
 
 
 def variant_folder(out: Path, plan: VariantTasks, plans: Sequence[VariantTasks]) -> Path:

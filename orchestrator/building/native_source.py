@@ -49,7 +49,8 @@ class NativeSource:
             message = '--reuse-native goes neither with --gpu-arch nor with `relocate = "bindings"`.'
             raise InputError(message, "Leave one of them out.")
         earlier = EarlierNatives.read(paths, project.scratch)
-        earlier.check_projects([project.recipe.project.name])
+        if project.recipe_path:
+            earlier.check_projects([project.recipe.project.name])
         return cls(earlier=earlier)
 
     def obtain(self, task: Task, followers: Sequence[Task]) -> PinnedNative:

@@ -13,12 +13,13 @@ from orchestrator.building.backend import Backend, Shell, declared_requirements
 from orchestrator.building.commands import phase_commands
 from orchestrator.building.environment import build_requirements, environment_of, open_shell
 from orchestrator.building.prefix import wheel_of_prefix
+from orchestrator.building.sharing import is_sharing, sharing_objects
 from orchestrator.building.task import Task
 from orchestrator.errors import BadWheelError, BuildError, InputError
 from orchestrator.inputs.build_folders import build_folders
 from orchestrator.inputs.freshness import Evidence, ListedReads
 from orchestrator.inputs.header_trace import NO_TRACE, HeaderTrace
-from orchestrator.inputs.reads import paths_inside
+from orchestrator.inputs.reads import generates_outside, paths_inside
 from orchestrator.inputs.system_state import SystemState
 from orchestrator.inputs.system_use import FinishedBuild, programs_run
 from orchestrator.recipe.model import Words
@@ -70,7 +71,8 @@ class PhaseBuild:
             shell = self._shell(self._what, self._task.name, trace.placeholders)
             self.tree.update(self._setup, keys.roles(self._task), shell.env)
             with self.tree.building():
-                wheel = self._build(shell)
+                with sharing_objects(self._task, shell) as compiling:
+                    wheel = self._build(compiling)
                 finished = FinishedBuild(
                     wheel=wheel,
                     reads=self.tree.note_results(wheel, shell.env),
@@ -120,7 +122,7 @@ class PhaseBuild:
 
     @cached_property
     def _setup(self) -> Setup:
-        return keys.tree_setup(self._task, self._native, self._requirements)
+        return keys.tree_setup(self._task, self._native, self._requirements, is_sharing(self._task))
 
     def _environment(self, log: Log) -> Environment:
         return environment_of(self._task, log)
@@ -149,7 +151,7 @@ class PhaseBuild:
         except BadWheelError as error:
             raise BuildError(f"{self._what} made a bad wheel. {error.message}", log=shell.log.path) from error
         name = self._recipe.project.name
-        if self._task.spec.phase == "python" and wheel.key != canonicalize_name(name):
+        if self._task.spec.phase == "python" and self._project.recipe_path and wheel.key != canonicalize_name(name):
             hint = f"Correct `project.name`, or make the build honour {self._recipe.build.python_flag}."
             raise BuildError(f"The python phase made {wheel.label}, not a wheel of {name}.", hint)
         return wheel
@@ -199,6 +201,10 @@ class PhaseBuild:
             tree.distrust()
         else:
             records.save(self._system_path, system)
+        if is_sharing(task) and generates_outside([tree.path, tree.build_folder], finished.env):
+            # ccache makes the paths in dependency files relative. Ninja does not match those to its absolute ones,
+            # and would generate a header again without compiling its users.
+            tree.distrust()
         read = paths_inside(tree.path, finished.reads.everything) if finished.reads.is_complete else None
         listed = ListedReads()
         if task.spec.phase == "native":

@@ -16,6 +16,7 @@ from orchestrator.recipe.variants import Setting, phase_settings, variants_of
 from orchestrator.toolchain.indexes import with_absolute_links
 
 _LOADER_VARIABLES = {"win32": "PATH", "darwin": "DYLD_FALLBACK_LIBRARY_PATH"}
+_CUTTING_TABLES = ("split", "repair", "patches")
 _PEP_517: Words = ("{python}", "-m", "build", "--wheel", "--no-isolation", "--outdir", "{out}")
 
 
@@ -35,6 +36,8 @@ class JobSpec:
     search_paths: Mapping[str, Sequence[str]]
     """Folders, with their placeholders, that come first in these variables."""
     installs_to_prefix: bool
+    shares_objects: bool
+    """Whether its compilers go through ccache, where that is installed."""
 
     @property
     def name(self) -> str:
@@ -71,6 +74,7 @@ def plan_jobs(
                 defaults=_defaults(recipe, phase),
                 search_paths=_search_paths(recipe, phase),
                 installs_to_prefix=phase == "native" and recipe.installs_to_prefix,
+                shares_objects=recipe.build.mode == "whole" and not recipe.build.launcher,
             )
             jobs += [job] if phase == "native" else [replace(job, python=python) for python in pythons]
     return jobs
@@ -99,6 +103,9 @@ def _builds_against_native(recipe: Recipe, phase: Phase) -> bool:
 def _defaults(recipe: Recipe, phase: Phase) -> dict[str, str]:
     # Bytecode beside the sources could get into the wheel.
     defaults = {"MAX_JOBS": "{jobs}", "CMAKE_BUILD_PARALLEL_LEVEL": "{jobs}", "PYTHONDONTWRITEBYTECODE": "1"}
+    if recipe.build.mode == "whole":
+        # With the clock's, __DATE__ and __TIME__ would make each Python's library another.
+        defaults["SOURCE_DATE_EPOCH"] = "{source_date}"
     if _builds_against_native(recipe, phase):
         defaults[recipe.build.library_variable] = "{libraries}"
     return defaults
@@ -143,3 +150,8 @@ def recipe_tables(recipe: Recipe, phase: Phase) -> dict[str, object]:
     if phase == "native":
         return tables | {"repair": without(recipe.repair, loader=None)}
     return tables | {"repair": recipe.repair, "clean": recipe.clean, "patches": recipe.patches}
+
+
+def build_tables(recipe: Recipe, phase: Phase) -> dict[str, object]:
+    """Those of `recipe_tables` that the project's own build can tell. The rest say how its wheel is cut."""
+    return {name: table for name, table in recipe_tables(recipe, phase).items() if name not in _CUTTING_TABLES}

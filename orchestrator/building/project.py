@@ -1,31 +1,39 @@
 """One source tree with its recipe, cache and settings, for the length of a run."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+
+import msgspec
 
 from orchestrator.binaries.names import base_name
 from orchestrator.cache.folder import OWN_FOLDERS, project_folder, run_scratch
 from orchestrator.cache.remote import Remote
 from orchestrator.cache.store import Store
 from orchestrator.errors import SplitBuildError
+from orchestrator.finish.outcome import ObjectCount
 from orchestrator.recipe.globs import matcher
-from orchestrator.recipe.loading import LoadedRecipe
+from orchestrator.recipe.loading import LoadedRecipe, pyproject_without_recipe
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.version import DeclaredVersion, version_file
 from orchestrator.source.checkout import ASIDE, Checkout, own_files
-from orchestrator.source.git import History, asks_git_for_version
+from orchestrator.source.git import History, asks_git_for_version, commit_time
 from orchestrator.source.mirror import Mirror
 from orchestrator.source.snapshot import Selection, Snapshot, take_snapshot
 from orchestrator.source.trees import Tree, TreePaths
+from orchestrator.system import records
 from orchestrator.system.files import is_partial
 from orchestrator.system.progress import Progress
+from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import identifier
 
 # What runs write beside the wheels, perhaps in another --out than today's.
 _OUR_REPORTS = ("nightly-manifest.json", "nightly-summary.md")
+# A wheel is a zip file, whose dates start in 1980, in any time zone.
+_FIRST_ZIP_DATE = 315_619_200
 
 
 @dataclass(frozen=True)
@@ -36,17 +44,21 @@ class Settings:
     """Folders that this run publishes to. They are never inputs."""
     in_place: bool = False
     force: bool = False
+    out: Path | None = None
 
 
 @dataclass(frozen=True)
 class SourceProject:
     source: Path
     recipe: Recipe
-    recipe_path: Path
+    recipe_path: Path | None
+    """None for a project without a recipe."""
     settings: Settings
     store: Store
     scratch: Path
     progress: Progress
+    object_counts: dict[Path, ObjectCount] = field(default_factory=dict)
+    """What this run's whole builds have compiled, by tree."""
 
     @cached_property
     def folder(self) -> Path:
@@ -60,7 +72,29 @@ class SourceProject:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """The snapshot, as keys hold it."""
-        return {path: file.fingerprint for path, file in self.snapshot.items()}
+        fingerprints = {path: file.fingerprint for path, file in self.snapshot.items()}
+        holds_recipe = self.recipe_path and self.recipe_path.resolve() == self.source / "pyproject.toml"
+        if holds_recipe and "pyproject.toml" in fingerprints:
+            # The recipe counts table by table, so that an edit of how to cut compiles nothing.
+            fingerprints["pyproject.toml"] = f"file:{records.digest(pyproject_without_recipe(self.source))}"
+        return fingerprints
+
+    @cached_property
+    def source_date(self) -> int:
+        """When the source was last changed, in seconds. For a checkout or a source package, all machines agree."""
+        # setuptools-scm dates the version of an edited checkout by this too.
+        is_edited = self.history and self.history.edited
+        committed = None if is_edited else commit_time(self.source)
+        times = (os.lstat(self.source / path).st_mtime for path in self.snapshot)
+        return max(committed or int(max(times, default=0)), _FIRST_ZIP_DATE)
+
+    def recipe_for(self, wheel: Wheel) -> Recipe:
+        """Return the recipe for a wheel that the project's own build made. Without one, only that knows the name."""
+        if self.recipe_path:
+            return self.recipe
+        return msgspec.structs.replace(
+            self.recipe, project=msgspec.structs.replace(self.recipe.project, name=wheel.name)
+        )
 
     @cached_property
     def declared_version(self) -> DeclaredVersion | None:
@@ -95,7 +129,7 @@ class SourceProject:
         settings, project = self.settings, self.recipe.project
         # Not all of --cache-dir or --out, which may be folders that hold source files too.
         ours = [*(settings.cache_dir / name for name in OWN_FOLDERS), *settings.indexes, self.source / ASIDE]
-        if self.recipe_path.name != "pyproject.toml":
+        if self.recipe_path and self.recipe_path.name != "pyproject.toml":
             ours.append(self.recipe_path)
         inside = [path.resolve() for path in ours if path.resolve().is_relative_to(self.source)]
         our_prefixes = tuple(f"{path.relative_to(self.source).as_posix()}/" for path in inside)
@@ -113,9 +147,16 @@ class SourceProject:
     def _is_own_wheel(self, path: str) -> bool:
         if not path.endswith(".whl"):
             return False
+        if not self.recipe_path and self._is_where_wheels_go(self.source / path):
+            return True
         names = filter(None, (self.recipe.project.name, self.recipe.native.name))
         distribution = base_name(path).lower().partition("-")[0]
         return any(identifier(name) in distribution for name in names)
+
+    def _is_where_wheels_go(self, wheel: Path) -> bool:
+        """Without a recipe, the name of the project's own wheels may not be known yet."""
+        out = self.settings.out.resolve() if self.settings.out else None
+        return wheel.parent in (out, self.source / "dist")
 
 
 @contextmanager
@@ -123,4 +164,5 @@ def open_project(source: Path, loaded: LoadedRecipe, settings: Settings, progres
     remote = Remote(settings.cache_url, progress) if settings.cache_url else None
     with run_scratch(settings.cache_dir) as scratch:
         store = Store(settings.cache_dir, scratch, remote)
-        yield SourceProject(source.resolve(), loaded.recipe, loaded.path, settings, store, scratch, progress)
+        recipe_path = None if loaded.is_default else loaded.path
+        yield SourceProject(source.resolve(), loaded.recipe, recipe_path, settings, store, scratch, progress)

@@ -78,30 +78,31 @@ class _PythonStep:
         return self._cached(wheel, hit.notes, "updated")
 
     def _restamped(self) -> Built | None:
-        """Return an earlier build's wheel under this --set-version, if that never reaches the build."""
-        project, key = self.task.project, self._key_for_any_stamp()
-        hit = project.store.get_wheel("python", key, _PythonNotes) if key else None
+        """Return an earlier build's wheel, finished anew, if nothing that reaches the build has changed."""
+        project = self.task.project
+        hit = project.store.get_wheel("python", self._raw_key(), _PythonNotes)
         if hit is None or self.task.judge.objections_to(hit.notes.evidence, self.inputs):
             return None
-        project.progress.say("only the version changed, so the last build's files are used again")
+        project.progress.say("only the version or the cut changed, so the last build's files are used again")
         return self._cached(self._finished(read_sound_wheel(hit.path, project.scratch)), hit.notes, "restamped")
 
     def _built(self, objections: Sequence[str] = ()) -> Built:
         task, project = self.task, self.task.project
         project.progress.say(f"building because {why_rebuilt(task, self.inputs, last_inputs(task), objections)}")
         raw = PhaseBuild(task, NativeWheel.of(self.native.wheel) if self.native else None).run()
+        notes = _PythonNotes(sorted(path for path in raw.read or () if path.endswith(".py")), raw.evidence)
+        # Before the repair, which may refuse it.
+        if isinstance(raw.wheel, StoredWheel) and not raw.disturbance:
+            project.store.put_wheel("python", self._raw_key(), raw.wheel.path, notes)
         with project.progress.step(task.title("repair")):
             wheel = self._finished(raw.wheel)
             if raw.disturbance:
                 staged = stage(wheel, project.scratch)
                 return Built(staged, sha256_of(staged.path), "built")
-            notes = _PythonNotes(sorted(path for path in raw.read or () if path.endswith(".py")), raw.evidence)
-            if (key := self._key_for_any_stamp()) and isinstance(raw.wheel, StoredWheel):
-                project.store.put_wheel("python", key, raw.wheel.path, notes)
             return self._cached(wheel, notes, "built")
 
-    def _key_for_any_stamp(self) -> str | None:
-        return keys.key_for_any_stamp(self.task, self.native.wheel if self.native else None)
+    def _raw_key(self) -> str:
+        return keys.raw_python_key(self.task, self.native.wheel if self.native else None)
 
     def _finished(self, raw: Wheel) -> Wheel:
         project, stamp = self.task.project, self.task.spec.version

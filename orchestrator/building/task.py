@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from filelock import Timeout
 
@@ -16,6 +17,10 @@ from orchestrator.recipe.variants import OURSELVES, Setting
 from orchestrator.source.trees import TreePaths
 from orchestrator.system.process import Log
 from orchestrator.toolchain.interpreters import Interpreter
+from orchestrator.wheels.manifest import Layout
+
+Packaging = Layout | Literal["whole"]
+"""What a release is made of: pairs in one layout, or whole wheels."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,9 @@ class Task:
 
     @property
     def paths(self) -> TreePaths:
+        if self.spec.shares_objects:
+            # In a folder of its own, so that a relative path from the build folder to the source names no Python.
+            return TreePaths(self.project.folder / f"{self.spec.variant}.{self.name}" / "source")
         return TreePaths(self.project.folder / self.spec.variant / self.name)
 
     @property
@@ -50,7 +58,9 @@ class Task:
     def for_purpose(self, purpose: str, variables: Mapping[str, str] | None = None) -> "Task":
         """Return this task with a tree of its own, and with variables that win over the recipe's."""
         settings = {name: Setting(value, OURSELVES) for name, value in (variables or {}).items()}
-        return replace(self, purpose=purpose, spec=replace(self.spec, settings={**self.spec.settings, **settings}))
+        # Such a tree serves one Python, and debuggers and editors need its real paths.
+        spec = replace(self.spec, settings={**self.spec.settings, **settings}, shares_objects=False)
+        return replace(self, purpose=purpose, spec=spec)
 
     def title(self, step: str) -> str:
         details = []
@@ -83,6 +93,8 @@ class VariantTasks:
     native: Task | None
     """None when the recipe builds whole wheels and cuts them."""
     pythons: list[Task]
+    kept: Packaging | None = None
+    """What its earlier nightlies were, if `auto` is not to choose."""
 
     @property
     def first(self) -> Task:
@@ -90,5 +102,7 @@ class VariantTasks:
         return self.native or self.pythons[0]
 
     def native_only(self) -> "VariantTasks":
-        """Cutting needs one whole wheel, even for the native wheel alone."""
-        return replace(self, pythons=[] if self.native else self.pythons[:1])
+        """Cutting needs one whole wheel, even for the native wheel alone. `auto` needs them all, to choose."""
+        if self.native:
+            return replace(self, pythons=[])
+        return self if self.first.project.recipe.split.relocate == "auto" else replace(self, pythons=self.pythons[:1])

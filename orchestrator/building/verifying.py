@@ -2,28 +2,39 @@
 
 from pathlib import Path
 
+import msgspec
+
 from orchestrator.building.native_source import PinnedNative
+from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
 from orchestrator.building.whole import CutWheel
 from orchestrator.finish.proof import prove
 from orchestrator.finish.shipment import Built, Passed, Shipment
 from orchestrator.finish.standard import Standard
 from orchestrator.finish.verdicts import Verdicts
+from orchestrator.recipe.model import Recipe, Verify
 from orchestrator.system.progress import Progress
 from orchestrator.verify.commands import reads_source
 from orchestrator.verify.depth import Depth
+from orchestrator.verify.modules import extension_modules, main_imports
 from orchestrator.verify.running import InstallTest
+from orchestrator.wheels.model import Wheel
 
 
-def verified(task: Task, native: PinnedNative, thin: Built | None, folder: Path, depth: Depth) -> Passed:
-    """Check a native wheel, alone or with a thin one, and run them to `depth`. Raise FindingsError if they fail."""
+def verified(task: Task, native: PinnedNative | None, thin: Built | None, folder: Path, depth: Depth) -> Passed:
+    """Check a pair, or one wheel alone, and run that to `depth`. Raise FindingsError if it fails.
+
+    Without `native`, `thin` is a whole wheel.
+    """
     project = task.project
+    reused = native.reused if native else None
+    built = [wheel for wheel in (native.built if native and not reused else None, thin) if wheel]
     shipment = Shipment(
-        recipe=project.recipe,
+        recipe=_recipe_for(project, thin.unsplit) if isinstance(thin, CutWheel) else project.recipe,
         folder=folder,
         variant=task.spec.variant,
-        built=[wheel for wheel in (None if native.reused else native.built, thin) if wheel],
-        beside=[native.reused] if native.reused else [],
+        built=built,
+        beside=[reused] if reused else [],
         cut_from=[thin.unsplit] if isinstance(thin, CutWheel) else [],
     )
     test = InstallTest(task.logs, project.progress, [task.interpreter], depth=depth, source=project.source)
@@ -34,8 +45,17 @@ def verified(task: Task, native: PinnedNative, thin: Built | None, folder: Path,
     with project.progress.step(task.title("verify" if standard.test else "check")):
         passed = prove(shipment, standard, project.scratch, _WithinOneStep(project.progress))
     if standard.test is None:
-        passed.outcome.verified.append(f"{(thin or native.built).path.name}: not verified")
+        passed.outcome.verified += [f"{wheel.path.name}: not verified" for wheel in built[-1:]]
     return passed
+
+
+def _recipe_for(project: SourceProject, unsplit: Wheel) -> Recipe:
+    """Without a recipe, the project's packages must import. That they fail before the cut too is no excuse."""
+    recipe = project.recipe_for(unsplit)
+    if project.recipe_path:
+        return recipe
+    imports = main_imports(unsplit, extension_modules(unsplit))
+    return msgspec.structs.replace(recipe, verify=Verify(imports=tuple(imports)))
 
 
 class _WithinOneStep(Progress):

@@ -1,7 +1,8 @@
-"""Warning of shell variables that the project's build scripts read, and that its builds do not get."""
+"""Shell variables that the project's build scripts read: passing them on, or warning that builds do not get them."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
@@ -12,6 +13,7 @@ from orchestrator.inputs.build_scripts import build_scripts
 from orchestrator.inputs.script_variables import variables_read
 from orchestrator.recipe.globs import any_of
 from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.variables import inherited
 from orchestrator.source.snapshot import walk_files
 from orchestrator.system import records
 from orchestrator.system.progress import Progress
@@ -30,6 +32,16 @@ class _ScriptReads(msgspec.Struct, frozen=True):
     """The fingerprint of each script."""
     readers: dict[str, str]
     """A script that reads it, by variable."""
+
+
+def passing_what_is_read(recipe: Recipe, source: Path) -> Recipe:
+    """Return the recipe of a project that has none of its own, with the shell's variables that its scripts read.
+
+    `pip wheel` would pass them. Those in `pass-env` are in the cache key.
+    """
+    readers = _read_scripts(source, recipe, dict.fromkeys(walk_files(source), ""), "").readers
+    read = _read_among(os.environ.keys() - inherited(recipe, os.environ).keys(), readers)
+    return msgspec.structs.replace(recipe, build=msgspec.structs.replace(recipe.build, pass_env=tuple(read)))
 
 
 def warn_before_building(project: SourceProject, jobs: Sequence[JobSpec]) -> None:
@@ -62,12 +74,20 @@ def _read_scripts(source: Path, recipe: Recipe, fingerprints: Mapping[str, str],
 
 def _warn(readers: Mapping[str, str], jobs: Sequence[JobSpec], progress: Progress) -> None:
     passed = {name for job in jobs for name in (*job.settings, *job.defaults, *job.search_paths)}
-    prefixes = {glob.removesuffix("*"): script for glob, script in readers.items() if glob.endswith("*")}
-    for name in sorted(os.environ.keys() - passed):
-        by_prefix = (script for prefix, script in prefixes.items() if name.startswith(prefix))
-        script = readers.get(name) or next(by_prefix, None)
+    for name, script in _read_among(os.environ.keys() - passed, readers).items():
+        progress.warn(
+            f"{name} is set in your shell and {script} reads it, but builds do not get it. "
+            f'To pass it, add "{name}" to `pass-env` under [build] in the recipe.'
+        )
+
+
+def _read_among(names: Iterable[str], readers: Mapping[str, str]) -> dict[str, str]:
+    """Map those of the variables that are read, and that the user may have meant for the build, to a script each."""
+    globs = {glob: script for glob, script in readers.items() if "*" in glob}
+    read = {}
+    for name in sorted(names):
+        by_glob = (script for glob, script in globs.items() if fnmatchcase(name, glob))
+        script = readers.get(name) or next(by_glob, None)
         if script and not any_of(_ORDINARY)(name):
-            progress.warn(
-                f"{name} is set in your shell and {script} reads it, but builds do not get it. "
-                f'To pass it, add "{name}" to `pass-env` under [build] in the recipe.'
-            )
+            read[name] = script
+    return read

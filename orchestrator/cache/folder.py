@@ -13,11 +13,13 @@ from filelock import FileLock, Timeout
 
 from orchestrator.cache.store import ENTRY_FILE, STORE_FOLDER, CacheEntry, entry_lock
 from orchestrator.system import records
-from orchestrator.system.files import remove, write_whole
+from orchestrator.system.files import partial_name, remove, write_whole
 
 _TREE = "tree"
 _STATE_SUFFIX = ".state.json"
-OWN_FOLDERS = ("scratch", "trees", STORE_FOLDER)
+_OBJECTS = "objects"
+_OBJECTS_FOLDER = "objects-v1"
+OWN_FOLDERS = ("scratch", "trees", STORE_FOLDER, _OBJECTS_FOLDER)
 _TAG = b"Signature: 8a477f597d28d172789f06886806bc55\n# Made by split-build. Safe to delete when no build runs.\n"
 
 
@@ -33,6 +35,14 @@ class CacheItem:
 def project_folder(cache_dir: Path, project: str, source: Path) -> Path:
     """Stable for one checkout, because compilers, Ninja and ccache all remember absolute paths."""
     return cache_dir / "trees" / f"{project}-{hashlib.sha256(os.fsencode(source)).hexdigest()[:8]}"
+
+
+def use_objects(cache_dir: Path, project: str) -> Path:
+    """Return the folder in which ccache keeps a project's objects, and mark it as used now."""
+    folder = cache_dir / _OBJECTS_FOLDER / project
+    folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    return folder
 
 
 def tree_lock(tree: Path) -> FileLock:
@@ -65,8 +75,8 @@ def _discard(scratch: Path) -> None:
 
 
 def list_items(cache_dir: Path) -> list[CacheItem]:
-    """Return the store's entries and the trees, the least recently used first."""
-    return sorted([*_entries(cache_dir), *_trees(cache_dir)], key=lambda item: item.last_used)
+    """Return the store's entries, the trees and each project's objects, the least recently used first."""
+    return sorted([*_entries(cache_dir), *_trees(cache_dir), *_objects(cache_dir)], key=lambda item: item.last_used)
 
 
 def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[CacheItem]:
@@ -84,6 +94,11 @@ def prune(cache_dir: Path, max_size: int | None, max_age: float | None) -> list[
 
 
 def _remove_unless_in_use(item: CacheItem) -> bool:
+    if item.kind == _OBJECTS:
+        # A ccache that is running makes the folder anew. It only misses what was there.
+        with suppress(FileNotFoundError):
+            remove(item.path.rename(partial_name(item.path)))
+        return True
     if item.kind != _TREE:
         with entry_lock(item.path):
             remove(item.path)
@@ -117,6 +132,12 @@ def _trees(cache_dir: Path) -> Iterator[CacheItem]:
     for tree, time_used in last_used.items():
         size = sum(_size(part) for part in _parts(tree))
         yield CacheItem(_TREE, tree.relative_to(root).as_posix(), size, time_used, tree)
+
+
+def _objects(cache_dir: Path) -> Iterator[CacheItem]:
+    for folder in (cache_dir / _OBJECTS_FOLDER).glob("*/"):
+        with suppress(FileNotFoundError):
+            yield CacheItem(_OBJECTS, folder.name, _size(folder), folder.stat().st_mtime, folder)
 
 
 def _parts(tree: Path) -> list[Path]:

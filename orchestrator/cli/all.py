@@ -15,6 +15,7 @@ def add_flags(parser: ArgumentParser) -> None:
     source.add_building_flags(parser)
     source.add_one_build_flags(parser)
     source.add_install(parser)
+    flags.add_relocate(parser)
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
     source.add_configure_only(parser)

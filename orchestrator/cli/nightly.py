@@ -28,6 +28,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--jobs", "-j", type=flags.count, metavar="N", help=at_once)
     flags.add_date(parser)
     flags.add_index(parser)
+    flags.add_relocate(parser)
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
     add_configure_only(parser)

@@ -1,18 +1,24 @@
 """What the commands that take a SOURCE share."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from orchestrator.building.project import Settings, SourceProject, open_project
+from orchestrator.building.withheld import passing_what_is_read
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_dir, cache_url, console, with_flags
 from orchestrator.errors import InputError
 from orchestrator.finish.delivery import check_out_folder
 from orchestrator.recipe.loading import LoadedRecipe, bundled_recipes, recipe_for_source
+from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.version import normal_version
 from orchestrator.system.urls import is_url
+from orchestrator.toolchain.compilers import installed_languages
 
 
 def add_building_flags(parser: ArgumentParser) -> None:
@@ -54,13 +60,20 @@ def source_folder(args: Namespace) -> Path:
 
 def load(args: Namespace) -> LoadedRecipe:
     loaded = recipe_for_source(source_folder(args), args.recipe)
-    return replace(loaded, recipe=with_flags(loaded.recipe, args))
+    recipe = _as_pip_builds(loaded.recipe, source_folder(args)) if loaded.is_default else loaded.recipe
+    return replace(loaded, recipe=with_flags(recipe, args))
+
+
+def _as_pip_builds(recipe: Recipe, source: Path) -> Recipe:
+    """pip demands no compiler that the build does not run, and withholds no variable."""
+    build = msgspec.structs.replace(recipe.build, compilers=installed_languages(recipe.build.compilers, os.environ))
+    return passing_what_is_read(msgspec.structs.replace(recipe, build=build), source)
 
 
 def opened(args: Namespace, loaded: LoadedRecipe) -> AbstractContextManager[SourceProject]:
     check_out_folder(args.out)
     indexes = [Path(args.index)] if args.index and not is_url(args.index) else []
-    settings = Settings(cache_dir(args), cache_url(args), indexes, bool(args.in_place), bool(args.force))
+    settings = Settings(cache_dir(args), cache_url(args), indexes, bool(args.in_place), bool(args.force), args.out)
     return open_project(source_folder(args), loaded, settings, console(args))
 
 

@@ -57,7 +57,7 @@ class BindingsStep:
         return "built"
 
     def _inputs(self) -> Inputs:
-        facts = {"the checkout's place": str(self._project.source)}
+        facts = {"the checkout's place": str(self._project.source), **keys.cutting_facts(self._project, self.task.spec)}
         if native := self._installed_native():
             # By its identity and not its contents, so that an edit inside a library leaves the bindings as they are.
             facts["the native distribution"] = records.digest(native.ref)

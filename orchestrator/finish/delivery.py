@@ -58,13 +58,21 @@ def _bytes_saved(passed: Sequence[Passed]) -> int:
         shipment, made = item.written[0].shipment, item.written[0].made
         if shipment.cut_from and made:
             saved += _total_size(shipment.cut_from) - _total_size(made)
-        for built in shipment.built:
-            target = shipment.folder / built.path.name
-            if target in seen:
-                # Unsplit, each further Python's wheel would have held these libraries again.
-                saved += built.wheel.size
-            seen.add(target)
+        # Every Python's shipment has the native wheel, and an abi3 wheel serves several Pythons.
+        new = [built for built in shipment.built if shipment.folder / built.path.name not in seen]
+        seen.update(shipment.folder / built.path.name for built in new)
+        if new:
+            saved += _saved_by(shipment, new)
     return saved
+
+
+def _saved_by(shipment: Shipment, new: Sequence[Built]) -> int:
+    """Return what is saved for one Python, for which only `new` have yet to be delivered."""
+    whole_size = new[-1].whole_size
+    if whole_size is None or shipment.gpu_arch:
+        # No such whole wheel was ever made. It would have held the files of both.
+        whole_size = _total_size([built.wheel for built in shipment.built])
+    return whole_size - _total_size([built.wheel for built in new])
 
 
 def _total_size(wheels: Sequence[StoredWheel]) -> int:

@@ -27,6 +27,18 @@ class Delivered:
     """The GPU architecture whose folder it is in."""
 
 
+@dataclass(frozen=True)
+class ObjectCount:
+    """What one Python's whole build compiled, and what it took from other builds."""
+
+    variant: str
+    python: str
+    compiled: int | None
+    """None if nothing counted them."""
+    reused: int
+    why_none_reused: str | None = None
+
+
 @dataclass
 class Outcome:
     wheels: list[Delivered] = field(default_factory=list)
@@ -35,6 +47,8 @@ class Outcome:
     """What was run, and what was only checked statically."""
     binaries: list[Linked] = field(default_factory=list)
     bytes_saved: int = 0
+    """Against whole wheels. Negative if the cut wheels are larger."""
+    objects: list[ObjectCount] = field(default_factory=list)
 
     def add(self, other: "Outcome") -> None:
         """Take in another outcome. What both say about a native wheel that they share is kept once."""
@@ -44,3 +58,4 @@ class Outcome:
         binaries = {(binary.wheel, binary.path): binary for binary in (*self.binaries, *other.binaries)}
         self.binaries = list(binaries.values())
         self.bytes_saved += other.bytes_saved
+        self.objects += other.objects

@@ -21,6 +21,8 @@ class Built:
     seconds: float = 0.0
     built_as: str | None = None
     """The version that the project's build gave it, before any stamp."""
+    whole_size: int | None = None
+    """The size of the whole wheel that it was cut from, as that would be released."""
 
     @property
     def path(self) -> Path:

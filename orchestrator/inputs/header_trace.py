@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestrator.inputs.build_scripts import top_level_text
 from orchestrator.inputs.reads import names_in_depfile
 
+_GCC_VARIABLE = "SUNPRO_DEPENDENCIES"
 NO_TRACE = {"gcc_trace": os.devnull, "clang_trace": os.devnull}
 """The placeholders, for commands whose headers are of no interest."""
 
@@ -19,8 +20,13 @@ def trace_variables(source: Path, env: Mapping[str, str]) -> dict[str, str]:
     names_ccache = any("ccache" in value for name, value in env.items() if name in ("CC", "CXX") or "LAUNCHER" in name)
     # ccache caches nothing when it sees GCC's variable.
     if not names_ccache and not _gets_ccache_unasked(source, env.get("PATH")):
-        variables["SUNPRO_DEPENDENCIES"] = "{gcc_trace}"
+        variables[_GCC_VARIABLE] = "{gcc_trace}"
     return variables
+
+
+def gcc_trace_variable(placeholders: Mapping[str, str]) -> dict[str, str]:
+    """Return GCC's variable, for a build whose ccache does not get to see it."""
+    return {_GCC_VARIABLE: placeholders["gcc_trace"]}
 
 
 @cache

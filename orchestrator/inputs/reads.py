@@ -54,6 +54,13 @@ def ninja_reads(roots: list[Path], env: Mapping[str, str]) -> Reads | None:
         return Reads(False, compiled)
 
 
+def generates_outside(roots: list[Path], env: Mapping[str, str]) -> bool:
+    """Whether Ninja has made a file outside its own folder, that it knows by an absolute path."""
+    ninjas = [Ninja(folder, env) for folder in ninja_folders(roots)]
+    outputs = [(Path(name), ninja.folder) for ninja in ninjas for name in ninja.outputs()]
+    return any(path.is_absolute() and not path.is_relative_to(folder) for path, folder in outputs)
+
+
 def make_reads(depfiles: Iterable[Path]) -> Reads:
     reads = Reads()
     for depfile in depfiles:

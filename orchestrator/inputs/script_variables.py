@@ -1,6 +1,6 @@
 """Which environment variables a project's build scripts read. Nothing here runs a script.
 
-Reading cannot be exact, so the answer only ever leads to a warning.
+Reading cannot be exact. The answer leads to a warning, or to passing a variable that would else be withheld.
 """
 
 import ast
@@ -64,6 +64,7 @@ def _set_before_use(code: str) -> set[str]:
 def _read_by_python(tree: ast.AST, wrappers: Collection[str]) -> Iterator[str]:
     has_computed_names = any(not isinstance(key, ast.Constant) for key in _keys_looked_up(tree))
     yield from _strings(_keys_looked_up(tree))
+    yield from filter(None, map(_glob_of, _keys_looked_up(tree)))
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and (_last_name(node.func) in wrappers or "env" in _last_name(node.func).lower()):
             yield from _strings(node.args[:1])
@@ -72,6 +73,18 @@ def _read_by_python(tree: ast.AST, wrappers: Collection[str]) -> Iterator[str]:
             yield from (f"{text}*" if _PREFIX.fullmatch(text) else text for text in _strings(node.elts))
         elif has_computed_names and isinstance(node, ast.Call) and _last_name(node.func) == "startswith":
             yield from (f"{text}*" for text in _strings(node.args) if _PREFIX.fullmatch(text))
+
+
+def _glob_of(key: ast.expr) -> str | None:
+    """Return `*_DIR` for a name such as `f"{library}_DIR"` or `library + "_DIR"`."""
+    if isinstance(key, ast.JoinedStr):
+        parts = key.values
+    elif isinstance(key, ast.BinOp) and isinstance(key.op, ast.Add):
+        parts = [key.left, key.right]
+    else:
+        return None
+    glob = "".join(str(part.value) if isinstance(part, ast.Constant) else "*" for part in parts)
+    return glob if glob.strip("*_") else None
 
 
 def _keys_looked_up(tree: ast.AST) -> Iterator[ast.expr]:

@@ -26,33 +26,31 @@ class Dated:
     findings: list[Finding]
 
 
-def choose_versions(project: SourceProject, request: NightlyRequest, base: str, source: str) -> Dated:
+def choose_versions(project: SourceProject, request: NightlyRequest, name: str, base: str, source: str) -> Dated:
     """Date `base`, with a serial that no other source has used. `source` identifies what is being built."""
     memory = project.folder / "nightlies.json"
     built_here = records.load(memory, dict[str, str]) or {}
-    published = _published_files(project, request)
+    published = published_files(project, request, name, request.variants)
     taken = built_here | {file.version: file.source for file in published}
     serial = request.serial or free_serial(project.recipe, request.variants, base, request.day, source, taken)
     versions = nightly_versions(project.recipe, request.variants, base, request.day, serial)
     records.save(memory, built_here | dict.fromkeys(versions.values(), source))
-    released = [*_tagged_versions(project), *(Version(file.version) for file in published)]
+    released = [*_tagged_versions(project, name), *(Version(file.version) for file in published)]
     return Dated(versions, order_findings(versions[request.variants[0]], base, released))
 
 
-def _published_files(project: SourceProject, request: NightlyRequest) -> list[File]:
-    """Return this project's files in the index, with the retired ones, whose names stay taken."""
+def published_files(project: SourceProject, request: NightlyRequest, name: str, variants: Sequence[str]) -> list[File]:
+    """Return the files of the project `name` in the index, with the retired ones, whose names stay taken."""
     if request.index is None:
         return []
     files: list[File] = []
     with request.index.session():
-        names = request.variants
-        if project.recipe.split.gpu_arch:
-            names = _with_gpu_indexes(request.index, names)
-        for name in names:
-            ledger = read_ledger(request.index, name)
+        folders = _with_gpu_indexes(request.index, variants) if project.recipe.split.gpu_arch else variants
+        for folder in folders:
+            ledger = read_ledger(request.index, folder)
             files += [*ledger.files, *ledger.retiring, *ledger.retired]
     # Other projects may share the index.
-    ours = canonicalize_name(project.recipe.project.name)
+    ours = canonicalize_name(name)
     return [file for file in files if ours in (file.project, file.owner)]
 
 
@@ -62,10 +60,10 @@ def _with_gpu_indexes(index: Storage, variants: Sequence[str]) -> list[str]:
     return [*variants, *(name for name in index.folders() if name.startswith(gpu_starts))]
 
 
-def _tagged_versions(project: SourceProject) -> list[Version]:
+def _tagged_versions(project: SourceProject, name: str) -> list[Version]:
     versions = []
     for tag in (git(project.source, "tag", "--merged", "HEAD") or "").split():
         # Tags are spelled v1.2, 1.2, release-1.2 or NAME-1.2.
         with suppress(InvalidVersion):
-            versions.append(Version(re.sub(rf"^(release|{re.escape(project.recipe.project.name)})[-_/]", "", tag)))
+            versions.append(Version(re.sub(rf"^(release|{re.escape(name)})[-_/]", "", tag)))
     return versions

@@ -20,8 +20,10 @@ def rows_of(variant: VariantJobs) -> list[JobResult]:
     failed_alone = [job for job in variant.verifications if job.error and not variant.thin_for(job.task)]
     if native.error or failed_alone:
         rows = [failed_row(native if native.error else failed_alone[0], "native")]
-    else:
+    elif native.result:
         rows = [_ok_row(native.task, "native", native.result.built, native.result.wheel)]
+    else:
+        rows = []  # the wheels stay whole
     for job in variant.verifications:
         build, thin = variant.builds.get(job.task.name), variant.thin_for(job.task)
         if build and build.error:

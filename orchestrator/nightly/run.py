@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from orchestrator.building.graph import Job, JobGraph
 from orchestrator.building.jobs import VariantJobs, jobs_at_once
@@ -11,15 +12,18 @@ from orchestrator.building.matrix import prepare, variant_folder
 from orchestrator.building.native import native_wheel
 from orchestrator.building.project import SourceProject
 from orchestrator.building.python import python_wheel
-from orchestrator.building.task import VariantTasks
+from orchestrator.building.sharing import warn_if_unshared
+from orchestrator.building.task import Task, VariantTasks
 from orchestrator.errors import SplitBuildError
 from orchestrator.finish.delivery import deliver
 from orchestrator.finish.outcome import Delivered, Outcome
 from orchestrator.index.index import index_name, publish
 from orchestrator.index.storage import Storage
-from orchestrator.nightly.dating import choose_versions
+from orchestrator.nightly.dating import choose_versions, published_files
+from orchestrator.nightly.layouts import kept_packaging, remember_packaging
 from orchestrator.nightly.model import NightlyReport, NightlyRequest
 from orchestrator.nightly.results import failed_row, rows_of, warn_of_failure
+from orchestrator.recipe.loading import declared_name
 from orchestrator.source.git import git
 from orchestrator.system import records
 from orchestrator.wheels.model import StoredWheel
@@ -29,16 +33,17 @@ from orchestrator.wheels.read import peek_wheel
 def run_nightly(project: SourceProject, request: NightlyRequest) -> NightlyReport:
     """Build, verify, deliver and publish every variant. A job that fails is in the report, and raises nothing."""
     started = time.monotonic()
-    base = _base_version(project, request)
+    name, base = _name_and_version(project, request)
     commit = (git(project.source, "rev-parse", "HEAD") or "").strip() or None
     source = records.digest(commit, project.fingerprints, project.recipe)[:16]
-    dated = choose_versions(project, request, base, source)
-    report = NightlyReport(project.recipe.project.name, commit, request.day, dated.versions)
+    dated = choose_versions(project, request, name, base, source)
+    report = NightlyReport(name, commit, request.day, dated.versions)
     report.outcome.findings += dated.findings
     for finding in dated.findings:
         project.progress.warn(f"{finding.message} {finding.hint}")
 
-    plans = prepare(project, dated.versions, request.pythons)
+    plans = [_as_last_night(plan, request, name) for plan in prepare(project, dated.versions, request.pythons)]
+    warn_if_unshared(plans)
     graph = JobGraph(request.parallel or min(map(jobs_at_once, plans)), warn_of_failure)
     variants = [
         VariantJobs(graph, plan, request.native, variant_folder(request.out, plan, plans), "full") for plan in plans
@@ -46,26 +51,41 @@ def run_nightly(project: SourceProject, request: NightlyRequest) -> NightlyRepor
     graph.run()
     for variant in variants:
         report.jobs += rows_of(variant)
+        report.outcome.add(variant.remarks)
         _deliver_and_publish(variant, graph, request, report, source)
     report.jobs.sort(key=lambda job: (request.variants.index(job.variant), job.phase, job.python or ""))
     report.seconds = round(time.monotonic() - started, 2)
     return report
 
 
-def _base_version(project: SourceProject, request: NightlyRequest) -> str:
-    if project.declared_version:
-        return project.declared_version.written
+def _name_and_version(project: SourceProject, request: NightlyRequest) -> tuple[str, str]:
+    name = project.recipe.project.name if project.recipe_path else declared_name(project.source)
+    if name and project.declared_version:
+        return name, project.declared_version.written
     # Only a build can tell. It is cached, and stamping does not repeat it unless the build takes the version.
-    *first_plans, last_plan = prepare(project, dict.fromkeys(request.variants), request.pythons)
-    for plan in first_plans:
+    wheel = _any_wheel(prepare(project, dict.fromkeys(request.variants), request.pythons))
+    return project.recipe_for(wheel).project.name, wheel.version
+
+
+def _any_wheel(plans: Sequence[VariantTasks]) -> StoredWheel:
+    """Build until one task succeeds. Raise the last one's error if none does."""
+    *first_tasks, last_task = [task for plan in plans for task in ([plan.native] if plan.native else plan.pythons)]
+    for task in first_tasks:
         with suppress(SplitBuildError):
-            return _built_version(plan)
-    return _built_version(last_plan)
+            return _wheel_of(task)
+    return _wheel_of(last_task)
 
 
-def _built_version(plan: VariantTasks) -> str:
-    built = native_wheel(plan.native, may_build=True) if plan.native else python_wheel(plan.first, None)
-    return built.wheel.version
+def _wheel_of(task: Task) -> StoredWheel:
+    return (native_wheel(task, may_build=True) if task.spec.phase == "native" else python_wheel(task, None)).wheel
+
+
+def _as_last_night(plan: VariantTasks, request: NightlyRequest, name: str) -> VariantTasks:
+    project = plan.first.project
+    if plan.native or project.recipe.split.relocate != "auto":
+        return plan
+    published = published_files(project, request, name, [plan.variant])
+    return replace(plan, kept=kept_packaging(project, plan.variant, published))
 
 
 def _deliver_and_publish(
@@ -75,6 +95,8 @@ def _deliver_and_publish(
         return
     outcome = deliver(variant.passed)
     report.outcome.add(outcome)
+    if variant.cut:
+        remember_packaging(variant.plan.first.project, variant.plan.variant, variant.cut.packaging)
 
     def upload(index: Storage) -> None:
         for name, wheels in _by_index(variant, outcome.wheels).items():
@@ -94,7 +116,7 @@ def _by_index(variant: VariantJobs, delivered: Sequence[Delivered]) -> dict[str,
     wheels: dict[str, list[StoredWheel]] = defaultdict(list)
     for wheel in delivered:
         wheels[index_name(variant.plan.variant, wheel.gpu_arch)].append(peek_wheel(wheel.path))
-    if reused := variant.native.result.reused:
+    if variant.native.result and (reused := variant.native.result.reused):
         # A reused native wheel is usually there already. If it is not, nothing could be installed without it.
         wheels[variant.plan.variant].append(reused)
     return wheels

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
 from orchestrator.recipe.explaining import explain
-from orchestrator.recipe.model import RECIPE_SCHEMA, Project, Recipe
+from orchestrator.recipe.model import RECIPE_SCHEMA, Build, Project, Recipe, Split
 from orchestrator.recipe.validation import validate
 
 RECIPE_FILE = "split-build.toml"
@@ -26,6 +26,8 @@ _QUOTED_WORD = re.compile(r"""["']([A-Za-z][\w-]*)["']""")
 class LoadedRecipe:
     recipe: Recipe
     path: Path
+    is_default: bool = False
+    """There is no such file. The project's name is then only a label, until its build tells the real one."""
 
 
 def bundled_folder() -> Path:
@@ -60,6 +62,13 @@ def pyproject_table(source: Path, *keys: str) -> dict[str, Any]:
     """Return a table of the folder's pyproject.toml, or an empty one."""
     path = source / "pyproject.toml"
     return table_at(read_toml(path), *keys) if path.is_file() else {}
+
+
+def pyproject_without_recipe(source: Path) -> dict[str, Any]:
+    """Return all that the folder's pyproject.toml says to other tools than split-build."""
+    document = pyproject_table(source)
+    tools = {name: table for name, table in table_at(document, "tool").items() if name != "split-build"}
+    return document | {"tool": tools}
 
 
 def load_recipe(path: Path) -> LoadedRecipe:
@@ -117,7 +126,10 @@ def own_recipe(source: Path) -> Path | None:
 
 
 def recipe_for_source(source: Path, choice: str | None) -> LoadedRecipe:
-    """Return the chosen recipe, the source's own, or the one bundled for it. Raise InputError if there is none."""
+    """Return the chosen recipe, the source's own, the one bundled for it, or else the defaults.
+
+    Raise InputError if the folder has no recipe and is no Python project.
+    """
     if choice:
         return named_recipe(choice)
     if path := own_recipe(source):
@@ -125,7 +137,19 @@ def recipe_for_source(source: Path, choice: str | None) -> LoadedRecipe:
     name = project_name(source)
     if name and (found := bundled_recipe_for(name)):
         return found
-    raise InputError(f"{source} has no recipe.", "Run `split-build init` there to write one, or give --recipe.")
+    if not _is_python_project(source):
+        message = f"{source} has no recipe, and no setup.py or pyproject.toml that describes a Python project."
+        raise InputError(message, "Give the folder that `pip wheel` would build, or a recipe with --recipe.")
+    label = "-".join(re.findall(r"[A-Za-z0-9]+", name or source.resolve().name)) or "project"
+    recipe = Recipe(project=Project(name=label), build=Build(mode="whole"), split=Split(relocate="auto"))
+    return LoadedRecipe(recipe, source / RECIPE_FILE, is_default=True)
+
+
+def _is_python_project(source: Path) -> bool:
+    """A pyproject.toml may hold nothing but a linter's settings."""
+    if (source / "setup.py").is_file() or pyproject_table(source, "build-system") or pyproject_table(source, "project"):
+        return True
+    return (source / "pyproject.toml").is_file() and (source / "setup.cfg").is_file()
 
 
 def recipe_for_wheel(project: str, choice: str | None) -> Recipe:
@@ -134,13 +158,20 @@ def recipe_for_wheel(project: str, choice: str | None) -> Recipe:
     return found.recipe if found else Recipe(project=Project(name=project))
 
 
-def project_name(source: Path) -> str | None:
-    """Return the name that a source tree declares, without running its code."""
+def declared_name(source: Path) -> str | None:
+    """Return the name that a source tree's metadata gives."""
     if name := pyproject_table(source, "project").get("name"):
         return str(name)
     for file in ("PKG-INFO", "setup.cfg"):
         if found := _NAME_FIELD.search(_text_of(source / file)):
             return found[1]
+    return None
+
+
+def project_name(source: Path) -> str | None:
+    """Return the name that a source tree declares, or else that its setup.py seems to give. None of its code runs."""
+    if name := declared_name(source):
+        return name
     values = _NAME_ASSIGNMENT.findall(_text_of(source / "setup.py"))
     words = _QUOTED_WORD.findall("\n".join(values))
     # A word in capitals is a variable that the script asks for.

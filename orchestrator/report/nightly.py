@@ -3,8 +3,10 @@
 import re
 
 from orchestrator.findings.releases import NIGHTLY_SORTS_LOW, OLDER_THAN_KEPT, PARTLY_SPLIT
+from orchestrator.findings.splitting import LEFT_WHOLE
 from orchestrator.nightly.model import JobResult, NightlyReport
 from orchestrator.report.libraries import mermaid
+from orchestrator.report.outcome import object_lines
 from orchestrator.report.output import fields_of, size_text
 
 # These are about the run. Those about a wheel are many, and are left to the manifest.
@@ -15,7 +17,8 @@ def manifest_fields(report: NightlyReport) -> dict[str, object]:
     fields = fields_of(report)
     del fields["outcome"]
     outcome = report.outcome
-    return fields | {"bytes_saved": outcome.bytes_saved, "verified": outcome.verified, "findings": outcome.findings}
+    shown = ("bytes_saved", "objects", "verified", "findings")
+    return fields | {name: getattr(outcome, name) for name in shown}
 
 
 def summary_text(report: NightlyReport) -> str:
@@ -24,11 +27,15 @@ def summary_text(report: NightlyReport) -> str:
     if report.commit:
         paragraphs.append(f"Commit `{report.commit}`.")
     paragraphs.append(_matrix(report))
-    saved = size_text(report.outcome.bytes_saved)
-    paragraphs.append(f"Saved {saved} against unsplit wheels. Published {len(report.published)} new files.")
+    if report.outcome.objects:
+        lines = [f"- {_escaped(line)}" for line in object_lines(report.outcome.objects)]
+        paragraphs += ["Objects:", "\n".join(lines)]
+    paragraphs.append(f"{_saving(report.outcome.bytes_saved)} Published {len(report.published)} new files.")
     for finding in report.outcome.findings:
         if finding.code in _SHOWN_CODES:
             paragraphs.append(f"Warning: {_escaped(finding.message)}")
+        elif finding.code == LEFT_WHOLE.code:
+            paragraphs.append(_escaped(finding.message))
     paragraphs += [_failure(job) for job in report.jobs if job.status == "failed"]
     return "\n\n".join(paragraphs) + "\n"
 
@@ -38,6 +45,12 @@ def summary_page(report: NightlyReport) -> str:
     if not report.outcome.binaries:
         return summary_text(report)
     return f"{summary_text(report)}\n### Libraries\n\n{mermaid(report.outcome.binaries)}\n"
+
+
+def _saving(saved: int) -> str:
+    if saved < 0:
+        return f"These are {size_text(-saved)} larger than unsplit wheels."
+    return f"Saved {size_text(saved)} against unsplit wheels."
 
 
 def _matrix(report: NightlyReport) -> str:

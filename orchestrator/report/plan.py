@@ -11,7 +11,9 @@ from orchestrator.recipe.variants import Setting
 from orchestrator.report.output import table
 from orchestrator.system.files import cores
 from orchestrator.system.secrets import masker, shown
+from orchestrator.toolchain.ccache import why_unusable
 
+_THROUGH_CCACHE = "  objects: shared through ccache, for which PATH, CC, CXX, TMPDIR and CCACHE_* are changed"
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 
 
@@ -24,6 +26,7 @@ def job_fields(job: JobSpec, recipe: Recipe, variables: Mapping[str, Setting]) -
         "version": job.version,
         "clean": recipe.clean.command if job.phase == "python" else None,
         "commands": job.commands,
+        "shares_objects": job.shares_objects,
         "env": {name: setting.value for name, setting in variables.items()},
         "origins": {name: setting.origin for name, setting in variables.items()},
     }
@@ -35,6 +38,9 @@ def job_text(job: JobSpec, recipe: Recipe, variables: Mapping[str, Setting]) -> 
         command = recipe.clean.command
         lines.append(f"  clean: {_quoted(command) if command else 'remove what builds added'}")
     lines += [f"  run: {_quoted(command)}" for command in job.commands]
+    if job.shares_objects:
+        reason = why_unusable(job.env)
+        lines.append(f"  objects: not shared, because {reason}" if reason else _THROUGH_CCACHE)
     # Not a table, which one long value such as PATH's would stretch.
     for name, setting in variables.items():
         assignment = f"{name}={setting.value}"

@@ -38,6 +38,13 @@ def git(folder: Path, *arguments: str | Path) -> str | None:
         return None
 
 
+def commit_time(source: Path) -> int | None:
+    """Return the time of the checked-out commit, in seconds, or None if git tracks nothing of `source`."""
+    if not is_in_checkout(source) or not git(source, "ls-tree", "--name-only", "HEAD"):
+        return None
+    return int(run_git(source, "log", "-1", "--no-show-signature", "--format=%ct"))
+
+
 def is_in_checkout(folder: Path) -> bool:
     return any(os.path.lexists(place / ".git") for place in (folder, *folder.parents))
 

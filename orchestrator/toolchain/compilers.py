@@ -3,15 +3,17 @@
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from orchestrator.errors import InputError
 from orchestrator.recipe.model import Build
 from orchestrator.system import process
 from orchestrator.system.files import sha256_of
+
+Language = TypeVar("Language", bound=str)
 
 
 class _Compiler(NamedTuple):
@@ -32,12 +34,21 @@ def compiler_command(language: str, env: Mapping[str, str]) -> list[str]:
     compiler = COMPILERS[language]
     value = env.get(compiler.variable) or compiler.default
     path = env.get("PATH")
-    # The value is one path, perhaps with spaces, or a command such as `ccache gcc -m32`.
-    words = [value] if shutil.which(value, path=path) else shlex.split(value, posix=sys.platform != "win32")
+    words = command_words(value, env)
     if not words or not shutil.which(words[0], path=path):
         hint = f"Install it, set {compiler.variable}, or take {language!r} out of `build.compilers` in the recipe."
         raise InputError(f"The {language.upper()} compiler `{value}` was not found.", hint)
     return [shutil.which(word, path=path) or word for word in words]
+
+
+def command_words(value: str, env: Mapping[str, str]) -> list[str]:
+    """Split the value of CC. It is one path, perhaps with spaces, or a command such as `ccache gcc -m32`."""
+    return [value] if shutil.which(value, path=env.get("PATH")) else shlex.split(value, posix=sys.platform != "win32")
+
+
+def installed_languages(languages: Iterable[Language], env: Mapping[str, str]) -> tuple[Language, ...]:
+    """Return those whose default compiler is on PATH."""
+    return tuple(name for name in languages if shutil.which(COMPILERS[name].default, path=env.get("PATH")))
 
 
 def compiler_identities(build: Build, env: Mapping[str, str]) -> dict[str, str]:
@@ -49,12 +60,12 @@ def compiler_identities(build: Build, env: Mapping[str, str]) -> dict[str, str]:
     identities = {}
     for language, compiler in COMPILERS.items():
         if env.get(compiler.variable) or language in required:
-            identities[f"the {language.upper()} compiler"] = _identity(*compiler_command(language, env))
+            identities[f"the {language.upper()} compiler"] = identity_of(*compiler_command(language, env))
     return identities
 
 
 @cache
-def _identity(*command: str) -> str:
+def identity_of(*command: str) -> str:
     """Its own bytes, and what it says that it is: a wrapper script can stay the same while its target changes."""
     try:
         answer = process.capture([*command, "--version"])

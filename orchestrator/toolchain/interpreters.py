@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -42,6 +43,32 @@ class Interpreter(msgspec.Struct, frozen=True):
         # Before 3.8, the ABI's name ends with m.
         accepted.update(cpython_tags(version, [self.tag, f"{self.tag}m"], anywhere))
         return any(Tag(tag.interpreter, tag.abi, "any") in accepted for tag in tags)
+
+
+class CompilerSettings(msgspec.Struct, frozen=True, rename="upper"):
+    """How setuptools compiles for an interpreter: as that was compiled itself."""
+
+    cc: str
+    cxx: str
+    cflags: str
+
+    @property
+    def names(self) -> list[str]:
+        """The compilers that it looks for on PATH."""
+        return [word for command in (self.cc, self.cxx) for word in command.split()[:1] if os.sep not in word]
+
+    @property
+    def flags(self) -> list[str]:
+        """The compiler and those flags that ccache compares. Macros and header folders count only by their effect."""
+        words = f"{self.cc} {self.cflags}".split()
+        pairs = zip(["", *words], words, strict=False)
+        return [word for before, word in pairs if "-isystem" not in (before, word) and word[:2] not in ("-D", "-I")]
+
+
+@cache
+def compiler_settings(python: str) -> CompilerSettings:
+    output = process.capture([python, "-E", Path(runtime.__file__).with_name("compiler_settings.py")])
+    return msgspec.json.decode(output.splitlines()[-1], type=CompilerSettings)
 
 
 def python_in(prefix: Path) -> Path:
