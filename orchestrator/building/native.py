@@ -15,6 +15,7 @@ from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
 from orchestrator.cutting.phases import native_of_phase
 from orchestrator.errors import InputError
+from orchestrator.finish.outcome import Origin
 from orchestrator.finish.shipment import Built
 from orchestrator.inputs.freshness import Evidence, ListedReads
 from orchestrator.inputs.key import Inputs, source_marks
@@ -22,9 +23,9 @@ from orchestrator.recipe.model import Recipe
 from orchestrator.repair.generated.package import with_version
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.file import WheelFile
-from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
-from orchestrator.wheels.read import peek_wheel
+from orchestrator.wheels.read import peek_wheel, read_sound_wheel
 from orchestrator.wheels.write import stage
 
 
@@ -32,6 +33,11 @@ class _NativeNotes(msgspec.Struct, frozen=True):
     declared: str | None
     """The version that the source declared when this was built."""
     evidence: Evidence = msgspec.field(name="provenance")
+
+
+class _RawNotes(_NativeNotes, frozen=True):
+    key: str
+    """Of its inputs, with the listed files that the build read."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ def native_wheel(task: Task, may_build: bool, followers: Sequence[Task] = ()) ->
         base = keys.native_inputs(project, task.spec)
         is_forced = project.settings.force and may_build
         found = NativeLookup() if is_forced else look_up_native(task, base)
+        if not found.built and not is_forced:
+            found = replace(found, built=_cut_again(task, base))
         if not found.built and not may_build:
             hint = "Run `split-build all`, or give a finished native wheel with --native-wheel."
             raise InputError(f"There is no native wheel for this source: {_why(task, base, found)}.", hint)
@@ -109,19 +117,54 @@ def _build_unless_cached(task: Task, base: Inputs, followers: Sequence[Task]) ->
 def _build(task: Task, base: Inputs) -> Built:
     project = task.project
     raw = PhaseBuild(task).run()
-    inputs = task.judge.with_files(base, raw.evidence.reads.listed)
+    notes = _NativeNotes(project.declared_version.written if project.declared_version else None, raw.evidence)
+    if not raw.disturbance:
+        # Before the repair, which may refuse it.
+        _keep_raw(task, base, raw.wheel, notes)
+    return _finished(task, base, raw.wheel, notes, "built", may_cache=not raw.disturbance)
+
+
+def _keep_raw(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes) -> None:
+    """Keep the wheel as it was built, so that a change in how to cut it compiles nothing."""
+    project = task.project
+    raw_base = keys.without_cutting(base, project, task.spec)
+    key = task.judge.with_files(raw_base, notes.evidence.reads.listed).key
+    stored = raw if isinstance(raw, StoredWheel) else stage(raw, project.scratch)
+    # Other machines want the finished wheel, and this one would double the upload.
+    store = project.store.without_remote()
+    store.put_wheel("raw-native", raw_base.key, stored.path, _RawNotes(notes.declared, notes.evidence, key))
+
+
+def _cut_again(task: Task, base: Inputs) -> Built | None:
+    """Return an earlier build's wheel, repaired anew, if nothing has changed but how to cut it."""
+    project = task.project
+    raw_base = keys.without_cutting(base, project, task.spec)
+    hit = project.store.without_remote().get_wheel("raw-native", raw_base.key, _RawNotes)
+    if hit is None:
+        return None
+    inputs = task.judge.with_files(raw_base, hit.notes.evidence.reads.listed)
+    if inputs.key != hit.notes.key or task.judge.objections_to(hit.notes.evidence, inputs):
+        return None
+    project.progress.say("nothing that the build sees has changed, so its last files are used again")
+    raw = read_sound_wheel(hit.path, project.scratch)
+    notes = _NativeNotes(hit.notes.declared, task.judge.for_new_repair(hit.notes.evidence, raw))
+    return _finished(task, base, raw, notes, "updated", may_cache=True)
+
+
+def _finished(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes, origin: Origin, may_cache: bool) -> Built:
+    project = task.project
+    inputs = task.judge.with_files(base, notes.evidence.reads.listed)
     with project.progress.step(task.title("repair")):
-        native = repaired_native(raw.wheel, inputs, project, project.recipe)
+        native = repaired_native(raw, inputs, project, project.recipe)
         manifest = native.manifest.updated(sources=source_marks(inputs.files))
         wheel = stage(native.wheel.with_manifest(manifest), project.scratch)
-    declared = project.declared_version.written if project.declared_version else None
-    if raw.disturbance:
-        sha256 = sha256_of(wheel.path)
-    else:
-        sha256 = project.store.put_wheel("native", inputs.key, wheel.path, _NativeNotes(declared, raw.evidence))
-        project.store.put("reads", base.key, wheel.filename, raw.evidence.reads)
+    if may_cache:
+        sha256 = project.store.put_wheel("native", inputs.key, wheel.path, notes)
+        project.store.put("reads", base.key, wheel.filename, notes.evidence.reads)
         remember(task, inputs)
-    return _stamped(task, Built(peek_wheel(wheel.path), sha256, "built"), declared)
+    else:
+        sha256 = sha256_of(wheel.path)
+    return _stamped(task, Built(peek_wheel(wheel.path), sha256, origin), notes.declared)
 
 
 def _stamped(task: Task, built: Built, declared_then: str | None) -> Built:
@@ -137,7 +180,7 @@ def _stamped(task: Task, built: Built, declared_then: str | None) -> Built:
         return replace(built, built_as=built_as)
     wheel = stage(with_version(built.wheel, version), project.scratch)
     project.progress.say(f"stamped as {version}")
-    return Built(wheel, sha256_of(wheel.path), "restamped" if built.origin == "cached" else "built", built_as=built_as)
+    return Built(wheel, sha256_of(wheel.path), "built" if built.origin == "built" else "restamped", built_as=built_as)
 
 
 def _why(task: Task, base: Inputs, found: NativeLookup) -> str:

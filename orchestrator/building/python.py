@@ -84,7 +84,9 @@ class _PythonStep:
         if hit is None or self.task.judge.objections_to(hit.notes.evidence, self.inputs):
             return None
         project.progress.say("only the version or the cut changed, so the last build's files are used again")
-        return self._cached(self._finished(read_sound_wheel(hit.path, project.scratch)), hit.notes, "restamped")
+        raw = read_sound_wheel(hit.path, project.scratch)
+        notes = _PythonNotes(hit.notes.read, self.task.judge.for_new_repair(hit.notes.evidence, raw))
+        return self._cached(self._finished(raw), notes, "restamped")
 
     def _built(self, objections: Sequence[str] = ()) -> Built:
         task, project = self.task, self.task.project

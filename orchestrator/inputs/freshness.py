@@ -12,8 +12,10 @@ import msgspec
 from orchestrator.binaries.names import base_name
 from orchestrator.inputs.key import ABSENT, Inputs, summary_of
 from orchestrator.inputs.system_state import SystemProbe, SystemState
+from orchestrator.inputs.system_use import libraries_to_bundle
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
+from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_header
 
 
@@ -86,6 +88,15 @@ class FreshnessJudge:
     def with_files(self, inputs: Inputs, paths: Iterable[str]) -> Inputs:
         """Return `inputs` with the present contents of these source files among them."""
         return Inputs(inputs.facts, inputs.files | {path: self.fingerprints.get(path, ABSENT) for path in paths})
+
+    def for_new_repair(self, evidence: Evidence, raw: Wheel) -> Evidence:
+        """Return the evidence of a cached raw wheel, with what `repair.search` now leads to."""
+        folders = self.recipe.repair.search
+        found = [path for path in libraries_to_bundle(raw, self.system.env, folders) if path.startswith(folders)]
+        if evidence.system.files.keys() >= set(found):
+            return evidence
+        files = evidence.system.files | self.system.state_of(found, (), ()).files
+        return msgspec.structs.replace(evidence, system=msgspec.structs.replace(evidence.system, files=files))
 
     def listed_reads(
         self, inputs: Inputs, read: Collection[str] | None, compiled: Collection[str], system: SystemState

@@ -14,8 +14,7 @@ from orchestrator.binaries.model import Binary, DamagedBinaryError
 from orchestrator.errors import SplitBuildError
 from orchestrator.inputs.reads import Reads
 from orchestrator.linkage.system import is_system_library
-from orchestrator.system import process
-from orchestrator.toolchain.compilers import compiler_command
+from orchestrator.toolchain.compilers import ask_compiler, compiler_command
 from orchestrator.wheels.model import Wheel
 
 _WORD = r"""(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"']+))"""
@@ -81,7 +80,7 @@ class FinishedBuild:
             used.update(_CMAKE_FOUND_FILE.findall(_text(folder / "CMakeCache.txt")))
         used = set(filter(os.path.isfile, outside(used)))
         used = {path for path in used if not _HARMLESS_PROGRAM.fullmatch(os.path.basename(path).removesuffix(".exe"))}
-        libraries = [*self._linked_libraries(), *self._loaded_libraries()]
+        libraries = [*self._linked_libraries(), *self.loaded_libraries()]
         return used | outside([*libraries, *self._hiding_places(used), *self._package_files()])
 
     def _hiding_places(self, used: Iterable[str]) -> list[str]:
@@ -110,7 +109,7 @@ class FinishedBuild:
                 yield from (os.path.join(folder, file) for folder in self._link_folders)
                 yield from filter(os.path.isfile, (os.path.join(folder, file) for folder in self._system_folders))
 
-    def _loaded_libraries(self) -> Iterator[str]:
+    def loaded_libraries(self) -> Iterator[str]:
         """Yield the outside libraries that the wheel's binaries load, and that repair may copy into it."""
         seen = {os.path.basename(path) for path in self.wheel.binaries}
         platform = self.wheel.platform
@@ -142,6 +141,11 @@ class FinishedBuild:
         return [folder for name in variables for folder in self.env.get(name, "").split(os.pathsep) if folder]
 
 
+def libraries_to_bundle(wheel: Wheel, env: Mapping[str, str], search: Sequence[str]) -> set[str]:
+    """Return the outside libraries that a repair may copy into a wheel that was built earlier."""
+    return set(FinishedBuild(wheel, Reads(), set(), (), Path(os.devnull), env, search).loaded_libraries())
+
+
 def programs_run(scripts: str, commands: Iterable[Sequence[str]], env: Mapping[str, str]) -> set[str]:
     """Return the programs on PATH that the recipe's commands or the project's scripts name."""
     names = {*_ALWAYS_RUN, *_PROGRAM_IN_SCRIPT.findall(scripts), *(command[0] for command in commands)}
@@ -151,7 +155,7 @@ def programs_run(scripts: str, commands: Iterable[Sequence[str]], env: Mapping[s
 
 @cache
 def _compiler_library_folders(*compiler: str) -> list[str]:
-    listed = re.search(r"^libraries: =(.*)$", process.capture([*compiler, "-print-search-dirs"]), re.M)
+    listed = re.search(r"^libraries: =(.*)$", ask_compiler(*compiler, "-print-search-dirs"), re.M)
     folders = [*(listed[1].split(os.pathsep) if listed else []), "/usr/local/lib", "/usr/local/lib64"]
     return list(dict.fromkeys(os.path.realpath(folder) for folder in folders if os.path.isdir(folder)))
 

@@ -23,7 +23,7 @@ from typing import NamedTuple
 from orchestrator.errors import SplitBuildError
 from orchestrator.system import process, records
 from orchestrator.system.files import empty_folder, write_whole
-from orchestrator.toolchain.compilers import command_words, identity_of
+from orchestrator.toolchain.compilers import ask_compiler, command_words, identity_of
 
 _OLDEST = (4, 7)
 _USUAL_NAMES = ("cc", "c++", "gcc", "g++", "clang", "clang++")
@@ -232,7 +232,7 @@ def _is_ccache(program: str) -> bool:
 @cache
 def _takes_gcc_flags(*compiler: str) -> bool:
     try:
-        process.capture([*compiler, "-fdebug-prefix-map=a=b", "-E", "-x", "c", os.devnull])
+        ask_compiler(*compiler, "-fdebug-prefix-map=a=b", "-E", "-x", "c", os.devnull)
     except (SplitBuildError, OSError):
         return False
     return True

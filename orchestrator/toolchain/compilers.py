@@ -1,5 +1,6 @@
 """Checking that the compilers exist, and telling one from another."""
 
+import os
 import shlex
 import shutil
 import sys
@@ -64,11 +65,16 @@ def compiler_identities(build: Build, env: Mapping[str, str]) -> dict[str, str]:
     return identities
 
 
+def ask_compiler(*command: str) -> str:
+    """Return a compiler's answer, and leave no trace in the user's ccache if that wraps it. Raise CommandError."""
+    return process.capture(command, env={**os.environ, "CCACHE_DISABLE": "1"})
+
+
 @cache
 def identity_of(*command: str) -> str:
     """Its own bytes, and what it says that it is: a wrapper script can stay the same while its target changes."""
     try:
-        answer = process.capture([*command, "--version"])
+        answer = ask_compiler(*command, "--version")
     except process.CommandError as error:
         answer = error.output
     hashes = [sha256_of(Path(word))[:16] for word in command if Path(word).is_file()]

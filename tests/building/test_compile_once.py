@@ -119,7 +119,7 @@ def test_a_setup_py_alone_gives_verified_wheels_from_one_compilation(tmp_path):
     assert cli_json(*cache)["entries"] == []
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", ["cmake", pytest.param("meson", marks=pytest.mark.slow)])
 def test_cmake_and_meson_share_between_pythons_whose_own_flags_differ(tmp_path, backend):
     gadget = Gadget(tmp_path, BACKENDS[backend])
     flags = ("--python=3.11", "--python=3.12")
@@ -290,3 +290,15 @@ def test_a_project_with_nothing_to_compile_gets_one_wheel(tmp_path):
 def test_a_linters_settings_make_no_python_project(tmp_path):
     write(tmp_path, {"pyproject.toml": "[tool.ruff]\n"})
     assert "no setup.py or pyproject.toml that describes" in cli("all", tmp_path, status=2).stderr
+
+
+def test_in_two_phases_a_refused_cut_and_its_mend_compile_the_library_once(tiny):
+    recipe = tiny.recipe.read_text()
+    tiny("all", "--no-verify", "--plat=manylinux_2_5_aarch64", status=2)
+    append(tiny.recipe, '[[patches]]\nfile = "tiny/words.py"\nfind = "absent text"\nreplace = ""\n')
+    refused = tiny("all", "--no-verify", status=None)
+    assert refused.returncode and refused.stderr.count("building because") == 1, "only the bindings were still to build"
+    tiny.recipe.write_text(recipe)
+    assert "building because" not in tiny("all").stderr
+    append(tiny.source / "core/core.c", "\n")
+    assert "native: building because" in tiny("native").stderr
