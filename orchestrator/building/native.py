@@ -13,20 +13,22 @@ from orchestrator.building.history import last_inputs, remember, why_rebuilt
 from orchestrator.building.phase import PhaseBuild
 from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
+from orchestrator.cache.store import Store
 from orchestrator.cutting.phases import native_of_phase
 from orchestrator.errors import InputError
-from orchestrator.finish.outcome import Origin
 from orchestrator.finish.shipment import Built
 from orchestrator.inputs.freshness import Evidence, ListedReads
 from orchestrator.inputs.key import Inputs, source_marks
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.generated.package import with_version
-from orchestrator.system.files import sha256_of
+from orchestrator.system.files import remove, sha256_of
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.read import peek_wheel, read_sound_wheel
 from orchestrator.wheels.write import stage
+
+_RAW = ".raw"
 
 
 class _NativeNotes(msgspec.Struct, frozen=True):
@@ -61,8 +63,6 @@ def native_wheel(task: Task, may_build: bool, followers: Sequence[Task] = ()) ->
         base = keys.native_inputs(project, task.spec)
         is_forced = project.settings.force and may_build
         found = NativeLookup() if is_forced else look_up_native(task, base)
-        if not found.built and not is_forced:
-            found = replace(found, built=_cut_again(task, base))
         if not found.built and not may_build:
             hint = "Run `split-build all`, or give a finished native wheel with --native-wheel."
             raise InputError(f"There is no native wheel for this source: {_why(task, base, found)}.", hint)
@@ -109,6 +109,8 @@ def _build_unless_cached(task: Task, base: Inputs, followers: Sequence[Task]) ->
         found = NativeLookup() if task.project.settings.force else look_up_native(task, base)
         if found.built:
             return found.built
+        if not task.project.settings.force and (built := _cut_again(task, base)):
+            return built
         task.project.progress.say(f"building because {_why(task, base, found)}")
         with preparing_environments(followers):
             return _build(task, base)
@@ -121,7 +123,7 @@ def _build(task: Task, base: Inputs) -> Built:
     if not raw.disturbance:
         # Before the repair, which may refuse it.
         _keep_raw(task, base, raw.wheel, notes)
-    return _finished(task, base, raw.wheel, notes, "built", may_cache=not raw.disturbance)
+    return _finished(task, base, raw.wheel, notes, may_cache=not raw.disturbance)
 
 
 def _keep_raw(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes) -> None:
@@ -130,16 +132,20 @@ def _keep_raw(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes) -> None
     raw_base = keys.without_cutting(base, project, task.spec)
     key = task.judge.with_files(raw_base, notes.evidence.reads.listed).key
     stored = raw if isinstance(raw, StoredWheel) else stage(raw, project.scratch)
-    # Other machines want the finished wheel, and this one would double the upload.
-    store = project.store.without_remote()
-    store.put_wheel("raw-native", raw_base.key, stored.path, _RawNotes(notes.declared, notes.evidence, key))
+    remove(task.paths.beside(_RAW))
+    _raw_store(task).put_wheel("native", raw_base.key, stored.path, _RawNotes(notes.declared, notes.evidence, key))
+
+
+def _raw_store(task: Task) -> Store:
+    """Only the last build's wheel is kept, with its tree. Other machines want the finished one."""
+    return Store(task.paths.beside(_RAW), task.project.scratch, None)
 
 
 def _cut_again(task: Task, base: Inputs) -> Built | None:
     """Return an earlier build's wheel, repaired anew, if nothing has changed but how to cut it."""
     project = task.project
     raw_base = keys.without_cutting(base, project, task.spec)
-    hit = project.store.without_remote().get_wheel("raw-native", raw_base.key, _RawNotes)
+    hit = _raw_store(task).get_wheel("native", raw_base.key, _RawNotes)
     if hit is None:
         return None
     inputs = task.judge.with_files(raw_base, hit.notes.evidence.reads.listed)
@@ -148,10 +154,10 @@ def _cut_again(task: Task, base: Inputs) -> Built | None:
     project.progress.say("nothing that the build sees has changed, so its last files are used again")
     raw = read_sound_wheel(hit.path, project.scratch)
     notes = _NativeNotes(hit.notes.declared, task.judge.for_new_repair(hit.notes.evidence, raw))
-    return _finished(task, base, raw, notes, "updated", may_cache=True)
+    return _finished(task, base, raw, notes, may_cache=True)
 
 
-def _finished(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes, origin: Origin, may_cache: bool) -> Built:
+def _finished(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes, may_cache: bool) -> Built:
     project = task.project
     inputs = task.judge.with_files(base, notes.evidence.reads.listed)
     with project.progress.step(task.title("repair")):
@@ -164,7 +170,7 @@ def _finished(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes, origin:
         remember(task, inputs)
     else:
         sha256 = sha256_of(wheel.path)
-    return _stamped(task, Built(peek_wheel(wheel.path), sha256, origin), notes.declared)
+    return _stamped(task, Built(peek_wheel(wheel.path), sha256, "built"), notes.declared)
 
 
 def _stamped(task: Task, built: Built, declared_then: str | None) -> Built:
@@ -180,7 +186,7 @@ def _stamped(task: Task, built: Built, declared_then: str | None) -> Built:
         return replace(built, built_as=built_as)
     wheel = stage(with_version(built.wheel, version), project.scratch)
     project.progress.say(f"stamped as {version}")
-    return Built(wheel, sha256_of(wheel.path), "built" if built.origin == "built" else "restamped", built_as=built_as)
+    return Built(wheel, sha256_of(wheel.path), "restamped" if built.origin == "cached" else "built", built_as=built_as)
 
 
 def _why(task: Task, base: Inputs, found: NativeLookup) -> str:

@@ -46,9 +46,6 @@ class Store:
         self._scratch = scratch
         self._remote = remote
 
-    def without_remote(self) -> "Store":
-        return Store(self._root.parent, self._scratch, None)
-
     def get(self, kind: str, key: str, form: type[Notes]) -> Notes | None:
         with self._opened(kind, key) as entry:
             return records.decode(entry.data, form) if entry else None

@@ -139,7 +139,9 @@ def recipe_for_source(source: Path, choice: str | None) -> LoadedRecipe:
         return found
     if not _is_python_project(source):
         message = f"{source} has no recipe, and no setup.py or pyproject.toml that describes a Python project."
-        raise InputError(message, "Give the folder that `pip wheel` would build, or a recipe with --recipe.")
+        raise InputError(
+            message, "Give the folder that `pip wheel` would build, or write a recipe with `split-build init`."
+        )
     label = "-".join(re.findall(r"[A-Za-z0-9]+", name or source.resolve().name)) or "project"
     recipe = Recipe(project=Project(name=label), build=Build(mode="whole"), split=Split(relocate="auto"))
     return LoadedRecipe(recipe, source / RECIPE_FILE, is_default=True)
