@@ -83,7 +83,8 @@ class Placer:
 
     def _can_forward(self, path: str) -> bool:
         binary, given = self._wheel.binaries[path], self._given
-        if binary.format != "elf" or binary.executable:
+        # A forwarder for a compiled __init__ would be imported in place of its stub.
+        if binary.format != "elf" or binary.executable or _stem(path) == "__init__":
             return False
         # A native wheel that exists has forwarders only for the names that its Pythons had.
         return given is None or (not given.has_stubs_for_all and given.moved.get(path) == _library_name(path))
@@ -91,6 +92,8 @@ class Placer:
     def _is_known_by_file_name(self, path: str) -> bool:
         """Whether Python code may look for the module's file under a name that `_C.so` does not answer to."""
         stem, name, plain = _stem(path), base_name(path), base_name(_plain_name(path))
+        if stem == "__init__":
+            return False
         for module in self._code.candidates(
             *_SUFFIX_WORDS, f"{stem}.*", f"{stem}*", *([name] if name == plain else [])
         ):

@@ -1,21 +1,26 @@
 """Keeps what a release of split-build wrote as one text file, and puts it back.
 
-    python tests/stored/snapshot.py PATH/TO/split-build tests/stored/run-1.json
+    python tests/stored/snapshot.py PATH/TO/split-build nightly tests/stored/run-1.json
+    python tests/stored/snapshot.py PATH/TO/split-build split tests/stored/pairs-2.json
 
-runs that release's `nightly` on sample/, and records the cache, the index and the pair.
+The first runs that release's `nightly` on sample/, and records the cache, the index and the pair.
+The second cuts one wheel of sample/ in both layouts, and records all three.
 """
 
 import base64
 import hashlib
 import json
+import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import zlib
 from pathlib import Path
 
-KEPT = ("cache", "index", "pair")
+KEPT = ("cache", "index", "pair", "whole", "libraries", "bindings")
+GLUE = "void *PyLong_FromLong(long); void *glue(void) { return PyLong_FromLong(7); }"
 
 
 def restore(snapshot, folder):
@@ -30,13 +35,35 @@ def restore(snapshot, folder):
     return folder
 
 
-def record(tool, snapshot):
+def nightly(tool, work):
+    places = ["--cache-dir", "cache", "--index", "index", "--out", "pair"]
+    subprocess.check_call([tool, "nightly", "source", "--date", "2025-03-04", *places], cwd=work)
+
+
+def split(tool, work):
+    """The module links a library that depends on Python, and one that does not."""
+    source, package = work / "source", work / "source/build/sample"
+    package.mkdir(parents=True)
+    (source / "glue.c").write_text(GLUE)
+    compile_to = ["cc", "-shared", "-fPIC", "-nostdlib", "-s", "-Wl,--no-as-needed,-rpath,$ORIGIN", f"-L{package}", "-o"]
+    for name in ("core", "glue"):
+        subprocess.check_call([*compile_to, package / f"lib{name}.so", f"{name}.c", f"-Wl,-soname,lib{name}.so"], cwd=source)
+    env = os.environ | {"BUILD_PYTHON_ONLY": "1", "LIBTORCH_LIB_PATH": str(package)}
+    subprocess.check_call([sys.executable, "build.py", work], cwd=source, env=env)
+    module = [package / "_C.abi3.so", "module.c", f"-I{sysconfig.get_path('include')}", "-lcore", "-lglue"]
+    subprocess.check_call([*compile_to, *module], cwd=source)
+    (work / "whole").mkdir()
+    subprocess.check_call([sys.executable, "-m", "wheel", "pack", source / "build", "--dest-dir", work / "whole"])
+    for layout in ("libraries", "bindings"):
+        subprocess.check_call([tool, "split", "whole", "--relocate", layout, "--out", layout], cwd=work)
+
+
+def record(tool, make, snapshot):
     files, blobs = {}, {}
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         shutil.copytree(Path(__file__).with_name("sample"), work / "source")
-        places = ["--cache-dir", "cache", "--index", "index", "--out", "pair"]
-        subprocess.check_call([tool, "nightly", "source", "--date", "2025-03-04", *places], cwd=work)
+        make(tool, work)
         for path in sorted(work.rglob("*")):
             relative = path.relative_to(work)
             if relative.parts[0] not in KEPT or not path.is_file() or path.is_symlink():
@@ -63,4 +90,4 @@ def _without_local_paths(text, work, tool):
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]).absolute(), Path(sys.argv[2]))
+    record(Path(sys.argv[1]).absolute(), {"nightly": nightly, "split": split}[sys.argv[2]], Path(sys.argv[3]))

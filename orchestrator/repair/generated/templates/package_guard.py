@@ -23,8 +23,8 @@ def _become_the_package(name: str) -> None:
     # In this very module object, which a LazyLoader or a reload may be holding.
     names = globals()
     del names["_NAME"], names["_become_the_package"]
+    vars(spec)["_initializing"] = getattr(names["__spec__"], "_initializing", False)
     names.update(vars(module_from_spec(spec)))
-    vars(spec)["_initializing"] = True
     try:
         spec.loader.exec_module(sys.modules[name])
     finally:
