@@ -64,7 +64,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
 
     @property
     def native_names(self) -> list[str]:
-        """The native wheels that each thin wheel of this build needs. A further one is added here."""
+        """The native wheels that each thin wheel of this build needs. Cutting and repair make one so far."""
         return [self.native_name]
 
     @property

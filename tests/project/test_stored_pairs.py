@@ -38,7 +38,7 @@ def works_in_one_prefix_and_in_two(folder, *pair):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_pair_is_checked_released_and_gains_a_python(old, tmp_path, layout):
-    assert [item for item in cli_json("check", old / layout)["findings"] if item["severity"] != "note"] == []
+    assert {finding["code"] for finding in cli_json("check", old / layout)["findings"]} == {"pypi-platform"}
     cli("release", old / layout, "--out", tmp_path / "upload")
     (thin,) = split(old / "whole", tmp_path / "out", "--relocate", layout, "--native-wheel", native_in(old / layout))
     assert works_in_one_prefix_and_in_two(tmp_path, native_in(old / layout), thin)
