@@ -47,15 +47,12 @@ class _Reach(NamedTuple):
 
 
 class ResourceFinder:
-    def __init__(
-        self, wheel: Wheel, bindings: set[str], is_used_in_place: Callable[[str], bool] = lambda _: False
-    ) -> None:
+    def __init__(self, wheel: Wheel, bindings: set[str], is_used_in_place: Callable[[str], bool]) -> None:
         self._wheel = wheel
         self._bindings = bindings
         self._resources = cache(self._gather)
         self._is_used_in_place = is_used_in_place
         self.strings = WheelStrings(wheel)
-        self.strings_of = self.strings.of
 
     @cached_property
     def data(self) -> list[str]:
@@ -103,7 +100,7 @@ class ResourceFinder:
         """Return the candidates that the library's own strings lead to."""
         if not candidates:
             return ()
-        strings = self.strings_of(library)
+        strings = self.strings.of(library)
         return tuple(path for path in candidates if path != library and strings.leads_to(path))
 
     def _gather(self, reach: _Reach) -> Resources:
