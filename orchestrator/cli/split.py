@@ -8,8 +8,9 @@ from pathlib import Path
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, wheel_recipe
 from orchestrator.cli.install_test import standard_of
+from orchestrator.cutting.released import SplitPlan
 from orchestrator.cutting.reuse import EarlierNatives
-from orchestrator.cutting.splitting import SplitPlan, Splitter
+from orchestrator.cutting.splitting import Splitter
 from orchestrator.finish.delivery import check_out_folder
 from orchestrator.gpu.architectures import preview_gpu_code
 from orchestrator.report.findings import findings_text
@@ -26,6 +27,8 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_wheels(parser)
     parser.add_argument("--dry-run", action="store_true", help="show what goes where and why; write nothing")
     flags.add_relocate(parser)
+    supplier = "take what all Pythons share from this one of the wheels; one for each platform"
+    parser.add_argument("--shared-from", action=flags.Wheels, default=[], metavar="WHEEL", help=supplier)
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
     flags.add_plat(parser)
@@ -45,17 +48,19 @@ def run(args: Namespace) -> int:
 
 
 def _splitter(args: Namespace, scratch: Path) -> Splitter:
-    splitter = Splitter(recipe_for=partial(wheel_recipe, args), scratch=scratch, progress=console(args))
+    splitter = Splitter(
+        recipe_for=partial(wheel_recipe, args), scratch=scratch, progress=console(args), shared_from=args.shared_from
+    )
     if args.reuse_native:
         return replace(splitter, earlier=EarlierNatives.read(args.native_wheel, scratch))
     return replace(splitter, given=[read_sound_wheel(path, scratch) for path in args.native_wheel])
 
 
-def _dry_run(args: Namespace, plan: SplitPlan, scratch: Path) -> int:
-    cuts = plan.cuts
-    findings = list(plan.findings)
+def _dry_run(args: Namespace, plans: list[SplitPlan], scratch: Path) -> int:
+    cuts = [cut for plan in plans for cut in plan.cuts]
+    findings = [finding for plan in plans for finding in plan.findings]
     gpu_code = []
-    for wheel in plan.wheels:
+    for wheel in (wheel for plan in plans for wheel in plan.wheels):
         preview = preview_gpu_code([wheel], wheel_recipe(args, wheel.name), scratch)
         gpu_code += preview.code
         findings += preview.findings

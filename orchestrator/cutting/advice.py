@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from orchestrator.cutting.choosing import WORTHWHILE_SHARE
 from orchestrator.cutting.relocation import Cut, Rule
 from orchestrator.findings import Finding
-from orchestrator.findings.splitting import BETTER_LAYOUT, MODULE_MOVED, SMALL_GAIN, UNUSED_GLOBS
+from orchestrator.findings.splitting import BETTER_LAYOUT, MODULE_MOVED, SERVES_EVERY_PYTHON, SMALL_GAIN, UNUSED_GLOBS
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Split
 from orchestrator.wheels.paths import folder_of, join
+
+WORTHWHILE_SHARE = 0.1
+"""A second name pays if each further Python costs this much less than a whole wheel."""
 
 
 def is_small_gain(cut: Cut) -> bool:
@@ -16,8 +18,12 @@ def is_small_gain(cut: Cut) -> bool:
     return shared < (shared + cut.packed_size("thin")) * WORTHWHILE_SHARE
 
 
-def advice_on(cut: Cut) -> list[Finding]:
+def advice_on(cut: Cut, sibling_count: int) -> list[Finding]:
+    """`sibling_count` is the number of wheels that share its native wheel, itself included."""
     wheel = cut.source
+    if sibling_count == 1 and not any(tag.is_for_one_python for tag in wheel.interpreters):
+        message = "it serves every Python already, so a split makes this release no smaller."
+        return [SERVES_EVERY_PYTHON.finding(message, wheel=wheel.label)]
     shared, for_each_python = cut.packed_size("native"), cut.packed_size("thin")
     total = max(shared + for_each_python, 1)
     findings = []

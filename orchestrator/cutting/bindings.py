@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from orchestrator.cutting.bindings_wheels import new_pair, thin_for
 from orchestrator.cutting.decide_bindings import plan_bindings
-from orchestrator.cutting.differences import check_fits_given, check_same_build, differing_modules
+from orchestrator.cutting.differences import check_fits_given, differing_modules, shared_part
 from orchestrator.cutting.layout import LEAVE_IT_WHOLE, CutWheels, NothingToMoveError
 from orchestrator.cutting.relocation import Cut
+from orchestrator.cutting.shared_metadata import oldest_python, requirements_differ
+from orchestrator.errors import InputError
 from orchestrator.repair.generated.loader import loader_name
 from orchestrator.repair.job import RepairJob
 from orchestrator.repair.pair import ReleaseRepairer
@@ -21,6 +23,8 @@ class BindingsLayout:
     job: RepairJob
     given: NativeWheel[StoredWheel] | None = None
     """The native wheel of this release, if that has been made before."""
+    is_supplier_chosen: bool = False
+    """The user has said that the first wheel's files can serve every Python."""
 
     def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
         given = self.given.manifest if self.given else None
@@ -31,30 +35,15 @@ class BindingsLayout:
         remainders = [self._patched(cut) for cut in cuts]
         if self.given:
             return self._for_given(cuts, remainders, self.given)
-        shared = remainders[0]
-        for other in remainders[1:]:
-            check_same_build(shared, other, self.job.scratch)
+        shared, findings = shared_part(remainders, self.job.scratch, self.is_supplier_chosen)
         shared = shared.with_tags([ANY_PYTHON], self._platform_tags(shared))
         if not any(cut.moved for cut in cuts):
-            return self._one_wheel(cuts[0].source, shared)
-        return CutWheels(new_pair(cuts, shared, self.job))
+            return CutWheels([_one_wheel([cut.source for cut in cuts], shared)], findings=findings)
+        return CutWheels(new_pair(cuts, shared, self.job), findings=findings)
 
     def _for_given(self, cuts: Sequence[Cut], remainders: list[Wheel], given: NativeWheel[StoredWheel]) -> CutWheels:
-        thins = []
-        for cut, remainder in zip(cuts, remainders, strict=True):
-            check_fits_given(given.wheel, remainder)
-            thins.append(thin_for(cut, given, self.job))
-        return CutWheels(thins, [given.wheel])
-
-    def _one_wheel(self, source: Wheel, retagged: Wheel) -> CutWheels:
-        """Nothing depends on Python's ABI, so one wheel serves every Python."""
-        if not any(tag.python.startswith(("cp", "pp")) for tag in source.interpreters):
-            raise NothingToMoveError(f"{source.label} has nothing to move: it suits every Python.", LEAVE_IT_WHOLE)
-        if not retagged.metadata.get("Requires-Python"):
-            # The tag was all that kept older Pythons away.
-            oldest = min(tag.minor for tag in source.interpreters)
-            retagged = retagged.with_field("Requires-Python", [f">=3.{oldest}"])
-        return CutWheels([retagged])
+        findings = [finding for remainder in remainders for finding in check_fits_given(given.wheel, remainder)]
+        return CutWheels([thin_for(cut, given, self.job) for cut in cuts], [given.wheel], findings)
 
     def _patched(self, cut: Cut) -> Wheel:
         patches = [patch for patch in self.job.recipe.patches if "bindings" in patch.layouts]
@@ -62,3 +51,17 @@ class BindingsLayout:
 
     def _platform_tags(self, wheel: Wheel) -> list[str]:
         return ReleaseRepairer(self.job).platform_tags(wheel, ())
+
+
+def _one_wheel(sources: Sequence[Wheel], retagged: Wheel) -> Wheel:
+    """Nothing depends on Python's ABI, so one wheel serves every Python."""
+    first = sources[0]
+    if not any(tag.python.startswith(("cp", "pp")) for tag in first.interpreters):
+        raise NothingToMoveError(f"{first.label} has nothing to move: it suits every Python.", LEAVE_IT_WHOLE)
+    if requirements_differ(sources):
+        message = f"One wheel of {first.title} would serve later Pythons too, and what those require is unknown."
+        raise InputError(message, "Give all its wheels the same Requires-Dist, with markers.")
+    if retagged.metadata.get("Requires-Python"):
+        return retagged
+    # The tag was all that kept older Pythons away.
+    return retagged.with_field("Requires-Python", [oldest_python(sources)])

@@ -1,10 +1,12 @@
 """`--relocate auto`: make the release in each layout, and keep the smallest that passes the static checks."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
-from orchestrator.cutting.layout import CutWheels
+from orchestrator.cutting.advice import WORTHWHILE_SHARE
+from orchestrator.cutting.layout import Cutter, CutWheels
 from orchestrator.cutting.relocation import Cut
 from orchestrator.errors import SplitBuildError
 from orchestrator.findings import Finding
@@ -13,11 +15,8 @@ from orchestrator.finish.examining import static_errors
 from orchestrator.finish.shipment import Shipment
 from orchestrator.recipe.model import Recipe
 from orchestrator.wheels.manifest import Layout
-from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.write import stage
-
-WORTHWHILE_SHARE = 0.1
-"""A second name pays if each further Python costs this much less than a whole wheel."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,22 @@ class PlatformCut:
     wholes: Sequence[StoredWheel]
     cuts: Sequence[Cut]
     wheels: CutWheels
+    staged: Sequence[StoredWheel] = ()
+    """The wheels that were made, in scratch files. Empty until they are `written`."""
+
+    def written(self, scratch: Path) -> "PlatformCut":
+        return replace(self, staged=self.staged or [stage(wheel, scratch) for wheel in self.wheels.made])
+
+    @property
+    def size(self) -> int:
+        """The bytes to upload. A native wheel that is kept costs none."""
+        return sum(wheel.size for wheel in self.staged)
+
+
+def cut_platform(cutter: Cutter, wheels: Sequence[Wheel], wholes: Sequence[StoredWheel]) -> PlatformCut:
+    """Cut `wheels`. `wholes` are what would be released in their place."""
+    cuts = cutter.plan(wheels)
+    return PlatformCut(wholes, cuts, cutter.assemble(cuts))
 
 
 CutRelease = Callable[[Layout], Sequence[PlatformCut]]
@@ -37,31 +52,19 @@ CutRelease = Callable[[Layout], Sequence[PlatformCut]]
 class LayoutChoice:
     layout: Layout | None
     """None if the wheels stay whole."""
-    platforms: Sequence[PlatformCut]
-    """Empty if the wheels stay whole."""
+    platforms: Sequence[PlatformCut] = ()
     findings: Sequence[Finding] = ()
-
-
-@dataclass(frozen=True)
-class _Written:
-    """The release in one layout, in scratch files."""
-
-    layout: Layout
-    platforms: Sequence[PlatformCut]
-    made: Sequence[Sequence[StoredWheel]]
-    """For each platform."""
+    refusals: Sequence[SplitBuildError] = ()
+    """Those of the layouts that were tried and not chosen."""
 
     @property
     def size(self) -> int:
-        return sum(wheel.size for wheels in self.made for wheel in wheels)
+        return sum(platform.size for platform in self.platforms)
 
     @property
-    def needs_second_name(self) -> bool:
-        return any(wheel.role for wheels in self.made for wheel in wheels)
-
-    @property
-    def reuses_native(self) -> bool:
-        return any(platform.wheels.kept for platform in self.platforms)
+    def all_findings(self) -> list[Finding]:
+        """With what the layout says about each platform."""
+        return [*self.findings, *(finding for platform in self.platforms for finding in platform.wheels.findings)]
 
 
 @dataclass(frozen=True)
@@ -73,42 +76,34 @@ class LayoutChooser:
     recipe: Recipe
     scratch: Path
 
-    def choose(self, layouts: Sequence[Layout], cut_release: CutRelease) -> LayoutChoice:
-        """Of two layouts that give the same size, the earlier wins."""
-        written = []
-        reasons: dict[Layout, str] = {}
-        hints: list[str] = []
+    def choose(self, cut_release: CutRelease, reusing: bool) -> LayoutChoice:
+        """`reusing` says that an earlier native wheel is at hand, which only the layout `libraries` can use."""
+        if reusing:
+            return self._smallest_of(["libraries"], cut_release)
+        if not self._repeated_size:
+            reason = "\n  Each platform has only one wheel, so there is nothing to share."
+            return self._left_whole(reason, "If the release has wheels for more Pythons, give them all together.")
+        return self._smallest_of(get_args(Layout), cut_release)
+
+    def _smallest_of(self, layouts: Sequence[Layout], cut_release: CutRelease) -> LayoutChoice:
+        candidates = []
+        refusals: dict[Layout, SplitBuildError] = {}
         for layout in layouts:
             try:
-                written.append(self._write(layout, cut_release(layout)))
+                candidates.append(LayoutChoice(layout, [cut.written(self.scratch) for cut in cut_release(layout)]))
             except SplitBuildError as refusal:
-                reasons[layout] = f"is refused: {refusal.message}"
-        written.sort(key=lambda release: release.size)
-        reasons |= {release.layout: f"gives {self._comparison(release)}." for release in written}
-        for release in written:
-            fault = self._lack_of_gain(release) or self._failed_check(release)
+                refusals[layout] = refusal
+        reasons: dict[Layout | None, str] = {key: f"is refused: {error.message}" for key, error in refusals.items()}
+        reasons |= {candidate.layout: f"gives {self._comparison(candidate)}." for candidate in candidates}
+        for candidate in sorted(candidates, key=lambda candidate: candidate.size):
+            fault = self._lack_of_gain(candidate) or self.failed_check(candidate.platforms)
             if not fault:
-                return self._chosen(release, reasons)
-            reasons[release.layout] = fault
-        return self._left_whole(_lines(reasons), " ".join(hints))
-
-    def whole_for_one_python(self) -> LayoutChoice | None:
-        """With one wheel for each platform there is nothing to share, so no layout need be tried."""
-        if self._repeated_size:
-            return None
-        reason = "\n  Each platform has only one wheel, so there is nothing to share."
-        return self._left_whole(reason, "If the release has wheels for more Pythons, give them all together.")
-
-    def _write(self, layout: Layout, platforms: Sequence[PlatformCut]) -> _Written:
-        made = [[stage(wheel, self.scratch) for wheel in platform.wheels.made] for platform in platforms]
-        written = [
-            PlatformCut(platform.wholes, platform.cuts, CutWheels(wheels, platform.wheels.kept))
-            for platform, wheels in zip(platforms, made, strict=True)
-        ]
-        return _Written(layout, written, made)
+                return replace(candidate, findings=[self._chosen(candidate, reasons)], refusals=[*refusals.values()])
+            reasons[candidate.layout] = fault
+        return replace(self._left_whole(_lines(reasons)), refusals=[*refusals.values()])
 
     @property
-    def _whole_size(self) -> int:
+    def whole_size(self) -> int:
         return sum(wheel.size for wheels in self.platforms for wheel in wheels)
 
     @property
@@ -116,55 +111,64 @@ class LayoutChooser:
         """The most that sharing can save: all but one wheel of each platform."""
         return sum(wheel.size for wheels in self.platforms for wheel in wheels[1:])
 
-    def _comparison(self, release: _Written) -> str:
-        return f"{release.size:,} bytes, against {self._whole_size:,} whole"
+    @property
+    def worthwhile_saving(self) -> float:
+        """The least for which a second name pays."""
+        return self._repeated_size * WORTHWHILE_SHARE
 
-    def _lack_of_gain(self, release: _Written) -> str | None:
-        saved = self._whole_size - release.size
-        # A reused native wheel has its name already.
-        is_free = release.reuses_native or not release.needs_second_name
-        least = 0 if is_free else self._repeated_size * WORTHWHILE_SHARE
+    def _comparison(self, candidate: LayoutChoice) -> str:
+        return f"{candidate.size:,} bytes, against {self.whole_size:,} whole"
+
+    def _lack_of_gain(self, candidate: LayoutChoice) -> str | None:
+        saved = self.whole_size - candidate.size
         if saved <= 0:
-            return f"saves nothing: {self._comparison(release)}."
-        if saved < least or not (is_free or self._repeated_size):
-            return f"saves too little to be worth a second name: {self._comparison(release)}."
-        if self.recipe.split.gpu_arch and saved - _size_of_unpruned_cuda(release) < least:
+            return f"saves nothing: {self._comparison(candidate)}."
+        if _needs_new_name(candidate) and (saved < self.worthwhile_saving or not self._repeated_size):
+            return f"saves too little to be worth a second name: {self._comparison(candidate)}."
+        if self.recipe.split.gpu_arch and saved <= _size_of_unpruned_cuda(candidate):
             return "leaves CUDA code in the thin wheels, which are not pruned."
         return None
 
-    def _failed_check(self, release: _Written) -> str | None:
-        for platform, made in zip(release.platforms, release.made, strict=True):
+    def failed_check(self, platforms: Sequence[PlatformCut]) -> str | None:
+        """Describe the first error that the static checks find in wheels that are written."""
+        for platform in platforms:
             beside, wholes = platform.wheels.kept, platform.wholes
             shipment = Shipment(recipe=self.recipe, folder=self.scratch, beside=beside, cut_from=wholes)
-            for error in static_errors(made, shipment):
+            for error in static_errors(platform.staged, shipment):
                 return f"fails the check {error.code}: {error.message}"
         return None
 
-    def _chosen(self, release: _Written, reasons: Mapping[Layout, str]) -> LayoutChoice:
-        others = {layout: reason for layout, reason in reasons.items() if layout != release.layout}
-        message = f"{self._title} is cut with `{release.layout}`: {self._comparison(release)}.{_lines(others)}"
-        hint = f"To keep this layout in later releases, use `--relocate {release.layout}`."
-        return LayoutChoice(release.layout, release.platforms, [LAYOUT_CHOSEN.finding(message, hint)])
+    def _chosen(self, choice: LayoutChoice, reasons: Mapping[Layout | None, str]) -> Finding:
+        others = {layout: reason for layout, reason in reasons.items() if layout != choice.layout}
+        message = f"{self._title} is cut with `{choice.layout}`: {self._comparison(choice)}.{_lines(others)}"
+        hint = f"To keep this layout in later releases, use `--relocate {choice.layout}`."
+        return LAYOUT_CHOSEN.finding(message, hint)
 
-    def _left_whole(self, reasons: str, hint: str) -> LayoutChoice:
-        return LayoutChoice(None, (), [LEFT_WHOLE.finding(f"{self._title} stays whole.{reasons}", hint or None)])
+    def _left_whole(self, reasons: str, hint: str | None = None) -> LayoutChoice:
+        return LayoutChoice(None, findings=[LEFT_WHOLE.finding(f"{self._title} stays whole.{reasons}", hint)])
 
     @property
     def _title(self) -> str:
         return self.platforms[0][0].title
 
 
-def _size_of_unpruned_cuda(release: _Written) -> int:
+def _needs_new_name(candidate: LayoutChoice) -> bool:
+    """A reused native wheel has its name already, and one wheel that serves every Python needs none."""
+    is_pair = any(wheel.role for platform in candidate.platforms for wheel in platform.staged)
+    return is_pair and not any(platform.wheels.kept for platform in candidate.platforms)
+
+
+def _size_of_unpruned_cuda(candidate: LayoutChoice) -> int:
     """The most that pruning could take from whole wheels and cannot take from these."""
     return sum(
         cut.source.files[path].packed_size
-        for platform in release.platforms
+        for platform in candidate.platforms
         for cut in platform.cuts
         for path, binary in cut.source.binaries.items()
         if binary.gpu_sections and cut.relocations[path].side == "thin"
     )
 
 
-def _lines(reasons: Mapping[Layout, str]) -> str:
+def _lines(reasons: Mapping[Layout | None, str]) -> str:
     indented = {layout: reason.replace("\n", "\n  ") for layout, reason in reasons.items()}
     return "".join(f"\n  `{layout}` {reason}" for layout, reason in indented.items())

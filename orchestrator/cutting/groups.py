@@ -1,6 +1,6 @@
 """Which of the given wheels share a native wheel."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from packaging.version import Version
@@ -8,6 +8,7 @@ from packaging.version import Version
 from orchestrator.errors import InputError
 from orchestrator.wheels.manifest import Layout
 from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.names import proper_name
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.platforms import oldest_system
 from orchestrator.wheels.read import read_sound_wheel
@@ -16,7 +17,21 @@ Siblings = Sequence[StoredWheel]
 """One release's wheels for one platform. The first supplies the libraries."""
 
 
-def read_siblings(paths: Sequence[Path], scratch: Path) -> list[Siblings]:
+def names_of_suppliers(shared_from: Sequence[Path], paths: Sequence[Path]) -> set[str]:
+    """Return the file names of `--shared-from`. Raise InputError unless each is one of `paths`, or its bare name."""
+    for supplier in shared_from:
+        if not any(_is_named(path, supplier) for path in paths):
+            message = f"--shared-from {supplier} is not one of the wheels to split."
+            raise InputError(message, "Give it among them too.")
+    given = [path for path in paths if any(_is_named(path, supplier) for supplier in shared_from)]
+    return {proper_name(path) for path in given}
+
+
+def _is_named(path: Path, argument: Path) -> bool:
+    return argument == Path(path.name) or argument.resolve() == path.resolve()
+
+
+def read_siblings(paths: Sequence[Path], scratch: Path, supplier_names: Collection[str] = ()) -> list[Siblings]:
     """Read the wheels and group them. Raise InputError if they are not the unsplit wheels of one release."""
     wheels = [read_sound_wheel(path, scratch) for path in sorted(set(paths), key=lambda path: path.name)]
     groups: list[list[StoredWheel]] = []
@@ -28,7 +43,7 @@ def read_siblings(paths: Sequence[Path], scratch: Path) -> list[Siblings]:
         merged = [other for group in rivals for other in group]
         groups = [group for group in groups if group not in rivals]
         groups.append([*merged, wheel])
-    return [_supplier_first(group) for group in groups]
+    return [_with_chosen_supplier(_supplier_first(group), supplier_names) for group in groups]
 
 
 def _check_unsplit(wheel: Wheel, earlier: Sequence[Wheel]) -> None:
@@ -55,6 +70,28 @@ def _supplier_first(group: list[StoredWheel]) -> Siblings:
             message = f"{ordered[0].label} and {wheel.label} serve some machines alike, and neither serves all."
             raise InputError(message, "Leave one of the two whole: two native wheels for one machine are rivals.")
     return ordered
+
+
+def _with_chosen_supplier(siblings: Siblings, names: Collection[str]) -> Siblings:
+    chosen = [wheel for wheel in siblings if wheel.label in names]
+    if not chosen:
+        return siblings
+    if len(chosen) > 1:
+        message = f"--shared-from names two wheels for one platform: {chosen[0].label} and {chosen[1].label}."
+        raise InputError(message, "Name one for each platform.")
+    if chosen[0] not in possible_suppliers(siblings):
+        message = f"{chosen[0].label} does not install on every system that {siblings[0].label} serves."
+        raise InputError(message, f"Give --shared-from {siblings[0].label}.")
+    return supplied_by(chosen[0], siblings)
+
+
+def possible_suppliers(siblings: Siblings) -> list[StoredWheel]:
+    """Return the wheels whose libraries install wherever any of them does."""
+    return [wheel for wheel in siblings if all(_installs_wherever(wheel, other) for other in siblings)]
+
+
+def supplied_by(supplier: StoredWheel, siblings: Siblings) -> Siblings:
+    return [supplier, *(wheel for wheel in siblings if wheel is not supplier)]
 
 
 def _archs(wheel: Wheel) -> set[str]:

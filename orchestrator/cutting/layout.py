@@ -6,6 +6,7 @@ from typing import Protocol
 
 from orchestrator.cutting.relocation import Cut
 from orchestrator.errors import InputError
+from orchestrator.findings import Finding
 from orchestrator.wheels.model import StoredWheel, Wheel
 
 
@@ -15,6 +16,7 @@ class CutWheels:
     """The native wheel unless one is kept, then a thin wheel for each cut."""
     kept: Sequence[StoredWheel] = ()
     """A native wheel that exists already, and that the thin wheels are made for."""
+    findings: Sequence[Finding] = ()
 
 
 LEAVE_IT_WHOLE = "Leave it out here. If other platforms' wheels are split, give it to `split-build release` with them."

@@ -57,10 +57,13 @@ def _metadata(source: Wheel, manifest: Manifest) -> Metadata:
         name = manifest.thin_name
         summary = f"The compiled Python bindings of {project}"
         description = _BINDINGS_TEXT.format(project=project)
+        # The shared wheel admits every Python that was given, so a limit such as >=3.10.2 has to be kept here.
+        own_lines = [("Requires-Python", value) for value in source.metadata.get_all("Requires-Python")]
     else:
         name = manifest.native_name
         summary = f"The native libraries of {project}"
         description = _LIBRARIES_TEXT.format(project=project)
+        own_lines = []
     headers = [
         ("Metadata-Version", max(source.metadata.get("Metadata-Version"), _OLDEST_FORMAT)),
         ("Name", name),
@@ -68,6 +71,7 @@ def _metadata(source: Wheel, manifest: Manifest) -> Metadata:
         ("Version", str(Version(source.version))),
         ("Summary", summary),
         *[header for header in source.metadata.headers if _is_shared(*header)],
+        *own_lines,
         ("Description-Content-Type", "text/markdown"),
     ]
     return Metadata(tuple(headers), description)

@@ -40,3 +40,30 @@ LEFT_WHOLE = Kind(
     "than a tenth of each further Python's wheel.",
     remedy="Publish them as they are, or mend what the message names.",
 )
+TRY_SHARED_FROM = Kind(
+    "try-shared-from",
+    "note",
+    meaning="The Pythons' wheels differ in files that `bindings` would share. Taking those from one wheel passes the "
+    "static checks, and gives a clearly smaller release.",
+    remedy="If you know that one build's files serve every Python, add the `--shared-from` of the hint.",
+)
+ONE_COPY_TAKEN = Kind(
+    "one-copy-taken",
+    "note",
+    meaning="Type stubs or vendored packages' RECORDs differ between Pythons, or headers, CMake or pkg-config files "
+    "differ in comments, dates and absolute paths. The shared wheel has one copy of each.",
+    remedy="Nothing, unless your users need each Python's own copy. Then use `--relocate libraries`.",
+)
+ONE_BUILD_TAKEN = Kind(
+    "one-build-taken",
+    "warning",
+    meaning="With `--shared-from`, some Python gets another build's library, program or data file. Libraries and "
+    "symbols were checked; behaviour was not.",
+    remedy="Run your tests with each Python, then accept the finding.",
+)
+SERVES_EVERY_PYTHON = Kind(
+    "serves-every-python",
+    "note",
+    meaning="The wheel is tagged `abi3` or `py3`, and is its platform's only one. No other wheel can share with it.",
+    remedy="Ship it whole, unless later releases are to reuse its native wheel.",
+)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.cutting.relocation import Cut, Reason, Relocation, Side
 from orchestrator.findings.releases import PARTLY_SPLIT
+from orchestrator.findings.splitting import SERVES_EVERY_PYTHON
 from orchestrator.finish.outcome import Outcome
 from orchestrator.report.output import size_text, table
 
@@ -81,7 +82,8 @@ def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:
     after = sum(wheel.size for wheel in delivered)
     lines = [f"This release was {size_text(before)} in {_wheels(len(inputs))}, and is now {size_text(after)}."]
     roles = [wheel.role for wheel in delivered]
-    if roles == ["native", "thin"]:
+    serves_every_python = any(finding.code == SERVES_EVERY_PYTHON.code for finding in outcome.findings)
+    if roles == ["native", "thin"] and not serves_every_python:
         native, thin = delivered
         many_before, many_after = before * _USUAL_PYTHONS, native.size + thin.size * _USUAL_PYTHONS
         lines.append(

@@ -125,6 +125,21 @@ def marker_for(wheels: Sequence[Wheel], others: Sequence[Wheel]) -> str | None:
     return None
 
 
+def python_marker(wheel: Wheel) -> str:
+    """Return a marker that holds for the Pythons that `wheel` installs on. It is empty if that is all of them."""
+    markers = [environments.marker for environments in sorted(_pythons_of(wheel))]
+    return " or ".join(markers) if all(markers) else ""
+
+
+def share_a_python(one: Wheel, other: Wheel) -> bool:
+    """Whether the two wheels' `python_marker`s both hold somewhere."""
+    return any(ours.overlaps(theirs) for ours in _pythons_of(one) for theirs in _pythons_of(other))
+
+
+def _pythons_of(wheel: Wheel) -> set[Environments]:
+    return {_with_python(Environments(), tag) for tag in wheel.tags}
+
+
 def applies_to(requirement: Requirement, wheel: Wheel) -> bool:
     """Whether a marker that `marker_for` made holds somewhere that `wheel` installs. True if there is no marker."""
     marker = requirement.marker

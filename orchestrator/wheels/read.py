@@ -3,6 +3,7 @@
 import csv
 import hashlib
 import posixpath
+import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
@@ -30,6 +31,8 @@ from orchestrator.wheels.scan import mode_of, scan
 
 MAX_METADATA = 128 << 20
 _UNLISTED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+_HEX_RECORD = "its RECORD spells hashes in hex, where the wheel format has base64."
+_REPACK = "Unzip it, and run `wheel pack` on the folder, which writes a new RECORD."
 
 
 def read_wheel(path: Path, scratch: Path) -> StoredWheel:
@@ -54,6 +57,8 @@ def read_sound_wheel(path: Path, scratch: Path) -> StoredWheel:
     """Read a wheel that we are about to rewrite, and refuse it if anything in it is damaged."""
     wheel = read_wheel(path, scratch)
     for fault in wheel.faults:
+        if fault.message == _HEX_RECORD:
+            raise BadWheelError(path, fault.message, _REPACK)
         if fault.kind is BAD_RECORD:
             raise BadWheelError(path, fault.message)
     for name, member in wheel.files.items():
@@ -166,7 +171,8 @@ def _tag_faults(settings: Metadata, tags: frozenset[Tag]) -> Iterator[Fault]:
 
 def _record_faults(members: Mapping[str, WheelFile], record: Mapping[str, RecordRow], info: str) -> Iterator[Fault]:
     unlisted = {info + name for name in _UNLISTED}
-    for name in sorted(members.keys() - unlisted):
+    in_hex = {name for name, row in record.items() if name in members and _matches_in_hex(members[name], row)}
+    for name in sorted(members.keys() - unlisted - in_hex):
         if name not in record:
             yield Fault(BAD_RECORD, name, f"{name} is not listed in RECORD.")
         elif not _matches(members[name], *record[name]):
@@ -174,6 +180,9 @@ def _record_faults(members: Mapping[str, WheelFile], record: Mapping[str, Record
     for name in sorted(record.keys() - members.keys() - unlisted):
         if not name.endswith("/"):
             yield Fault(BAD_RECORD, name, f"RECORD lists {name}, which the wheel does not hold.")
+    # Last, so that real damage is what a refusal names.
+    if in_hex:
+        yield Fault(BAD_RECORD, None, _HEX_RECORD)
 
 
 def _matches(member: WheelFile, digest: str, size: str) -> bool:
@@ -186,6 +195,11 @@ def _matches(member: WheelFile, digest: str, size: str) -> bool:
     if algorithm not in ("sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"):
         return False
     return digest == encode_digest(algorithm, hashlib.new(algorithm, member.read()).digest())
+
+
+def _matches_in_hex(member: WheelFile, row: RecordRow) -> bool:
+    spelled = re.fullmatch(r"(?:sha256=)?([0-9a-fA-F]{64})", row.digest)
+    return spelled is not None and _matches(member, encode_digest("sha256", bytes.fromhex(spelled[1])), row.size)
 
 
 def _payload(path: Path, members: Mapping[str, WheelFile], info: str) -> dict[str, WheelFile]:

@@ -128,3 +128,13 @@ def test_built_wheels_are_cut_or_released_whole(large, tmp_path, relocate, count
     result = cut_built(built, recipe, tmp_path, EarlierNatives(), Progress())
     assert (len(result.thins), result.native is not None) == (thins, bool(thins))
     assert ["manylinux" in wheel.label for wheel in result.wholes] == [True] * count
+
+
+def test_shared_from_is_offered_where_it_would_pay(small, tmp_path):
+    dated = [{"demo/built.dat": python} for python in (CP, OTHER)]
+    code = {"demo/big.py": f"DATA = {noise(300_000).hex()!r}"}
+    wheels = release(tmp_path / "large", small | code, *dated)
+    assert f"--shared-from {wheels[1]}" in cli("split", *wheels, *AUTO, "--out", tmp_path / "whole").stdout
+    assert auto(wheels, tmp_path / "out", "--shared-from", wheels[1])[0] == {"demo", "demo-bindings"}
+    binding = {f"demo/_C{SUFFIX}": small[f"demo/_C{SUFFIX}"].read_bytes() + noise(300_000)}
+    assert "--shared-from" not in cli("split", *release(tmp_path, small | binding, *dated), *AUTO, "--dry-run").stdout

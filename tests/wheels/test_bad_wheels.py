@@ -1,5 +1,6 @@
 """Each bad wheel gets one message that names it, and no output."""
 
+import hashlib
 import resource
 import struct
 import warnings
@@ -46,6 +47,11 @@ def lying(wheel):
     wheel.write_bytes(wheel.read_bytes().replace(struct.pack("<I", 50 << 20), struct.pack("<I", 10)))
 
 
+def in_hex(files):
+    rows = [f"{name},sha256={hashlib.sha256(data).hexdigest()},{len(data)}" for name, data in files.items()]
+    files["demo-1.0.dist-info/RECORD"] = "\n".join(row for row in rows if "RECORD" not in row)
+
+
 METADATA = "demo-1.0.dist-info/METADATA"
 CASES = {
     "is empty": lambda wheel: wheel.write_bytes(b""),
@@ -53,6 +59,7 @@ CASES = {
     "web page": lambda wheel: wheel.write_text("<!DOCTYPE html><html>404</html>"),
     "is damaged": flipped,
     "hash and size": lambda wheel: rewritten(wheel, lambda files: files.update({"demo/__init__.py": b""})),
+    "hashes in hex": lambda wheel: rewritten(wheel, in_hex),
     "not listed in RECORD": lambda wheel: rewritten(wheel, extra=[("demo/extra.py", "")]),
     "does not hold": lambda wheel: rewritten(wheel, lambda files: files.pop("demo/__init__.py")),
     "has no demo-1.0.dist-info/METADATA": lambda wheel: rewritten(wheel, lambda files: files.pop(METADATA)),
@@ -63,7 +70,7 @@ CASES = {
     "disagrees with its metadata": lambda wheel: rewritten(
         wheel, lambda files: files.update({METADATA: "Name: x\nVersion: 1.0"})
     ),
-    "folders deep": lambda wheel: rewritten(wheel, extra=[("a/" * 100 + "b", "")]),
+    "folders deep": lambda wheel: rewritten(wheel, extra=[("a/" * 65 + "b", "")]),
     "more than 128 GiB": huge,
     "more than 1,000,000 members": crowded,
     "larger than the zip directory says": lying,
@@ -99,3 +106,7 @@ def test_half_a_library_blocks_a_split_and_is_a_finding_of_check(tmp_path, demo_
 def test_a_wrong_record_is_a_finding_of_check(demo):
     CASES["does not hold"](demo)
     assert codes(demo) == {"bad-record"}
+
+
+def test_a_member_may_lie_64_folders_deep(tmp_path):
+    assert not codes(make_wheel(tmp_path, {"a/" * 64 + "b": ""}))
