@@ -18,7 +18,7 @@ def is_small_gain(cut: Cut) -> bool:
     return shared < (shared + cut.packed_size("thin")) * WORTHWHILE_SHARE
 
 
-def advice_on(cut: Cut, sibling_count: int) -> list[Finding]:
+def advice_on(cut: Cut, sibling_count: int = 1) -> list[Finding]:
     """`sibling_count` is the number of wheels that share its native wheel, itself included."""
     wheel = cut.source
     if sibling_count == 1 and not any(tag.is_for_one_python for tag in wheel.interpreters):

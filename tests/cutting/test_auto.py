@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from cuda_kit import container, cuda_files, payload
 from kit import CP, PLATFORM, SUFFIX, Venv, cli, cli_json, contents, library, make_wheel, pair_in, simple_files, write
 
 import orchestrator
@@ -138,3 +139,11 @@ def test_shared_from_is_offered_where_it_would_pay(small, tmp_path):
     assert auto(wheels, tmp_path / "out", "--shared-from", wheels[1])[0] == {"demo", "demo-bindings"}
     binding = {f"demo/_C{SUFFIX}": small[f"demo/_C{SUFFIX}"].read_bytes() + noise(300_000)}
     assert "--shared-from" not in cli("split", *release(tmp_path, small | binding, *dated), *AUTO, "--dry-run").stdout
+
+
+@pytest.mark.parametrize(("count", "names"), [(2, {"demo", "demo-bindings"}), (1, {"demo"})])
+def test_the_choice_is_pruned_for_a_gpu_whether_cut_or_whole(tmp_path, count, names):
+    files = cuda_files(tmp_path, container("sm_80", "sm_90")) | {"demo/big.py": f"DATA = {noise(200_000).hex()!r}"}
+    assert auto(release(tmp_path, files)[:count], tmp_path / "out", "--gpu-arch", "sm_90")[0] == names
+    delivered = b"".join(data for wheel in pair_in(tmp_path / "out/sm_90") for data in contents(wheel).values())
+    assert (payload("sm_90", 0) in delivered, payload("sm_80", 0) in delivered) == (True, False)
