@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.cutting.bindings_wheels import new_pair, thin_for
+from orchestrator.cutting.bindings_wheels import as_it_was_cut, new_pair, thin_for
 from orchestrator.cutting.decide_bindings import plan_bindings
 from orchestrator.cutting.differences import check_fits_given, differing_modules, shared_part
 from orchestrator.cutting.layout import LEAVE_IT_WHOLE, CutWheels, NothingToMoveError
@@ -42,7 +42,8 @@ class BindingsLayout:
         return CutWheels(new_pair(cuts, shared, self.job), findings=findings)
 
     def _for_given(self, cuts: Sequence[Cut], remainders: list[Wheel], given: NativeWheel[StoredWheel]) -> CutWheels:
-        findings = [finding for remainder in remainders for finding in check_fits_given(given.wheel, remainder)]
+        unedited = as_it_was_cut(given)
+        findings = [finding for remainder in remainders for finding in check_fits_given(unedited, remainder)]
         return CutWheels([thin_for(cut, given, self.job) for cut in cuts], [given.wheel], findings)
 
     def _patched(self, cut: Cut) -> Wheel:
