@@ -51,7 +51,8 @@ ONE_COPY_TAKEN = Kind(
     "one-copy-taken",
     "note",
     meaning="Type stubs or vendored packages' RECORDs differ between Pythons, or headers, CMake or pkg-config files "
-    "differ in comments, dates and absolute paths. The shared wheel has one copy of each.",
+    "differ in comments, dates and absolute paths, or static libraries in their members' dates. "
+    "The shared wheel has one copy of each.",
     remedy="Nothing, unless your users need each Python's own copy. Then use `--relocate libraries`.",
 )
 ONE_BUILD_TAKEN = Kind(

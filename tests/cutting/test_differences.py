@@ -1,5 +1,6 @@
 """Releases whose wheels differ between Pythons in more than their bindings."""
 
+import os
 import shlex
 import sys
 from email import message_from_bytes
@@ -11,6 +12,7 @@ from kit import (
     SUFFIX,
     cli,
     cli_json,
+    compile_to,
     contents,
     extension,
     library,
@@ -197,3 +199,25 @@ def test_no_saving_is_claimed_for_a_wheel_that_serves_every_python(files, tmp_pa
     said = cli("split", wheel_for(CP, tmp_path, stable, abi="abi3"), "--out", tmp_path / "out").stdout
     assert "serves every Python already" in said
     assert "further Python" not in said
+
+
+def test_static_libraries_may_differ_in_their_dates_alone(tmp_path):
+    def archived(python, day, code):
+        member = compile_to(tmp_path / python / "core.o", code, "-c")
+        os.utime(member, (day * 86400, day * 86400))
+        run("ar", "rcU", member.with_name("libcore.a"), member)
+        return read_for(python, tmp_path, {"demo/libcore.a": member.with_name("libcore.a")})
+
+    first = archived("cp312", 1, "int a = 1;")
+    (finding,) = shared_part([first, archived("cp313", 2, "int a = 1;")], tmp_path).findings
+    assert "demo/libcore.a" in finding.message
+    with pytest.raises(BuildsDifferError):
+        shared_part([first, archived("cp314", 1, "int a = 2;")], tmp_path)
+
+
+@pytest.mark.quick
+def test_each_pythons_import_library_is_kept(tmp_path):
+    wheels = [read_for(python, tmp_path, {f"demo/_C.{python}-win_amd64.lib": python}) for python in ("cp312", "cp313")]
+    assert len(shared_part(wheels, tmp_path).wheel.files) == 2
+    with pytest.raises(BuildsDifferError):
+        shared_part([read_for(python, tmp_path, {"demo/_C.lib": python}) for python in ("cp310", "cp311")], tmp_path)

@@ -45,9 +45,20 @@ def split(tool, work):
     source, package = work / "source", work / "source/build/sample"
     package.mkdir(parents=True)
     (source / "glue.c").write_text(GLUE)
-    compile_to = ["cc", "-shared", "-fPIC", "-nostdlib", "-s", "-Wl,--no-as-needed,-rpath,$ORIGIN", f"-L{package}", "-o"]
+    compile_to = [
+        "cc",
+        "-shared",
+        "-fPIC",
+        "-nostdlib",
+        "-s",
+        "-Wl,--no-as-needed,-rpath,$ORIGIN",
+        f"-L{package}",
+        "-o",
+    ]
     for name in ("core", "glue"):
-        subprocess.check_call([*compile_to, package / f"lib{name}.so", f"{name}.c", f"-Wl,-soname,lib{name}.so"], cwd=source)
+        subprocess.check_call(
+            [*compile_to, package / f"lib{name}.so", f"{name}.c", f"-Wl,-soname,lib{name}.so"], cwd=source
+        )
     env = os.environ | {"BUILD_PYTHON_ONLY": "1", "LIBTORCH_LIB_PATH": str(package)}
     subprocess.check_call([sys.executable, "build.py", work], cwd=source, env=env)
     module = [package / "_C.abi3.so", "module.c", f"-I{sysconfig.get_path('include')}", "-lcore", "-lglue"]
