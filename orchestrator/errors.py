@@ -1,6 +1,26 @@
 """Errors that stop work. Each names its cause, and the fix in a hint."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+HintFitter = Callable[[str], str | None]
+# Not a context variable, which the threads of a build would not see.
+_hint_fitters: list[HintFitter] = []
+
+
+@contextmanager
+def hints_fitted_by(fitter: HintFitter) -> Iterator[None]:
+    """While a command runs, word every hint for that command."""
+    _hint_fitters.append(fitter)
+    try:
+        yield
+    finally:
+        _hint_fitters.pop()
+
+
+def fitted(hint: str | None) -> str | None:
+    return _hint_fitters[-1](hint) if hint and _hint_fitters else hint
 
 
 class SplitBuildError(Exception):
@@ -11,7 +31,7 @@ class SplitBuildError(Exception):
     def __init__(self, message: str, hint: str | None = None, log: Path | None = None) -> None:
         super().__init__(message)
         self.message = message
-        self.hint = hint
+        self.hint = fitted(hint)
         self.log = log
 
 

@@ -9,14 +9,15 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from orchestrator.cli.parser import parse
-from orchestrator.errors import BuildError, InputError, SplitBuildError
+from orchestrator.cli.hints import CommandHints
+from orchestrator.cli.parser import COMMANDS, parse
+from orchestrator.errors import BuildError, InputError, SplitBuildError, hints_fitted_by
 from orchestrator.findings import FindingsError
 from orchestrator.report.findings import findings_text
 from orchestrator.report.output import error_text, prepare_streams, show, tell, to_json
 
 _INTERRUPTED = 130
-_DISK_FULL = "The disk is full. Free space in --out, --cache-dir or TMPDIR; `split-build cache prune` frees ours."
+_DISK_FULL = "The disk is full. Free space for the output, the cache or TMPDIR; `split-build cache prune` frees ours."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -31,6 +32,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     # CI systems cancel a job with SIGTERM, and it deserves the same tidy exit as Ctrl-C.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if not words or words[0] not in COMMANDS:
+        return _run(words)
+    with hints_fitted_by(CommandHints(words[0]).fit):
+        return _run(words)
+
+
+def _run(words: list[str]) -> int:
     # Wrong usage stops the parser, and a program that asked for JSON must still get it.
     args = Namespace(json="--json" in words, verbose=False)
     try:

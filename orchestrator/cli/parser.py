@@ -1,6 +1,7 @@
 """Choosing the command. Each command's module has its flags in `add_flags`, beside its handler `run`."""
 
 import argparse
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple, NoReturn
 
@@ -50,13 +51,26 @@ def parse(words: list[str]) -> argparse.Namespace:
         subparser = subparsers.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
         # Only the chosen command is imported: start-up counts in a rebuild with nothing to do.
         if words[:1] == [name]:
-            module = import_module(f"{__package__}.{command.module}")
-            module.add_flags(subparser)
-            add_shared_flags(subparser, module.SHARED_FLAGS)
-            subparser.set_defaults(run=module.run)
+            _add_command(subparser, command)
     # argparse cannot keep what follows `--` apart from a command's own positional arguments.
     passed: list[str] = []
     if words[:1] == ["headers"] and "--" in words:
         divider = words.index("--")
         words, passed = words[:divider], words[divider + 1 :]
     return parser.parse_args(words, argparse.Namespace(passed=passed))
+
+
+@cache
+def flags_of(name: str) -> frozenset[str]:
+    """Return the long flags that a command's help lists."""
+    parser = argparse.ArgumentParser()
+    _add_command(parser, COMMANDS[name])
+    listed = [action for action in parser._actions if action.help != argparse.SUPPRESS]
+    return frozenset(flag for action in listed for flag in action.option_strings if flag.startswith("--"))
+
+
+def _add_command(parser: argparse.ArgumentParser, command: Subcommand) -> None:
+    module = import_module(f"{__package__}.{command.module}")
+    module.add_flags(parser)
+    add_shared_flags(parser, module.SHARED_FLAGS)
+    parser.set_defaults(run=module.run)

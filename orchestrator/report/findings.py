@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from orchestrator.errors import fitted
 from orchestrator.findings import SEVERITIES, Finding, Severity
 
 _MOST_SHOWN: dict[Severity, int] = {"error": 10, "warning": 3, "note": 2}
@@ -46,7 +47,8 @@ def _group_lines(group: Sequence[Finding], limit: int) -> Iterator[str]:
         yield "  " + finding.message.replace("\n", "\n  ")
     if len(group) > limit:
         yield f"  ... and {len(group) - limit} more (-v or --json lists all)"
-    for hint in dict.fromkeys(finding.hint for finding in shown if finding.hint):
+    hints = (fitted(finding.hint) for finding in shown)
+    for hint in dict.fromkeys(filter(None, hints)):
         yield f"  hint: {hint}"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.errors import SplitBuildError
+from orchestrator.errors import SplitBuildError, fitted
 from orchestrator.system.secrets import masker, without_url_credentials
 
 JSON_SCHEMA = 1
@@ -39,14 +39,16 @@ def tell(text: str) -> None:
 
 def to_json(**fields: object) -> Json:
     document = msgspec.to_builtins({"schema": JSON_SCHEMA, **fields}, enc_hook=_plain)
-    return Json(json.dumps(_masked(document, "", masker()), indent=2))
+    return Json(json.dumps(_as_shown(document, "", masker()), indent=2))
 
 
-def _masked(value: object, field: str, mask: Callable[[str], str]) -> object:
+def _as_shown(value: object, field: str, mask: Callable[[str], str]) -> object:
+    if field == "hint" and isinstance(value, str):
+        value = fitted(value)
     if isinstance(value, dict):
-        return {name: _masked(item, name, mask) for name, item in value.items()}
+        return {name: _as_shown(item, name, mask) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_masked(item, field, mask) for item in value]
+        return [_as_shown(item, field, mask) for item in value]
     if isinstance(value, str):
         return mask(value) if field in _FREE_TEXT_FIELDS else without_url_credentials(value)
     return value
