@@ -15,6 +15,8 @@ from orchestrator.wheels.model import Wheel, by_path
 
 # How pkg-config's and CMake's files name the folder that they lie in.
 _OWN_FOLDER = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
+# `man` and `info` never look inside site-packages.
+_MANUALS = ("man", "share/man", "share/info")
 
 
 def wheel_of_prefix(
@@ -25,8 +27,7 @@ def wheel_of_prefix(
     The licence files in `library_source` come too. Raise BuildError if nothing was installed.
     """
     source = source or library_source
-    # libtool's .la files hold absolute paths, and nothing needs them.
-    installed = [path for path in sorted(prefix.rglob("*")) if path.is_file() and path.suffix != ".la"]
+    installed = [path for path in sorted(prefix.rglob("*")) if path.is_file() and _is_of_use(path.relative_to(prefix))]
     if not installed:
         raise BuildError("The native phase installed nothing.", "Its commands must install into {prefix}.")
     declared = declared_by(source)
@@ -41,6 +42,11 @@ def wheel_of_prefix(
         files=by_path(_wheel_file(path, prefix, package) for path in installed),
         info=by_path(WheelFile.of(f"licenses/{place}", path.read_bytes()) for place, path in licences.items()),
     )
+
+
+def _is_of_use(installed: Path) -> bool:
+    # libtool's .la files hold absolute paths, and nothing needs them.
+    return installed.suffix != ".la" and not any(map(installed.is_relative_to, _MANUALS))
 
 
 def _wheel_file(path: Path, prefix: Path, package: str) -> WheelFile:

@@ -4,20 +4,51 @@ import random
 import tomllib
 
 import pytest
-from kit import ROOT, Venv, cli, cli_json, pair_in, require, write
+from kit import ROOT, Venv, cli, cli_json, contents, edit, module_code, pair_in, require, write
 
 from orchestrator.recipe.loading import load_recipe
 from orchestrator.scaffold.recipes import recipe_for_tree
-from orchestrator.scaffold.scripts import calls, plain_name
 from orchestrator.scaffold.toml import toml_value
 
 PROJECT = '[project]\nname = "demo"\nversion = "1.0"\n'
-SCIKIT = PROJECT + '[build-system]\nbuild-backend = "scikit_build_core.build"\n'
 MESON_PYTHON = PROJECT + '[build-system]\nbuild-backend = "mesonpy"\n'
-FOO = 'project(foo C)\noption(FOO_TESTS "" ON)\nadd_library(foo foo.c)\ninstall(TARGETS foo)'
-CMAKE_LIBRARY = {"vendor/libfoo/CMakeLists.txt": FOO}
-LINKS_FOO = 'setup(ext_modules=[Extension("demo._C", ["m.c"], libraries=["foo"])])'
-BINDINGS = "project(demo)\nfind_package(Python)\npython_add_library(_C m.c)\n"
+# The project has a switch for an installed library, and shapes its own copy in four ways: one for each digit.
+SWITCHED = {
+    "pyproject.toml": f"""{PROJECT}
+        [build-system]
+        requires = ["scikit-build-core"]
+        build-backend = "scikit_build_core.build"
+        [tool.scikit-build]
+        cmake.define.CORE_DEFINED = "1"
+        cmake.args = ["-DCMAKE_C_FLAGS=-DFLAG=10"]""",
+    "CMakeLists.txt": """cmake_minimum_required(VERSION 3.18)
+        project(demo C)
+        option(USE_SYSTEM_CORE "" OFF)
+        find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
+        python_add_library(_C MODULE module.c WITH_SOABI)
+        if(NOT USE_SYSTEM_CORE)
+          set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+          add_compile_definitions(INHERITED=100)
+          add_subdirectory(vendor/core EXCLUDE_FROM_ALL)
+          target_compile_definitions(core PRIVATE ADDED=1000)
+        endif()
+        target_link_libraries(_C PRIVATE core)
+        install(TARGETS _C DESTINATION .)""",
+    "module.c": module_code("_C"),
+    "vendor/core/CMakeLists.txt": """cmake_minimum_required(VERSION 3.18)
+        project(core C)
+        add_library(core core.c)
+        target_compile_definitions(core PRIVATE DEFINED=0${CORE_DEFINED})
+        add_executable(core-tool tool.c)
+        install(TARGETS core core-tool)
+        install(FILES core-tool.1 DESTINATION share/man/man1)
+        install(FILES core.txt DESTINATION share/manifest)""",
+    "vendor/core/core.c": "#ifndef ADDED\nenum { FLAG, INHERITED, ADDED };\n#endif\n"
+    "int answer(void) { return DEFINED + FLAG + INHERITED + ADDED; }\n",
+    "vendor/core/tool.c": "int main(void) { return 0; }\n",
+    "vendor/core/core-tool.1": ".TH CORE-TOOL 1\n",
+    "vendor/core/core.txt": "Data.\n",
+}
 
 
 @pytest.fixture
@@ -32,76 +63,57 @@ def init(tmp_path):
 
 @pytest.mark.quick
 @pytest.mark.parametrize(
-    ("option", "value"),
-    [("USE_SYSTEM_LIBFOO", "ON"), ("DEMO_EXTERNAL_FOO", "ON"), ("USE_BUNDLED_FOO", "OFF"), ("NO_SYSTEM_LIBS", "OFF")],
-)
-def test_a_cmake_switch_is_found_among_those_of_other_libraries(init, option, value):
-    script = f'{BINDINGS}option({option} "(why)" OFF)\noption(USE_SYSTEM_ZLIB "" OFF)\n# option(SYSTEM_FOO "" OFF)\n'
-    script += 'set(FOO_TESTS OFF CACHE BOOL "")\nadd_subdirectory(vendor/libfoo)'
-    helper = {"vendor/pybind11/CMakeLists.txt": "project(pybind11)"}
-    recipe, _ = init({"pyproject.toml": SCIKIT, "CMakeLists.txt": script, **CMAKE_LIBRARY, **helper})
-    assert (recipe.native.cmake.source, recipe.native.cmake.defines) == ("vendor/libfoo", {"FOO_TESTS": "OFF"})
-    assert recipe.python.config_settings == {f"cmake.define.{option}": value}
-
-
-@pytest.mark.quick
-@pytest.mark.parametrize(
-    ("script", "env"),
-    [
-        ('if os.environ.get("DEMO_USE_SYSTEM_FOO"): pass', {"DEMO_USE_SYSTEM_FOO": "1"}),
-        ('prefix = os.getenv("FOO_PREFIX")', {"FOO_PREFIX": "{prefix}"}),
-        (LINKS_FOO, {}),
-    ],
-)
-def test_the_switch_of_a_setup_script(init, script, env):
-    recipe, _ = init({"setup.py": script, **CMAKE_LIBRARY})
-    assert recipe.native.cmake
-    assert recipe.python.env == env
-
-
-@pytest.mark.quick
-def test_two_switches_are_a_question(init):
-    recipe, remarks = init({"setup.py": 'os.getenv("FOO_ROOT"), os.getenv("SYSTEM_FOO")', **CMAKE_LIBRARY})
-    assert not recipe.python.env
-    assert "which of these" in remarks
-
-
-@pytest.mark.quick
-@pytest.mark.parametrize(
     "files",
     [
-        {"setup.py": 'Extension("demo._C", ["m.c", "vendor/libfoo/foo.c"])'},
-        {"pyproject.toml": SCIKIT, "CMakeLists.txt": BINDINGS + "add_subdirectory(vendor/libfoo)"},
-        {"setup.py": LINKS_FOO, "vendor/libfoo/CMakeLists.txt": "project(foo)\nadd_library(foo foo.c)"},
+        {"setup.py": 'Extension("demo._C", ["m.c", "vendor/core/core.c"])'},
+        {"setup.py": 'os.getenv("USE_SYSTEM_CORE"), Extension("demo._C", ["m.c"], libraries=["core"])'},
+        {"setup.py": "# BUILD_LIBTORCH_WHL is not read\nNOT_BUILD_LIBTORCH_WHL = 1"},
     ],
 )
-def test_a_library_that_cannot_be_installed_apart_gets_what_does_work(init, files):
-    recipe, remarks = init({**CMAKE_LIBRARY, **files})
-    assert (recipe.build.mode, recipe.split.relocate, recipe.installs_to_prefix) == ("whole", "bindings", False)
-    assert "vendor/libfoo (CMake) cannot be built apart" in remarks
+def test_a_library_that_could_be_built_apart_is_still_built_by_its_project(init, files):
+    recipe, _ = init({**SWITCHED, **files})
+    assert (recipe.build.mode, recipe.split.relocate, recipe.installs_to_prefix) == ("whole", "auto", False)
+    assert not recipe.python.env
+    assert not recipe.python.config_settings
+
+
+def test_the_library_computes_what_the_projects_own_build_makes_of_it(tmp_path):
+    source = write(tmp_path / "source", SWITCHED)
+    cli("init", source)
+    cli("all", source, "--out", tmp_path / "out", "--cache-dir", tmp_path / "cache")
+    wheels = pair_in(tmp_path / "out")
+    assert Venv(tmp_path / "env").install(*wheels).output("import _C; print(_C.answer())") == "1111"
+    assert not [path for wheel in wheels for path in contents(wheel) if "core-tool" in path]
 
 
 @pytest.mark.quick
-def test_of_two_libraries_that_the_bindings_use_none_is_guessed(init):
-    other = {"vendor/bar/configure.ac": "AC_INIT([bar], 1)"}
-    recipe, remarks = init({"setup.py": 'Extension(libraries=["foo", "bar"])', **CMAKE_LIBRARY, **other})
-    assert not recipe.installs_to_prefix
-    assert "which of vendor/bar, vendor/libfoo" in remarks
+def test_only_an_empty_submodule_is_noted(init):
+    modules = '[submodule "a"]\n\tpath = deps/foo\n[submodule "b"]\n\tpath = deps/bar\n'
+    _, remarks = init({".gitmodules": modules, "deps/bar/bar.c": ""})
+    assert "deps/foo is empty" in remarks
+    assert "deps/bar" not in remarks
 
 
 @pytest.mark.quick
-def test_an_empty_submodule_is_a_question(init):
-    recipe, remarks = init({"setup.py": LINKS_FOO, ".gitmodules": '[submodule "x"]\n\tpath = deps/foo\n'})
-    assert not recipe.installs_to_prefix
-    assert "git submodule update" in remarks
+@pytest.mark.parametrize(
+    ("table", "is_noted"),
+    [
+        ('[tool.cibuildwheel.linux]\nenvironment = { FAST = "1" }', True),
+        ('[[tool.cibuildwheel.overrides]]\nenvironment = "FAST=1"', True),
+        ('[tool.cibuildwheel]\nskip = "pp*"', False),
+    ],
+)
+def test_settings_that_only_cibuildwheel_applies_are_noted(init, table, is_noted):
+    assert ("has environment" in init({"pyproject.toml": PROJECT + table})[1]) == is_noted
 
 
-@pytest.mark.quick
-def test_autotools_and_a_version_in_setup_py(init):
-    files = {"pyproject.toml": "", "setup.py": f'NAME = "demo"\nVERSION = "2.0"\n{LINKS_FOO}', "foo-1.2/configure": ""}
-    recipe, _ = init(files)
-    assert recipe.project.version_file == "setup.py"
-    assert recipe.native.install[-1] == ("make", "-C", "foo-1.2", "-j{jobs}", "install")
+def test_an_install_ships_no_manual_pages_and_no_program_that_the_recipe_drops(tmp_path):
+    recipe = '[project]\nname = "demo"\n[native.cmake]\nsource = "vendor/core"\n[split]\ndrop = ["bin/"]\n'
+    source = write(tmp_path / "source", {**SWITCHED, "split-build.toml": recipe})
+    cli("native", source, "--out", tmp_path / "out", "--cache-dir", tmp_path / "cache")
+    shipped = contents(pair_in(tmp_path / "out")[0])
+    assert {"demo_native/lib/libcore.so", "demo_native/share/manifest/core.txt"} <= shipped.keys()
+    assert not [path for path in shipped if "core-tool" in path]
 
 
 @pytest.mark.quick
@@ -113,7 +125,7 @@ def test_tests_and_their_dependencies(init):
 
 
 @pytest.mark.quick
-def test_any_text_survives_as_toml_and_any_script_can_be_scanned():
+def test_any_text_survives_as_toml():
     chance = random.Random(1)
     for _ in range(300):
         text = "".join(chance.choices("a é\"'\\#()\n\t\0=f", k=chance.randrange(150)))
@@ -121,12 +133,10 @@ def test_any_text_survives_as_toml_and_any_script_can_be_scanned():
             "key": [text],
             "map": {text: 1},
         }
-        assert all(call.text in text for call in calls(text, "f"))
-    assert {plain_name(name) for name in ("libfoo-1.2", "Foo", "LIBFOO")} == {"foo"}
 
 
 @pytest.mark.slow
-def test_a_meson_project_goes_from_init_to_a_pair_that_passes_its_tests(tmp_path):
+def test_a_first_recipe_that_is_given_a_meson_library_makes_a_pair_that_passes_its_tests(tmp_path):
     require("ninja", "pkg-config")
     library = """project('core', 'c', version: '1.0')
     core = both_libraries('core', 'core.c', install: true)
@@ -153,6 +163,9 @@ def test_a_meson_project_goes_from_init_to_a_pair_that_passes_its_tests(tmp_path
     }
     source = write(tmp_path / "source", files)
     assert cli_json("init", source)["questions"] == []
+    recipe = source / "split-build.toml"
+    edit(recipe, 'mode = "whole"', '[native.meson]\nsource = "subprojects/core"')
+    edit(recipe, 'relocate = "auto"', 'drop = ["*.a"]')
     cli("all", source, "--out", tmp_path / "out", "--cache-dir", tmp_path / "cache")
     env = Venv(tmp_path / "env").install(*pair_in(tmp_path / "out"))
     assert env.output("import _C; print(_C.answer(), 'demo_native/lib/libcore' in open('/proc/self/maps').read())") == (
