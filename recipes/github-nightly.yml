@@ -1,6 +1,8 @@
 # A nightly across many machines. Copy it to .github/workflows/, and set these in the repository:
 #   variables  SPLIT_BUILD (what pip should install, with the s3 extra), CACHE_URL and INDEX_URL (s3://...)
 #   secrets    AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
+#              CCACHE_REMOTE_STORAGE (optional: the URL of a server through which machines share compiled objects)
+# The project needs no recipe. For another platform, change PLAT and the three `container` lines together.
 name: nightly
 
 on:
@@ -18,28 +20,52 @@ permissions:
 # An object store has no locks, so only one run may publish at a time.
 concurrency: nightly
 
+defaults:
+  run:
+    shell: bash # in a container the default is sh
+
 env:
+  PLAT: manylinux_2_28_x86_64
+  PYTHONS: 3.11 3.12 3.13
   SPLIT_BUILD: ${{ vars.SPLIT_BUILD }}
+  INDEX_URL: ${{ vars.INDEX_URL }}
   SPLIT_BUILD_CACHE_URL: ${{ vars.CACHE_URL }}
   AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
   AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
+  CCACHE_REMOTE_STORAGE: ${{ secrets.CCACHE_REMOTE_STORAGE }}
+  INSTALL_SPLIT_BUILD: |
+    /opt/python/cp312-cp312/bin/python -m venv /opt/split-build
+    /opt/split-build/bin/pip install "$SPLIT_BUILD"
+    ln -s /opt/split-build/bin/split-build /usr/local/bin/
+  # The image has no ccache, and the one that dnf offers is too old for remote storage.
+  INSTALL_CCACHE: |
+    name=ccache-4.13.3-linux-x86_64-musl-static
+    curl -fsSL -o /tmp/ccache.tar.gz "https://github.com/ccache/ccache/releases/download/v4.13.3/$name.tar.gz"
+    sha256sum --check <<< "0c023908e0027396b3a4e1435278e1d9ffd79a36b4487255b04bacf8eb2d415f  /tmp/ccache.tar.gz"
+    tar -xzf /tmp/ccache.tar.gz -C /usr/local/bin --strip-components=1 "$name/ccache"
   # A job's command arrives as a JSON list, so that no shell ever reads it.
   RUN_JOB: import json, os, subprocess; raise SystemExit(subprocess.call(json.loads(os.environ["ARGS"])))
 
 jobs:
   plan:
     runs-on: ubuntu-24.04
+    container: quay.io/pypa/manylinux_2_28_x86_64
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
     steps:
       - uses: actions/checkout@v4
-      - run: pipx install "$SPLIT_BUILD"
+        with:
+          submodules: recursive
+          fetch-depth: 0 # a version may come from the tags
+      - run: bash -ec "$INSTALL_SPLIT_BUILD"
       - id: plan
         env:
           SERIAL: ${{ inputs.serial || '1' }}
         run: |
-          split-build plan --format github --nightly --serial "$SERIAL" --python 3.11 --python 3.12 --python 3.13 > plan.json
-          echo "jobs=$(jq -c . plan.json)" >> "$GITHUB_OUTPUT"
+          flags=(--format github --nightly --serial "$SERIAL" --plat "$PLAT" --index "$INDEX_URL")
+          for python in $PYTHONS; do flags+=(--python "$python"); done
+          jobs=$(split-build plan "${flags[@]}")
+          echo "jobs=${jobs//$'\n'/}" >> "$GITHUB_OUTPUT"
 
   native:
     needs: plan
@@ -47,6 +73,7 @@ jobs:
     if: ${{ fromJSON(needs.plan.outputs.jobs).native.include[0] != null }}
     name: ${{ matrix.name }}
     runs-on: ubuntu-24.04
+    container: quay.io/pypa/manylinux_2_28_x86_64
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.jobs).native }}
@@ -55,8 +82,9 @@ jobs:
         with:
           submodules: recursive
           fetch-depth: 0 # a version may come from the tags
-      - run: pipx install "$SPLIT_BUILD"
-      - run: python3 -c "$RUN_JOB"
+      - run: bash -ec "$INSTALL_SPLIT_BUILD"
+      - run: bash -ec "$INSTALL_CCACHE"
+      - run: python3.12 -c "$RUN_JOB"
         env:
           ARGS: ${{ toJSON(matrix.args) }}
       - uses: actions/upload-artifact@v4
@@ -69,6 +97,7 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' && fromJSON(needs.plan.outputs.jobs).python.include[0] != null }}
     name: ${{ matrix.name }}
     runs-on: ubuntu-24.04
+    container: quay.io/pypa/manylinux_2_28_x86_64
     strategy:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.jobs).python }}
@@ -77,11 +106,9 @@ jobs:
         with:
           submodules: recursive
           fetch-depth: 0 # a version may come from the tags
-      - uses: actions/setup-python@v5
-        with:
-          python-version: ${{ matrix.python }}
-      - run: pipx install "$SPLIT_BUILD"
-      - run: python3 -c "$RUN_JOB"
+      - run: bash -ec "$INSTALL_SPLIT_BUILD"
+      - run: bash -ec "$INSTALL_CCACHE"
+      - run: python3.12 -c "$RUN_JOB"
         env:
           ARGS: ${{ toJSON(matrix.args) }}
       - uses: actions/upload-artifact@v4
@@ -99,11 +126,10 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           path: artifacts
-      - env:
-          INDEX_URL: ${{ vars.INDEX_URL }}
-        run: |
+      - run: |
           shopt -s nullglob
           recipe=()
+          if grep -qs '^\[tool\.split-build' pyproject.toml; then recipe=(--recipe pyproject.toml); fi
           if [ -f split-build.toml ]; then recipe=(--recipe split-build.toml); fi
           for folder in artifacts/*/*/; do
             split-build publish "$folder" --variant "$(basename "$folder")" --index "$INDEX_URL" --keep 30 "${recipe[@]}"

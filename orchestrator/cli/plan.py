@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from orchestrator.building.plan import JobSpec, enforce_rules, plan_jobs
@@ -17,11 +17,12 @@ from orchestrator.cli.source import (
     add_configure_only,
     add_one_build_flags,
     load,
+    opened,
     source_folder,
     stamp,
 )
 from orchestrator.errors import InputError
-from orchestrator.nightly.github import matrices
+from orchestrator.nightly.github import Workflow
 from orchestrator.nightly.versions import nightly_versions
 from orchestrator.recipe.loading import named_recipe
 from orchestrator.recipe.model import Recipe
@@ -40,11 +41,15 @@ def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add_building_flags(parser)
     add_one_build_flags(parser)
+    flags.add_relocate(parser)
     add("--option", metavar="NAME", help="show where this option is on, and why")
     add("--against", metavar="OLD_RECIPE", help="show the jobs that the edit since then reaches")
     add("--format", choices=["text", "json", "github"], default="text", help="github: job matrices for Actions")
     add("--nightly", action="store_true", help="give the jobs nightly versions")
     flags.add_date(parser)
+    add(
+        "--index", metavar="DIR|URL", help="with --nightly: jobs keep the layout that this index has, and publish there"
+    )
     add_configure_only(parser)
 
 
@@ -60,6 +65,9 @@ def run(args: Namespace) -> int:
         from orchestrator.cli import build
 
         return build.configure(args)
+    if args.index and not args.nightly:
+        raise InputError("--index is for a nightly's jobs.", "Add --nightly.")
+    args.date = args.date or datetime.now(UTC).date()
     recipe = load(args).recipe
     jobs = _jobs(args, recipe, select_variants(recipe, args.variant, every_by_default=True))
     if args.option:
@@ -83,18 +91,26 @@ def run(args: Namespace) -> int:
 def _jobs(args: Namespace, recipe: Recipe, variants: list[str]) -> list[JobSpec]:
     versions = dict.fromkeys(variants, stamp(args))
     if args.nightly:
-        declared = version_file(recipe, source_folder(args))
-        if not declared:
-            raise InputError("The source declares no version to date.", "Set `project.version-file` in the recipe.")
-        day = args.date or datetime.now(UTC).date()
-        versions.update(nightly_versions(recipe, variants, declared.written, day, args.serial or 1))
+        base = _base_version(args, recipe, variants)
+        versions.update(nightly_versions(recipe, variants, base, args.date, args.serial or 1))
     own_python = f"{sys.version_info.major}.{sys.version_info.minor}"
     return plan_jobs(recipe, versions, args.python or [own_python], os.environ)
 
 
+def _base_version(args: Namespace, recipe: Recipe, variants: list[str]) -> str:
+    if declared := version_file(recipe, source_folder(args)):
+        return declared.written
+    # Imported late, as above.
+    from orchestrator.nightly.base_version import base_version
+
+    with opened(args, replace(load(args), recipe=recipe)) as project:
+        return base_version(project, variants)
+
+
 def _jobs_view(args: Namespace, recipe: Recipe, jobs: list[JobSpec]) -> _View:
     if args.format == "github":
-        return _View(matrices(jobs, _shared_arguments(args), args.out.as_posix()), "")
+        workflow = Workflow(_shared_arguments(args, recipe), args.out.as_posix(), _nightly_flags(args, recipe))
+        return _View(workflow.matrices(jobs), "")
     source = source_folder(args)
     fields, texts = [], []
     for job in jobs:
@@ -120,7 +136,14 @@ def _edit_view(args: Namespace, recipe: Recipe, jobs: list[JobSpec]) -> _View:
     return _View({"reached": reached}, reached_text(reached))
 
 
-def _shared_arguments(args: Namespace) -> list[str]:
+def _nightly_flags(args: Namespace, recipe: Recipe) -> list[str]:
+    """`all` would let `auto` choose afresh every night."""
+    if not args.index or recipe.build.mode != "whole" or recipe.split.relocate != "auto":
+        return []
+    return [f"--index={args.index}", f"--date={args.date}", f"--serial={args.serial or 1}"]
+
+
+def _shared_arguments(args: Namespace, recipe: Recipe) -> list[str]:
     """Return the arguments that every job of a workflow repeats."""
     source = args.source.as_posix()
     arguments = [f"./{source}" if source.startswith("-") else source]
@@ -128,6 +151,9 @@ def _shared_arguments(args: Namespace) -> list[str]:
         arguments.append(f"--recipe={args.recipe}")
     if args.plat:
         arguments.append(f"--plat={args.plat}")
+    # A build in two phases has one layout, and `native` has no flag for it.
+    if args.relocate and recipe.build.mode == "whole":
+        arguments.append(f"--relocate={args.relocate}")
     url = cache_url(args)
     # A URL with credentials in it must reach the jobs through SPLIT_BUILD_CACHE_URL instead.
     if url and masker()(url) == url:
