@@ -83,7 +83,7 @@ class Surveyor:
         self._tops = set(plan["tops"])
         self._packages: "list[str]" = plan["packages"]
         self._entry_points: "list[dict[str, str]]" = plan["entry_points"]
-        self._noted: "dict[str, set[str]]" = {}
+        self._sizes: "dict[str, int]" = {}
         self._relisted: "set[str]" = set()
 
     def before_imports(self, main_imports: "list[str]") -> None:
@@ -118,12 +118,11 @@ class Surveyor:
         for name, module in list(sys.modules.items()):
             if module is None or name.partition(".")[0] not in self._tops:
                 continue
-            names = set(_public(_attributes(module)))
-            if name == imported:
-                names.update(_offered_names(module))
-            if name not in self._noted or not names <= self._noted[name]:
-                news[name] = sorted(names - self._noted.get(name, set()))
-                self._noted.setdefault(name, set()).update(names)
+            attributes = _attributes(module)
+            # Most modules are as they were after the last import, and a large project has thousands.
+            if name == imported or self._sizes.get(name) != len(attributes):
+                self._sizes[name] = len(attributes)
+                news[name] = _public(attributes) + (_offered_names(module) if name == imported else [])
         if news:
             self._write({"names": news})
 
