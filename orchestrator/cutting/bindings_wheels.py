@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from orchestrator.cutting.differences import library_renames
 from orchestrator.cutting.layout import check_package_is_free
-from orchestrator.cutting.modules import Placer
+from orchestrator.cutting.modules import BindingPlacer
 from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.relocation import Cut
 from orchestrator.errors import InputError
@@ -49,7 +49,7 @@ def _bindings_of(cut: Cut, native: NativeWheel[Wheel], given: Manifest | None, j
     check_package_is_free(cut.source, cut.package, "Use `--relocate libraries`.")
     kept = cut.source.without({path for path, item in cut.relocations.items() if item.side == "dropped"})
     moving = [path for path, item in cut.relocations.items() if item.moves and not item.is_copy]
-    placer = Placer(kept, moving, cut.package, given)
+    placer = BindingPlacer(kept, moving, cut.package, given)
     placer.refuse_what_cannot_work()
     manifest = native.manifest.updated(schema=MANIFEST_SCHEMA, role="thin", moved=cut.moved_binaries, edited={})
     thin = wheel_of_moved_files(cut.source, cut.moved, manifest)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 
 from orchestrator.binaries.names import base_name
 from orchestrator.cutting.binary_strings import BinaryStrings
-from orchestrator.cutting.modules import Placer
+from orchestrator.cutting.modules import BindingPlacer
 from orchestrator.cutting.relocation import Cut, Reason, Relocation, Rule
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
@@ -15,7 +15,7 @@ from orchestrator.wheels.file import DATA
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_python_file, main_package, package_stem, top_of
-from orchestrator.wheels.plugins import finds_itself
+from orchestrator.wheels.plugins import asks_for_its_path
 
 
 def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (), given: Manifest | None = None) -> Cut:
@@ -35,7 +35,7 @@ def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (),
 
     relocations = {path: Relocation(path, None, "dropped", Reason(Rule.RECIPE_DROPS)) for path in wheel.files}
     relocations |= {path: Relocation(path, path, "native", Reason(Rule.NEEDS_NO_PYTHON)) for path in kept.files}
-    for path, placement in Placer(kept, moving, package, given).placements().items():
+    for path, placement in BindingPlacer(kept, moving, package, given).placements().items():
         relocations[path] = Relocation(path, placement.path, "thin", moving[path])
         if path in kept.binaries and top_of(placement.path) == package:
             for data in _data_named_by(path, kept):
@@ -45,7 +45,7 @@ def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (),
 
 def _data_named_by(dll: str, wheel: Wheel) -> Iterator[str]:
     """Yield the files that a DLL which has left its folder would look for beside its new place."""
-    if finds_itself(wheel.binaries[dll]):
+    if asks_for_its_path(wheel.binaries[dll]):
         strings = BinaryStrings(wheel.files[dll])
         for path in wheel.files.keys() - wheel.binaries.keys():
             if not is_python_file(path) and not path.startswith(DATA) and strings.leads_to(path):

@@ -26,7 +26,7 @@ _LISTED = 8
 _SUFFIX_WORDS = ("EXT_SUFFIX", "EXTENSION_SUFFIXES", "SOABI", "cpython-", ".abi3", ".cp3")
 
 
-class Placer:
+class BindingPlacer:
     """Places the bindings of one wheel. `given` describes the native wheel, if that exists already."""
 
     def __init__(self, wheel: Wheel, moving: Collection[str], package: str, given: Manifest | None) -> None:

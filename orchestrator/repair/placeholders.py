@@ -1,10 +1,10 @@
 """Keeping the folders that moving would leave empty."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.paths import folder_of, join
+from orchestrator.wheels.paths import folder_of, folders_above, join
 
 
 def placeholders(wheel: Wheel, vacated: Iterable[str], new_home: str) -> list[WheelFile]:
@@ -13,11 +13,6 @@ def placeholders(wheel: Wheel, vacated: Iterable[str], new_home: str) -> list[Wh
     `os.add_dll_directory` and `os.listdir` raise on such a folder, and installers make no empty ones.
     """
     folders = {folder_of(path) for path in vacated if not path.startswith(DATA)} - {""}
-    kept = {folder for path in (*wheel.files, *folders) for folder in _folders_above(path)}
+    kept = {folder for path in (*wheel.files, *folders) for folder in folders_above(path)}
     text = f"The files of this folder are now in {new_home}.\n"
     return [WheelFile.of(join(folder, "MOVED.txt"), text) for folder in sorted(folders - kept)]
-
-
-def _folders_above(path: str) -> Iterator[str]:
-    while path := folder_of(path):
-        yield path

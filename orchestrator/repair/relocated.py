@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.binaries.names import base_name
-from orchestrator.repair import windows
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
 from orchestrator.repair.forwarders import earlier_aliases, forwarders_beside
@@ -13,6 +12,7 @@ from orchestrator.repair.generated.bindings import module_stub, preloading_of, w
 from orchestrator.repair.generated.hooks import add_hooks
 from orchestrator.repair.generated.loader import Partner, loader_file, loader_name, startup_files, with_pin
 from orchestrator.repair.job import RepairJob
+from orchestrator.repair.placeholders import placeholders
 from orchestrator.repair.placement import Placement, module_key
 from orchestrator.repair.relink import rename_edits
 from orchestrator.wheels.file import WheelFile
@@ -62,7 +62,7 @@ def finish_native(native: NativeWheel[Wheel], thins: Sequence[RelocatedBindings]
     wheel = add_hooks(wheel, manifest.moved, main_package(wheel, wheel.name), loader, None).adding(stand_ins)
     if wheel.platform and wheel.platform.system == "windows":
         left = [old for old, new in manifest.moved.items() if folder_of(old) != folder_of(new)]
-        wheel = wheel.adding(windows.placeholders(wheel, left, partner.name))
+        wheel = wheel.adding(placeholders(wheel, left, partner.name))
 
     preloader = f"{package}._preloader" if any(thin.forwarded for thin in thins) else ""
     holder = Partner(partner.name, partner.version, package, manifest.build_id, manifest.moved)

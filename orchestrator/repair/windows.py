@@ -7,12 +7,9 @@ from pathlib import Path
 from orchestrator.binaries.names import base_name
 from orchestrator.repair.carrier import Bundling
 from orchestrator.repair.edits import Edit
-from orchestrator.repair.placeholders import placeholders
 from orchestrator.system import process
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_import_library
-
-__all__ = ["bundle", "edit", "placeholders"]
 
 _DELVEWHEEL = (sys.executable, "-m", "delvewheel")
 _DRIVERS = ("nvcuda.dll", "nvml.dll")

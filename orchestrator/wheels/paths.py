@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Iterator
 
 from orchestrator.binaries.model import Binary
 from orchestrator.wheels.file import DATA
@@ -18,6 +19,12 @@ _TEST_FILE = re.compile(r"(^|_)tests?([_.]|$)|[a-z]Test$")
 
 def folder_of(path: str) -> str:
     return path.rpartition("/")[0]
+
+
+def folders_above(path: str) -> Iterator[str]:
+    """Yield the folders that hold it, the innermost first."""
+    while path := folder_of(path):
+        yield path
 
 
 def join(folder: str, name: str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pip
 import pytest
+from cutting_kit import unpack
 from kit import (
     TOOLS,
     cli,
@@ -138,6 +139,28 @@ def test_relocated_windows_bindings_find_their_dlls(wine, tmp_path):
     )
 
 
+def test_a_relocated_windows_module_stays_beside_its_dll_and_its_data(wine, tmp_path):
+    reads = """#include <windows.h>
+    int near_by(void);
+    int answer(void) {
+      HMODULE me; char path[MAX_PATH];
+      GetModuleHandleExA(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, (LPCSTR)answer, &me);
+      strcpy(strrchr((GetModuleFileNameA(me, path, MAX_PATH), path), '\\\\'), "\\\\share\\\\a.dat");
+      return fopen(path, "r") ? near_by() : -1;
+    }"""
+    near = dll(tmp_path / "near.dll", "int near_by(void) { return 42; }")
+    module = pyd(tmp_path, near, declarations=reads)
+    files = {**INIT, f"demo/{module.name}": module, "demo/near.dll": near, "demo/share/a.dat": ""}
+    native, thin = split(windows_wheel(tmp_path, files), tmp_path / "out", "--relocate", "bindings")
+    assert contents(thin)["demo/_C.pyd"] == module.read_bytes()
+    for folder, wheels in {"one": (native, thin), "native": (native,), "thin": (thin,)}.items():
+        unpack(tmp_path / folder, *wheels)
+    code = "import demo, os; print(demo.answer(), os.path.basename(demo._C.__file__))"
+    for path in ("one", "native;thin", "thin;native"):
+        done = run("wine", WINDOWS / "python.exe", "-c", code, env=wine | {"PYTHONPATH": path}, cwd=tmp_path)
+        assert done.stdout.split() == ["42", "_C.pyd"]
+
+
 def test_pe_ordinals_forwarders_and_delay_loads(tmp_path):
     require(*MINGW, WINDOWS / "python.exe", "clang")
 
@@ -231,6 +254,17 @@ def universal(*slices):
     return header.ljust(1 << 14, b"\0") + body
 
 
+def test_on_macos_a_module_asks_for_a_relocated_library_by_its_new_name(tmp_path):
+    code = "void *PyLong_FromLong(long); int answer(void) { return PyLong_FromLong(1) != 0; }"
+    glue = macho(tmp_path / "libglue.dylib", code, "-dynamiclib", "-Wl,-install_name,@rpath/libglue.dylib")
+    module = bundle(tmp_path / "_C.so", glue, "-Wl,-rpath,@loader_path/lib")
+    whole = mac_wheel(tmp_path, {"demo/_C.cpython-311-darwin.so": module, "demo/lib/libglue.dylib": glue})
+    native, thin = split(whole, tmp_path / "out", "--relocate", "bindings")
+    assert findings(native, thin) == []
+    (renamed,) = [path.removeprefix("demo/lib/") for path in contents(thin) if path.startswith("demo/lib/")]
+    assert f"@rpath/{renamed}".encode() in contents(thin)["demo/_C.so"]
+
+
 def test_a_delocated_universal_wheel_is_edited_and_signed(tmp_path):
     cores = [
         dylib(tmp_path / arch / "libcore.dylib", "@loader_path/.dylibs/libcore.dylib", arch=arch)
@@ -256,9 +290,7 @@ def test_a_delocated_universal_wheel_is_edited_and_signed(tmp_path):
     assert b"OPENED = ['demo_native/lib/libcore.dylib']" in contents(thin)["_demo_split_preload.py"]
     native, thin = split(tmp_path / thin.name, tmp_path / "bindings", "--relocate", "bindings")
     assert findings(native, thin) == []
-    way_back = "@loader_path/../../demo/.dylibs"
-    assert commands(thin, "demo_bindings/demo/_C.so") == (["@rpath/libcore.dylib", way_back] * 2, 2)
-    assert commands(native, "demo/.dylibs/libcore.dylib") == (["@rpath/libcore.dylib"] * 2, 2)
+    assert files["demo/_C.so"] in contents(thin).values()
     # On an Arm Mac, a native wheel for Arm alone would be a rival of the universal one.
     arm = {"demo/_C.so": bindings[1], "demo/.dylibs/libcore.dylib": cores[1]}
     arm_wheel = make_wheel(tmp_path, INIT | arm, tag="cp312-cp312-macosx_11_0_arm64")

@@ -13,10 +13,8 @@ OWNER = "example 1.0"
 FINGERPRINT = ""
 FOLDERS: "list[str]" = []
 BINDINGS: "list[str]" = []
-UNLINKED: "list[str]" = []
 # END SETTINGS
 # FOLDERS are made anew, so that `..` from inside them stays in the view. Any other folder is one link.
-# The UNLINKED bindings learn their real path, so for them a symbolic link will not do.
 
 # There, making a symbolic link takes a privilege.
 _IS_WINDOWS = sys.platform == "win32"
@@ -75,7 +73,7 @@ def _merge(folder: str, project_root: str, bindings_root: str, view: str) -> Non
             _merge(path + "/", project_root, bindings_root, view)
         elif name not in present:
             try:
-                _link(source, os.path.join(view, path), must_be_real=path in UNLINKED)
+                _link(source, os.path.join(view, path), is_binding=path in _BINDINGS)
             except FileExistsError:
                 pass  # another process is making the same view
 
@@ -85,11 +83,12 @@ def _names_in(root: str, folder: str) -> "list[str]":
     return os.listdir(path) if os.path.isdir(path) else []
 
 
-def _link(source: str, target: str, must_be_real: bool) -> None:
+def _link(source: str, target: str, is_binding: bool) -> None:
     if _IS_WINDOWS:
         if os.path.isfile(source):
             _link_hard_or_copy(source, target)
-    elif must_be_real and not os.statvfs(os.path.dirname(target)).f_flag & getattr(os, "ST_NOEXEC", 0):
+    elif is_binding and not os.statvfs(os.path.dirname(target)).f_flag & getattr(os, "ST_NOEXEC", 0):
+        # dyld resolves a symbolic link before it expands @loader_path, and so may a binary that looks for its data.
         _link_hard_or_copy(os.path.realpath(source), target)
     else:
         os.symlink(source, target)
@@ -103,10 +102,14 @@ def _link_hard_or_copy(source: str, target: str) -> None:
     except OSError:
         # Hard links do not cross file systems. Nobody may see a copy before it is whole.
         partial = f"{target}.{os.urandom(6).hex()}.partial"
-        with open(source, "rb") as original, open(partial, "wb") as copy:
-            copy.writelines(iter(lambda: original.read(1 << 20), b""))
-        os.chmod(partial, os.stat(source).st_mode & 0o777)
-        os.rename(partial, target)
+        try:
+            with open(source, "rb") as original, open(partial, "wb") as copy:
+                copy.writelines(iter(lambda: original.read(1 << 20), b""))
+            os.chmod(partial, os.stat(source).st_mode & 0o777)
+            os.rename(partial, target)
+        finally:
+            if os.path.exists(partial):
+                os.remove(partial)
 
 
 _FOLDERS = frozenset(FOLDERS)
