@@ -36,7 +36,7 @@ def build_requirements(task: Task, native: NativeWheel[StoredWheel] | None) -> l
         wanted += [*declared_requirements(project.source), *requirements_of(natives)]
         if (project.source / "setup.py").exists():
             wanted.append("wheel")
-    native_name = recipe.native.name or f"{recipe.project.name}-native"
+    native_name = recipe.native.name_for(recipe.project.name)
     return sorted(other_requirements(wanted, natives, [native_name]))
 
 

@@ -16,6 +16,7 @@ from orchestrator.source.trees import Setup
 from orchestrator.system import records
 from orchestrator.system.version import VERSION
 from orchestrator.toolchain.compilers import compiler_identities
+from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier, is_header
@@ -173,11 +174,11 @@ def _borrowed_packages(task: Task, own_name: str = "") -> list[str]:
     recipe = task.project.recipe
     if recipe.python.isolated:
         return []
-    names = (recipe.project.name, recipe.native.name or f"{recipe.project.name}-native", own_name)
+    names = (recipe.project.name, recipe.native.name_for(recipe.project.name), own_name)
     ours = {identifier(name) for name in names if name}
     return [name for name in task.interpreter.packages if name.lower().partition("-")[0] not in ours]
 
 
 def _contents(native: Wheel) -> dict[str, tuple[str, int]]:
     """The identity is left out, because it holds the version."""
-    return {path: (file.digest, file.mode) for path, file in native.files.items() if base_name(path) != "_identity.py"}
+    return {path: (file.digest, file.mode) for path, file in native.files.items() if base_name(path) != IDENTITY_FILE}

@@ -163,7 +163,7 @@ class PhaseBuild:
         prefix = empty_folder(self._task.paths.prefix)
         for command in commands:
             shell.run(command)
-        package = native.package or f"{project.package or identifier(project.name)}_native"
+        package = native.package_for(project.package or identifier(project.name))
         library_source = self.tree.path / native.library_source
         return wheel_of_prefix(prefix, package, project.name, version, library_source, self.tree.path)
 

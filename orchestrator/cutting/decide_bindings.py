@@ -12,7 +12,7 @@ from orchestrator.cutting.relocation import Cut, Reason, Relocation, Rule
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
 from orchestrator.wheels.file import DATA
-from orchestrator.wheels.manifest import Manifest
+from orchestrator.wheels.manifest import Manifest, new_name
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_python_file, main_package, package_stem, top_of
 from orchestrator.wheels.plugins import asks_for_its_path
@@ -40,7 +40,7 @@ def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (),
         if path in kept.binaries and top_of(placement.path) == package:
             for data in _data_named_by(path, kept):
                 relocations[data] = Relocation(data, f"{package}/{data}", "thin", Reason(Rule.COPIED, base_name(path)))
-    return Cut(wheel, "bindings", relocations, f"{wheel.name}-bindings", package)
+    return Cut(wheel, "bindings", relocations, new_name(wheel.name, "bindings"), package)
 
 
 def _data_named_by(dll: str, wheel: Wheel) -> Iterator[str]:

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from orchestrator.binaries.names import base_name, unhashed
 from orchestrator.cutting.decide import decide
 from orchestrator.cutting.layout import LEAVE_IT_WHOLE, CutWheels, NothingToMoveError, check_package_is_free
+from orchestrator.cutting.mixed_data import check_data_fits
 from orchestrator.cutting.native import wheel_of_moved_files
 from orchestrator.cutting.place import place
 from orchestrator.cutting.relocation import Cut, Relocation
 from orchestrator.cutting.reuse import as_reused
 from orchestrator.errors import BuildError
+from orchestrator.findings import Finding
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.pair import Repairer
 from orchestrator.repair.placeholders import placeholders
@@ -29,7 +31,7 @@ def plan_libraries(wheel: Wheel, recipe: Recipe, can_forward: bool = True) -> Cu
     is_linux = wheel.platform is not None and wheel.platform.system == "linux"
     decision = decide(wheel, recipe.split, can_forward and is_linux)
     main = recipe.project.package or main_package(wheel, wheel.name)
-    package = recipe.native.package or f"{package_stem(wheel, main, wheel.name)}_native"
+    package = recipe.native.package_for(package_stem(wheel, main, wheel.name))
     moving = [path for path, destination in decision.by_path.items() if destination.side == "native"]
     shape = "nested" if decision.keeps_shape and recipe.split.layout == "auto" else recipe.split.layout
     placed = place(wheel, moving, main, package, shape)
@@ -38,7 +40,7 @@ def plan_libraries(wheel: Wheel, recipe: Recipe, can_forward: bool = True) -> Cu
         new_path = None if side == "dropped" else placed.get(path, path)
         relocations[path] = Relocation(path, new_path, side, reason)
     # The recipe may be for another distribution name of the same project, such as a -nightly.
-    return Cut(wheel, "libraries", relocations, recipe.native.name or f"{wheel.name}-native", package)
+    return Cut(wheel, "libraries", relocations, recipe.native.name_for(wheel.name), package)
 
 
 FindEarlier = Callable[[Wheel], StoredWheel | None]
@@ -65,13 +67,14 @@ class LibrariesLayout:
         for cut in cuts:
             _check(cut)
         if self.given:
-            return CutWheels(self._thins(cuts, self.given), [self.given.wheel])
+            return CutWheels(self._thins(cuts, self.given), [self.given.wheel], _mixed_data(cuts, self.given.wheel))
         first = cuts[0]
         native = self.repairer.native(_native_side(first), [_thin_side(first)])
+        findings = _mixed_data(cuts[1:], native.wheel)
         earlier = self.find_earlier(native.wheel)
         if earlier:
-            return CutWheels(self._thins(cuts, NativeWheel.of(as_reused(earlier, native.wheel))), [earlier])
-        return CutWheels([native.wheel, *self._thins(cuts, native)])
+            return CutWheels(self._thins(cuts, NativeWheel.of(as_reused(earlier, native.wheel))), [earlier], findings)
+        return CutWheels([native.wheel, *self._thins(cuts, native)], findings=findings)
 
     def _thins(self, cuts: Sequence[Cut], native: NativeWheel[Wheel]) -> list[Wheel]:
         return [self._thin(cut, native) for cut in cuts]
@@ -80,6 +83,10 @@ class LibrariesLayout:
         thin = self.repairer.thin(_thin_side(cut), _as_seen_by(cut, native))
         # The repair knows only of the binaries that have moved.
         return thin.adding(placeholders(thin, cut.moved, native.wheel.name))
+
+
+def _mixed_data(cuts: Sequence[Cut], native: Wheel) -> list[Finding]:
+    return [finding for cut in cuts for finding in check_data_fits(cut, native)]
 
 
 def _as_seen_by(cut: Cut, native: NativeWheel[Wheel]) -> NativeWheel[Wheel]:

@@ -34,11 +34,9 @@ Do not install it by itself. Install `{project}`, which requires the version of 
 
 def native_name(recipe: Recipe, source: Wheel) -> str:
     """Return the native wheel's distribution name, given the wheel that the native phase built."""
-    if recipe.native.name:
-        return recipe.native.name
-    if source.key != canonicalize_name(recipe.project.name):
+    if not recipe.native.name and source.key != canonicalize_name(recipe.project.name):
         return source.name
-    return f"{recipe.project.name}-native"
+    return recipe.native.name_for(recipe.project.name)
 
 
 def wheel_of_moved_files(source: Wheel, placed: Mapping[str, str], manifest: Manifest) -> Wheel:

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from orchestrator.cutting.binary_strings import BinaryStrings, WheelStrings
 from orchestrator.wheels.file import DATA
+from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_cmake_config, top_of
 from orchestrator.wheels.paths import is_vendored, search_folders
@@ -18,7 +19,7 @@ MOST_COPIED = 4 << 20
 """In compressed bytes. So much is copied however small the binaries are that may read it."""
 _QUICKLY_SEARCHED = 8 << 20
 _CMAKE_CONFIGS = ("Config.cmake", "-config.cmake")
-_GENERATED_MODULES = ("__init__.py", "__main__.py", "_identity.py", "_folders.py")
+_GENERATED_MODULES = ("__init__.py", "__main__.py", IDENTITY_FILE, "_folders.py")
 
 
 def can_be_copied(wheel: Wheel, path: str) -> bool:

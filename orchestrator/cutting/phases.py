@@ -89,7 +89,7 @@ def _packages_of(raw: Wheel, recipe: Recipe) -> _Packages:
     if own and own in map(top_of, raw.files):
         return _Packages(own, recipe.native.package or own, own)
     main = project.package or main_package(raw, project.name)
-    return _Packages(main, recipe.native.package or f"{package_stem(raw, main, project.name)}_native", own)
+    return _Packages(main, recipe.native.package_for(package_stem(raw, main, project.name)), own)
 
 
 def _new_folder_of(top: str, packages: _Packages) -> str:

@@ -12,6 +12,7 @@ from orchestrator.errors import InputError
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.coverage import installs_wherever, share_a_machine
 from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.pins import is_stand_in
@@ -127,7 +128,7 @@ def _why_not(earlier: Wheel, native: Wheel, differences: Sequence[str]) -> str:
 
 def _payload(wheel: Wheel) -> dict[str, WheelFile]:
     """Return the files to install, without the generated ones that hold the version or lead to a library."""
-    identity = f"{NativeWheel.of(wheel).manifest.package}/_identity.py"
+    identity = f"{NativeWheel.of(wheel).manifest.package}/{IDENTITY_FILE}"
     return {path: file for path, file in wheel.files.items() if path != identity and not path.endswith(ALIAS_SUFFIX)}
 
 

@@ -10,8 +10,7 @@ from orchestrator.check.releases import partly_split_findings
 from orchestrator.cutting.bindings import BindingsLayout
 from orchestrator.cutting.choosing import LayoutChoice, LayoutChooser, PlatformCut, cut_platform
 from orchestrator.cutting.groups import Siblings, names_of_suppliers, read_siblings
-from orchestrator.cutting.layout import Cutter
-from orchestrator.cutting.libraries import FindEarlier, LibrariesLayout, find_none
+from orchestrator.cutting.libraries import LibrariesLayout
 from orchestrator.cutting.released import ProjectCutter, SplitPlan
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.errors import InputError
@@ -107,27 +106,6 @@ def _whole_shipment(wheel: StoredWheel, blank: Shipment) -> Shipment:
     if limit := blank.recipe.repair.plat:
         true_tags(wheel, limit, ())  # raises if the wheel needs a newer system
     return replace(blank, built=[Built(wheel, sha256_of(wheel.path), "given")], cut_from=[wheel])
-
-
-def split_built(
-    wholes: Sequence[Wheel], recipe: Recipe, scratch: Path, find_earlier: FindEarlier = find_none
-) -> list[Wheel]:
-    """Cut ordinary wheels that were just built. Return the native wheel, then a thin wheel for each.
-
-    The native wheel is the one that `find_earlier` returns, if it returns one.
-    """
-    job = RepairJob(recipe, scratch)
-    repairer = BuildRepairer(job)
-    layout: Cutter
-    if recipe.split.relocate == "bindings":
-        layout, wheels = BindingsLayout(job), [repairer.released(wheel) for wheel in wholes]
-    else:
-        layout, wheels = (
-            LibrariesLayout(repairer, None, find_earlier),
-            [repairer.self_contained(wheel) for wheel in wholes],
-        )
-    assembled = layout.assemble(layout.plan(wheels))
-    return [*assembled.kept, *assembled.made]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ from orchestrator.repair.edits import Edit
 from orchestrator.repair.generated.package import with_version
 from orchestrator.system import records
 from orchestrator.wheels.links import needed_names
+from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.paths import folder_of, search_entry
@@ -28,7 +29,7 @@ def native(raw: Wheel, inputs: Inputs, project: SourceProject) -> Wheel:
     wheel = _finding_outside_libraries(repaired.wheel, raw, project)
     # The bindings link the libraries dynamically, so they fit for as long as all else stays the same.
     others = {path: file.digest for path, file in wheel.files.items() if path not in wheel.binaries}
-    del others[f"{repaired.manifest.package}/_identity.py"]
+    del others[f"{repaired.manifest.package}/{IDENTITY_FILE}"]
     identity = records.digest(str(project.source), sorted(wheel.binaries), others)[:16]
     return with_version(wheel.with_manifest(repaired.manifest.updated(build_id=identity)), wheel.version)
 

@@ -58,8 +58,8 @@ ONE_COPY_TAKEN = Kind(
 ONE_BUILD_TAKEN = Kind(
     "one-build-taken",
     "warning",
-    meaning="With `--shared-from`, some Python gets another build's library, program or data file. Libraries and "
-    "symbols were checked; behaviour was not.",
+    meaning="Some Python gets another build's file: with `--shared-from`, a library, program or data file; with "
+    "`libraries`, a file that a library could read. Libraries and symbols were checked; behaviour was not.",
     remedy="Run your tests with each Python, then accept the finding.",
 )
 SERVES_EVERY_PYTHON = Kind(

@@ -14,6 +14,7 @@ from orchestrator.repair.generated.template import generate
 from orchestrator.repair.patches import apply_patches
 from orchestrator.system.files import new_folder
 from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.pins import is_pinned
@@ -118,5 +119,5 @@ def _marked_package(wheel: Wheel, gpu: int) -> list[WheelFile]:
     if not wheel.manifest or not is_pinned(wheel):
         return []
     line = f"\nGPU_ARCHS = {[gpu_name(gpu)]!a}  # added by split-build\n".encode()
-    paths = [f"{wheel.manifest.package}/{name}.py" for name in ("__init__", "_identity")]
+    paths = [f"{wheel.manifest.package}/{name}" for name in ("__init__.py", IDENTITY_FILE)]
     return [wheel.files[path].rewritten(wheel.files[path].read() + line) for path in paths if path in wheel.files]

@@ -14,6 +14,7 @@ from orchestrator.errors import BuildError
 from orchestrator.index.ledger import File, Ledger, PinnedVersion
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.coverage import installs_wherever, share_a_machine
+from orchestrator.wheels.manifest import new_name
 from orchestrator.wheels.markers import applies_to
 from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.pins import Pin, is_pinned, is_stand_in, own_pins, pin_in
@@ -89,7 +90,7 @@ class Catalogue:
 
     def _pins_on_split_wheels(self, wheel: StoredWheel) -> tuple[PinnedVersion, ...]:
         # A release's whole wheels may be published before the wheels that they pin for other platforms.
-        usual_names = (f"{wheel.key}-native", f"{wheel.key}-bindings")
+        usual_names = (new_name(wheel.key, "libraries"), new_name(wheel.key, "bindings"))
         pins = filter(None, map(pin_in, wheel.metadata.requirements()))
         ours = {pin for pin in pins if pin.name in self._pinned_names or pin.name in usual_names}
         return tuple(PinnedVersion(pin.name, str(pin.version)) for pin in sorted(ours))

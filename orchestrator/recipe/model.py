@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from orchestrator.wheels.manifest import Layout
+from orchestrator.wheels.manifest import Layout, new_name
 from orchestrator.wheels.platforms import System
 
 RECIPE_SCHEMA = 1
@@ -102,6 +102,12 @@ class Native(Builder, frozen=True, kw_only=True):
         """The folder of the library's own sources, as far as the recipe tells."""
         described = self.cmake or self.meson
         return described.source if described else "."
+
+    def name_for(self, project: str) -> str:
+        return self.name or new_name(project, "libraries")
+
+    def package_for(self, main_package: str) -> str:
+        return self.package or f"{main_package}_native"
 
 
 class Python(Builder, frozen=True, kw_only=True):

@@ -8,6 +8,8 @@ from packaging.utils import NormalizedName, canonicalize_name
 MANIFEST_NAME = "split-build.json"
 MANIFEST_SCHEMA = 3
 """The newest that we read. Only pairs whose bindings were relocated are written with it."""
+IDENTITY_FILE = "_identity.py"
+"""In the package of a pinned wheel. It holds the version and the build id that are checked at import."""
 LOADER_SUFFIX = "_split_loader"
 PRELOADER_SUFFIX = "_split_preload"
 GENERATED_ENDINGS = (f"{LOADER_SUFFIX}.py", f"{PRELOADER_SUFFIX}.py")
@@ -16,6 +18,11 @@ GENERATED_ENDINGS = (f"{LOADER_SUFFIX}.py", f"{PRELOADER_SUFFIX}.py")
 Role = Literal["native", "thin"]
 Layout = Literal["libraries", "bindings"]
 """Which side left its paths. The other side keeps the project's name, and pins the one that left."""
+
+
+def new_name(project: str, layout: Layout) -> str:
+    """Return the usual name of the distribution that holds what leaves its paths."""
+    return f"{project}-bindings" if layout == "bindings" else f"{project}-native"
 
 
 def keeps_project_name(role: str | None, layout: Layout) -> bool:

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from cutting_kit import READS_DATA, behaves_as_whole, binary, described_wheel, module
-from kit import SUFFIX, compile_to, contents, extension, library, make_wheel
+from kit import SUFFIX, cli, compile_to, contents, extension, library, make_wheel, split
 
 from orchestrator.cutting.libraries import plan_libraries
 from orchestrator.cutting.relocation import Rule
@@ -93,6 +93,24 @@ def test_the_folder_of_data_that_moved_still_exists(tmp_path):
     whole = wheel_with(tmp_path, code, {"demo/share/x/table.dat": b"42 " + os.urandom(2 << 20)})
     _, thin = behaves_as_whole(whole, ANSWER + "; __import__('os').listdir(demo.__path__[0] + '/share/x')", "libraries")
     assert [path for path in contents(thin) if "share" in path] == ["demo/share/x/MOVED.txt"]
+
+
+@pytest.mark.parametrize("later", [False, True])
+@pytest.mark.parametrize(
+    ("path", "status", "is_named"),
+    [("demo/share/table.dat", 2, True), ("demo/_settings.py", 0, True), ("demo/_C.pyi", 0, False)],
+)
+def test_what_a_library_may_read_is_never_mixed_silently(tmp_path, path, status, is_named, later):
+    core = library(tmp_path / "libcore.so", READS_DATA.replace("WAY", "/../share/table.dat"))
+    binding = extension(tmp_path, needs=[core], runpath="$ORIGIN/lib")
+    wholes = []
+    for minor in ("12", "13"):
+        files = {"demo/__init__.py": "", f"demo/_C.cpython-3{minor}-x86_64-linux-gnu.so": binding, CORE: core}
+        files |= {"demo/share/table.dat": "42", path: minor}
+        wholes.append(make_wheel(tmp_path, files, tag=f"cp3{minor}-cp3{minor}-linux_x86_64"))
+    given = [wholes[1], "--native-wheel", split(wholes[0], tmp_path / "first")[0]] if later else wholes
+    done = cli("split", *given, "--out", tmp_path / "out", status=status)
+    assert (path in done.stdout + done.stderr) == is_named
 
 
 @pytest.mark.quick

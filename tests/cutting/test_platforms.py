@@ -289,7 +289,7 @@ def test_a_delocated_universal_wheel_is_edited_and_signed(tmp_path):
     assert commands(native, "demo_native/lib/libcore.dylib") == (["@rpath/libcore.dylib"] * 2, 2)
     assert b"OPENED = ['demo_native/lib/libcore.dylib']" in contents(thin)["_demo_split_preload.py"]
     native, thin = split(tmp_path / thin.name, tmp_path / "bindings", "--relocate", "bindings")
-    assert findings(native, thin) == []
+    assert [finding["code"] for finding in findings(native, thin)] == ["absolute-search-path"]
     assert files["demo/_C.so"] in contents(thin).values()
     # On an Arm Mac, a native wheel for Arm alone would be a rival of the universal one.
     arm = {"demo/_C.so": bindings[1], "demo/.dylibs/libcore.dylib": cores[1]}

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from orchestrator.repair.generated.template import generate
 from orchestrator.wheels.file import DATA, WheelFile
+from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import is_runtime_data
@@ -42,7 +43,7 @@ def library_folders(wheel: Wheel) -> list[str]:
 
 def identity_file(package: str, version: str, build: str) -> WheelFile:
     text = f'"""What thin wheels check at import."""\n\nVERSION = {version!a}\nBUILD_ID = {build!a}\n'
-    return WheelFile.of(f"{package}/_identity.py", text)
+    return WheelFile.of(f"{package}/{IDENTITY_FILE}", text)
 
 
 def with_version(wheel: Wheel, version: str) -> Wheel:
