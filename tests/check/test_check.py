@@ -48,7 +48,7 @@ def test_a_missing_symbol_names_both_sides_even_when_the_pin_rejects(tmp_path):
     assert error_codes(addon) == set()
     assert ("note", "not-checked") in verdicts(addon)
     (error,) = findings(addon, old, severity="error")
-    assert list(error) == ["code", "severity", "wheel", "file", "library", "symbol", "message", "hint"]
+    assert list(error) == ["code", "severity", "wheel", "file", "library", "symbol", "message", "hint", "former_file"]
     assert (error["code"], error["library"], error["symbol"]) == ("missing-symbol", "libcore.so", "_ZN2at5newerEb")
     assert (
         error["message"] == "addon/_C.so (addon 1.0) needs at::newer(bool), which libcore.so (base 1.0) does not have."

@@ -169,4 +169,4 @@ def test_the_loader_goes_after_the_docstring_and_future_imports():
         hooked = add_hooks(wheel, [], "p", "loader", None).files["p/__init__.py"].read()
         before, after = ([ast.unparse(node) for node in ast.parse(code).body] for code in (source, hooked))
         at = len(doc) + len(futures)
-        assert after == [*before[:at], "import loader", "loader.OWNER", "del loader", *before[at:]], source
+        assert after == [*before[:at], "import loader", "loader.enter(globals())", "del loader", *before[at:]], source
