@@ -34,7 +34,7 @@ def prune(path):
     """Whatever can be read can be pruned, and the result can be read again."""
     before = read_containers(path)
     pruned = path.with_name("pruned")
-    write_pruned(path, before, 90, pruned)
+    write_pruned(path, before, [90], pruned)
     assert pruned.stat().st_size == path.stat().st_size
     kept = [[image.target for image in container.kept_for(90)] for container in before]
     assert [[image.target for image in container.images] for container in read_containers(pruned)] == kept

@@ -22,7 +22,8 @@ def install_target(plans: Sequence[VariantTasks]) -> Interpreter:
         raise InputError("--install needs one variant that has a python phase.", "Choose it with --variant.")
     tasks = plans[0].pythons
     recipe = tasks[0].project.recipe
-    if len(recipe.split.gpu_arch) > 1 or "all" in recipe.split.gpu_arch:
+    has_several = len(recipe.split.gpu_arch) > 1 or "all" in recipe.split.gpu_arch
+    if has_several and not recipe.split.gpu_variants:
         raise InputError("--install needs one GPU architecture.", "Choose it with --gpu-arch.")
     if active := active_python():
         target = find_interpreter(active)
@@ -44,7 +45,7 @@ def install(task: Task, target: Interpreter, delivered: Sequence[Delivered], ear
     """Install the wheels that are for `target`, with any of the `earlier` native wheels that they pin."""
     project = task.project
     wheels = [peek_wheel(item.path) for item in delivered]
-    wheels = [wheel for wheel in wheels if target.can_install(wheel.tags)]
+    wheels = [wheel for wheel in wheels if target.can_install(wheel.tags) and not wheel.variant]
     needs = [needed for wheel in wheels for needed in NativeRef.all_needed_by(wheel)]
     wheels += [wheel for wheel in earlier if any(need.is_met_by(wheel) for need in needs)]
     with project.progress.step("install"):

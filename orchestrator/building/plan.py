@@ -144,7 +144,7 @@ def recipe_tables(recipe: Recipe, phase: Phase) -> dict[str, object]:
         "project": without(recipe.project, default_variant=None, verbatim=(), nightly_bump="none"),
         "build": without(recipe.build, env={}, pass_env=(), launcher=None, configure=None),
         # GPU code is pruned on the way out, from the wheel that the cache has.
-        "split": without(recipe.split, gpu_arch=()),
+        "split": without(recipe.split, gpu_arch=(), gpu_variants=False),
         phase: without(recipe.builder(phase), env={}),
     }
     if phase == "native":

@@ -28,6 +28,7 @@ from orchestrator.system import records
 from orchestrator.system.files import is_partial
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.names import is_variants_file
 from orchestrator.wheels.packages import identifier
 
 # What runs write beside the wheels, perhaps in another --out than today's.
@@ -145,7 +146,7 @@ class SourceProject:
         return take_snapshot(self.source, selection, self.folder / "hashes.json", self.progress)
 
     def _is_own_wheel(self, path: str) -> bool:
-        if not path.endswith(".whl"):
+        if not path.endswith(".whl") and not is_variants_file(path):
             return False
         if not self.recipe_path and self._is_where_wheels_go(self.source / path):
             return True

@@ -44,7 +44,7 @@ def interpreter_findings(wheel: Wheel) -> Iterator[Finding]:
     if wheel.platform is None:
         return
     tags = sorted(wheel.interpreters)
-    if all(tag.abi == "none" and tag.python.startswith("py") for tag in tags):
+    if wheel.role == "native" or all(tag.abi == "none" and tag.python.startswith("py") for tag in tags):
         yield from _python_in_native(wheel)
         return
     modules = list(_modules_of(wheel))

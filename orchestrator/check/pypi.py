@@ -1,8 +1,9 @@
 """What PyPI refuses at upload. The rules are those of Warehouse, the server that runs it."""
 
 import configparser
+import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from email.utils import parseaddr
 from urllib.parse import urlsplit
 
@@ -20,6 +21,7 @@ from orchestrator.findings.pypi import (
     PYPI_METADATA,
     PYPI_PLATFORM,
     PYPI_SIZE,
+    PYPI_VARIANT,
 )
 from orchestrator.wheels.metadata import Metadata, parse_requirement
 from orchestrator.wheels.model import StoredWheel
@@ -59,16 +61,16 @@ def pypi_findings(wheel: StoredWheel) -> Iterator[Finding]:
     """Yield each reason why PyPI would refuse `wheel`. Oddities of its zip structure are in `wheel.faults`."""
     label = wheel.label
     yield from _size_findings(label, wheel.size)
-    if Version(wheel.version).local:
-        message = f"PyPI refuses the local version {wheel.version}."
-        yield PYPI_LOCAL_VERSION.finding(message, "Publish it on an index of your own.", wheel=label)
+    yield from _version_findings(label, Version(wheel.version))
+    if wheel.variant:
+        yield PYPI_VARIANT.finding("PyPI refuses wheel variants.", PYPI_VARIANT.remedy, wheel=label)
     for tag in wheel.platform_tags:
         if not _PLATFORM.fullmatch(tag):
             hint = "Run `auditwheel repair` on it." if tag.startswith("linux_") else "Retag it with `wheel tags`."
             yield PYPI_PLATFORM.finding(f"PyPI refuses the tag {tag}.", hint, wheel=label)
-    for name in _missing_licence_files(wheel):
-        message = f"its License-File {name} is not in .dist-info/licenses."
-        yield PYPI_LICENSE_FILE.finding(message, "Add the file, or remove the line.", wheel=label, file=name)
+    yield from _licence_findings(
+        label, wheel.metadata, ".dist-info/licenses", {f".dist-info/{path}" for path in wheel.info}
+    )
     for problem in name_problems(wheel):
         yield PYPI_FILE_NAME.finding(problem, "`split-build release` renames it.", wheel=label)
     for problem in _archive_problems(wheel):
@@ -77,15 +79,31 @@ def pypi_findings(wheel: StoredWheel) -> Iterator[Finding]:
 
 
 def sdist_findings(sdist: SourcePackage) -> Iterator[Finding]:
-    """Yield each reason why PyPI would refuse a source package, as far as its name, size and metadata show."""
+    """Yield each reason why PyPI would refuse a source package."""
     label = sdist.path.name
     yield from _size_findings(label, sdist.path.stat().st_size)
+    yield from _version_findings(label, sdist.version)
     normal_name = f"{sdist.key.replace('-', '_')}-{sdist.version}{SDIST_SUFFIX}"
     if label != normal_name:
         hint = "Build it again with a current backend."
         yield PYPI_FILE_NAME.finding(f"its file name must be {normal_name}.", hint, wheel=label)
-    problems = metadata_problems(sdist.metadata) if sdist.metadata else ["it has no PKG-INFO"]
-    yield from _metadata_findings(label, problems)
+    if sdist.metadata is None:
+        yield from _metadata_findings(label, ["it has no PKG-INFO"])
+        return
+    yield from _metadata_findings(label, metadata_problems(sdist.metadata))
+    # PyPI looks for PKG-INFO and the licences in the folder that holds every member.
+    top_folders = sorted({posixpath.normpath(member).partition("/")[0] for member in sdist.members})
+    if len(top_folders) > 1:
+        message = f"its files must lie in one folder, and it has {top_folders[0]} and {top_folders[1]}."
+        yield PYPI_ARCHIVE.finding(message, "Build it again.", wheel=label)
+    else:
+        yield from _licence_findings(label, sdist.metadata, top_folders[0], set(map(posixpath.normpath, sdist.members)))
+
+
+def _version_findings(label: str, version: Version) -> Iterator[Finding]:
+    if version.local:
+        message = f"PyPI refuses the local version {version}."
+        yield PYPI_LOCAL_VERSION.finding(message, "Publish it on an index of your own.", wheel=label)
 
 
 def _size_findings(label: str, size: int) -> Iterator[Finding]:
@@ -99,11 +117,14 @@ def _metadata_findings(label: str, problems: Iterable[str]) -> Iterator[Finding]
         yield PYPI_METADATA.finding(f"PyPI refuses its metadata: {problem}.", PYPI_METADATA.remedy, wheel=label)
 
 
-def _missing_licence_files(wheel: StoredWheel) -> list[str]:
+def _licence_findings(label: str, metadata: Metadata, folder: str, paths: Container[str]) -> Iterator[Finding]:
     # Before version 2.4 of the format, License-File was a custom of setuptools with no fixed place.
-    if wheel.metadata.get("Metadata-Version") < "2.4":
-        return []
-    return [name for name in wheel.metadata.get_all("License-File") if f"licenses/{name}" not in wheel.info]
+    if metadata.get("Metadata-Version") < "2.4":
+        return
+    for name in metadata.get_all("License-File"):
+        if f"{folder}/{name}" not in paths:
+            message = f"its License-File {name} is not in {folder}."
+            yield PYPI_LICENSE_FILE.finding(message, PYPI_LICENSE_FILE.remedy, wheel=label, file=name)
 
 
 def name_problems(wheel: StoredWheel) -> Iterator[str]:
@@ -138,16 +159,24 @@ def metadata_problems(metadata: Metadata) -> Iterator[str]:
         yield f"the Summary is longer than {_LONGEST_SUMMARY} characters"
     if fields.get("license") and fields.get("license_expression"):
         yield "it has both License and License-Expression"
-    for line in (*fields.get("requires_dist", []), *fields.get("provides_dist", []), *fields.get("obsoletes_dist", [])):
-        requirement = parse_requirement(line)
-        if requirement and requirement.url:
-            yield f"the requirement on {requirement.name} is a URL"
+    yield from _requirement_problems(metadata)
     for field in ("Author-email", "Maintainer-email"):
         _, address = parseaddr(metadata.get(field))
         if address and address != "UNKNOWN" and not _is_email_address(address):
             yield f"the {field} {address!r} is not an email address"
     yield from _link_problems(fields)
     yield from _classifier_problems(fields.get("classifiers", []))
+
+
+def _requirement_problems(metadata: Metadata) -> Iterator[str]:
+    for field in ("Requires-Dist", "Provides-Dist", "Obsoletes-Dist"):
+        for line in metadata.get_all(field):
+            requirement = parse_requirement(line)
+            if requirement and requirement.url:
+                yield f"the requirement on {requirement.name} is a URL"
+            # The standard's own check has covered Requires-Dist.
+            elif requirement is None and field != "Requires-Dist":
+                yield f"the {field} {line!r} is not a requirement"
 
 
 def _breaches_of_standard(fields: RawMetadata) -> list[str]:

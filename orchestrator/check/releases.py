@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename
 from packaging.version import InvalidVersion
 
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding
 from orchestrator.findings.releases import partly_split
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.names import proper_name
+from orchestrator.wheels.names import parse_wheel_name, proper_name
 from orchestrator.wheels.pins import Pin, own_pins
 from orchestrator.wheels.read import peek_wheel
 
@@ -53,10 +53,10 @@ def _neighbours(made: Sequence[Path], folders: Iterable[Path], replaced: Sequenc
 
 def _version_of(path: Path) -> Pin | None:
     try:
-        name, version, _, _ = parse_wheel_filename(proper_name(path))
+        named = parse_wheel_name(proper_name(path))
     except (InvalidWheelFilename, InvalidVersion):
         return None
-    return Pin(name, version)
+    return Pin(named.name, named.version)
 
 
 def _unlike(wheels: Sequence[Wheel]) -> list[str]:

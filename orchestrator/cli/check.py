@@ -30,7 +30,7 @@ def run(args: Namespace) -> int:
     with scratch_folder() as scratch:
         wheels = WheelSet(read_wheels(args.wheels, scratch))
         accepted = wheel_recipe(args, wheels.project).accepted
-        gpu = check_gpu_code(wheels, args.gpu_arch, accepted, scratch)
+        gpu = check_gpu_code(wheels.wheels, args.gpu_arch, accepted, scratch)
         checked = check_wheels(wheels, accepted, args.for_pypi)
     findings = in_order([*checked.findings, *gpu.findings])
     if args.json:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.errors import InputError
 from orchestrator.findings import errors_in, has_errors
 from orchestrator.finish.outcome import Outcome
 from orchestrator.gpu.targets import EVERY_GPU, parse_gpu
@@ -56,7 +57,10 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
         recipe.split,
         relocate=given.get("relocate") or recipe.split.relocate,
         gpu_arch=tuple(given.get("gpu_arch") or recipe.split.gpu_arch),
+        gpu_variants=given.get("gpu_variants") or recipe.split.gpu_variants,
     )
+    if given.get("gpu_variants") and not split.gpu_arch:
+        raise InputError("--gpu-variants needs to know the architectures.", "Add --gpu-arch, such as `--gpu-arch all`.")
     for word in split.gpu_arch:
         if word != EVERY_GPU:
             parse_gpu(word)  # a misspelt name must stop the run before a long build

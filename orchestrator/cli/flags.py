@@ -101,6 +101,8 @@ def add_reusable_natives(parser: ArgumentParser) -> None:
 def add_gpu_arch(parser: ArgumentParser) -> None:
     each = "a native wheel for this GPU architecture, in --out/ARCH; repeatable, or `all`"
     parser.add_argument("--gpu-arch", action="append", default=[], metavar="ARCH", help=each)
+    together = "write them as wheel variants, in --out itself, beside the unpruned wheel; uv then chooses"
+    parser.add_argument("--gpu-variants", action="store_true", help=together)
 
 
 def add_date(parser: ArgumentParser) -> None:

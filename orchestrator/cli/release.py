@@ -18,13 +18,19 @@ SHARED_FLAGS = ("--out", "--recipe")
 def add_flags(parser: ArgumentParser) -> None:
     what = "pairs, whole wheels, the source package and any earlier native wheel that is pinned, or folders of them"
     parser.add_argument("files", nargs="+", type=flags.user_path, metavar="FILE|DIR", help=what)
+    published = "files of this version that are uploaded already, and so must not change; repeatable"
+    parser.add_argument(
+        "--published", action="append", default=[], type=flags.user_path, metavar="FILE|DIR", help=published
+    )
     flags.add_checking(parser)
 
 
 def run(args: Namespace) -> int:
     check_out_folder(args.out)
     standard = Standard(for_pypi=args.for_pypi)
-    release = assemble(distribution_paths(args.files), args.out, partial(wheel_recipe, args), standard, console(args))
+    files = distribution_paths(args.files)
+    published = distribution_paths(args.published) if args.published else []
+    release = assemble(files, args.out, partial(wheel_recipe, args), standard, console(args), published)
     if args.json:
         show(to_json(**release_fields(release)))
     elif not args.quiet:

@@ -15,6 +15,7 @@ from orchestrator.repair.job import RepairJob
 from orchestrator.repair.pair import ReleaseRepairer
 from orchestrator.repair.patches import apply_patches
 from orchestrator.wheels.model import ANY_PYTHON, StoredWheel, Wheel
+from orchestrator.wheels.narrowing import narrowed
 from orchestrator.wheels.native import NativeWheel
 
 
@@ -44,7 +45,13 @@ class BindingsLayout:
     def _for_given(self, cuts: Sequence[Cut], remainders: list[Wheel], given: NativeWheel[StoredWheel]) -> CutWheels:
         unedited = as_it_was_cut(given)
         findings = [finding for remainder in remainders for finding in check_fits_given(unedited, remainder)]
-        return CutWheels([thin_for(cut, given, self.job) for cut in cuts], [given.wheel], findings)
+        thins: list[Wheel] = [thin_for(cut, given, self.job) for cut in cuts]
+        # Once released, it is tagged for the Pythons that it had then. The new ones need a copy.
+        copies = [
+            wheel for wheel in narrowed([given.wheel, *thins], [given.wheel]) if wheel not in (given.wheel, *thins)
+        ]
+        is_used = not copies or any(not given.wheel.interpreters.isdisjoint(thin.interpreters) for thin in thins)
+        return CutWheels([*copies, *thins], [given.wheel] if is_used else [], findings)
 
     def _patched(self, cut: Cut) -> Wheel:
         patches = [patch for patch in self.job.recipe.patches if "bindings" in patch.layouts]

@@ -16,6 +16,7 @@ from orchestrator.finish.shipment import Shipment
 from orchestrator.recipe.model import Recipe
 from orchestrator.wheels.manifest import Layout
 from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.narrowing import fewest_tag_sets, is_wide
 from orchestrator.wheels.write import stage
 
 
@@ -35,7 +36,9 @@ class PlatformCut:
     @property
     def size(self) -> int:
         """The bytes to upload. A native wheel that is kept costs none."""
-        return sum(wheel.size for wheel in self.staged)
+        # A shared wheel is uploaded again for each group of Pythons that needs other systems.
+        copies = len(fewest_tag_sets([wheel.tags for wheel in self.staged if wheel.role == "thin"]))
+        return sum(wheel.size * (copies if is_wide(wheel) else 1) for wheel in self.staged)
 
 
 def cut_platform(cutter: Cutter, wheels: Sequence[Wheel], wholes: Sequence[StoredWheel]) -> PlatformCut:

@@ -116,7 +116,8 @@ def given_native_for(
     if not given:
         return None
     wheel = siblings[0]
-    native = next((candidate for candidate in given if _is_native_of(candidate, wheel, layout)), None)
+    candidates = [candidate for candidate in given if _is_native_of(candidate, wheel, layout)]
+    native = min(candidates, key=lambda one: (one.variant, oldest_system(one.platform_tags)), default=None)
     if native is None:
         hint = (
             "Give the native wheel from splitting another wheel of this release and platform, in the same layout. "

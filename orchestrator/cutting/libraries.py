@@ -20,9 +20,7 @@ from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import main_package, package_stem
-from orchestrator.wheels.paths import is_vendored
 
-_BILL_OF_BUNDLED = "sboms/auditwheel.cdx.json"
 _LISTED = 8
 
 
@@ -69,7 +67,7 @@ class LibrariesLayout:
         if self.given:
             return CutWheels(self._thins(cuts, self.given), [self.given.wheel], _mixed_data(cuts, self.given.wheel))
         first = cuts[0]
-        native = self.repairer.native(_native_side(first), [_thin_side(first)])
+        native = self.repairer.native(_native_side(first), [first.remainder])
         findings = _mixed_data(cuts[1:], native.wheel)
         earlier = self.find_earlier(native.wheel)
         if earlier:
@@ -80,7 +78,7 @@ class LibrariesLayout:
         return [self._thin(cut, native) for cut in cuts]
 
     def _thin(self, cut: Cut, native: NativeWheel[Wheel]) -> Wheel:
-        thin = self.repairer.thin(_thin_side(cut), _as_seen_by(cut, native))
+        thin = self.repairer.thin(cut.remainder, _as_seen_by(cut, native))
         # The repair knows only of the binaries that have moved.
         return thin.adding(placeholders(thin, cut.moved, native.wheel.name))
 
@@ -136,19 +134,4 @@ def _native_side(cut: Cut) -> NativeWheel[Wheel]:
         build_id="",
         moved=cut.moved_binaries,
     )
-    native = wheel_of_moved_files(source, cut.moved, manifest)
-    if _bill_moves(cut):
-        native = native.with_info([*native.info.values(), source.info[_BILL_OF_BUNDLED]])
-    return NativeWheel.of(native)
-
-
-def _thin_side(cut: Cut) -> Wheel:
-    thin = cut.remainder
-    if _bill_moves(cut):
-        return thin.with_info(file for file in thin.info.values() if file.path != _BILL_OF_BUNDLED)
-    return thin
-
-
-def _bill_moves(cut: Cut) -> bool:
-    """auditwheel's bill of materials describes the bundled libraries, so it goes where they go."""
-    return _BILL_OF_BUNDLED in cut.source.info and any(map(is_vendored, cut.moved))
+    return NativeWheel.of(wheel_of_moved_files(source, cut.moved, manifest))

@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from orchestrator.recipe.model import Recipe
-from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.bill import with_share_of_bill
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Wheel
@@ -15,7 +15,6 @@ from orchestrator.wheels.native import NativeWheel
 
 _CREDIT_FIELDS = {"home-page", "project-url", "author", "author-email", "maintainer", "maintainer-email"}
 _LICENCE_FIELDS = {"license", "license-expression", "license-file"}
-_LICENCE_PREFIXES = ("LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS", "COPYRIGHT")
 # The first version of the metadata format that has Description-Content-Type.
 _OLDEST_FORMAT = "2.1"
 
@@ -45,7 +44,7 @@ def wheel_of_moved_files(source: Wheel, placed: Mapping[str, str], manifest: Man
     Requirements, entry points and import names stay with the wheel that keeps the project's name.
     """
     files = [source.files[old].moved_to(new) for old, new in placed.items()]
-    wheel = source.with_files(files).with_info(licence_files(source))
+    wheel = with_share_of_bill(source.with_files(files).with_info(source.licence_files), source, placed)
     return wheel.with_metadata(_metadata(source, manifest)).with_manifest(manifest)
 
 
@@ -83,14 +82,6 @@ def _is_shared(field: str, value: str) -> bool:
         return value.startswith(("License ::", "Private ::"))
     # Old versions of setuptools write UNKNOWN for a field that is not set, and PyPI refuses that as a URL.
     return field in _CREDIT_FIELDS | _LICENCE_FIELDS and value.strip() != "UNKNOWN"
-
-
-def licence_files(wheel: Wheel) -> list[WheelFile]:
-    """Return the licence files of the .dist-info folder. Older tools put them beside licenses/, not in it."""
-    declared = wheel.metadata.get_all("License-File")
-    return [
-        file for file in wheel.info.values() if file.path in declared or file.path.upper().startswith(_LICENCE_PREFIXES)
-    ]
 
 
 def with_declarations(native: Wheel, source: Wheel) -> Wheel:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Literal, NamedTuple
 
+from orchestrator.wheels.bill import with_share_of_bill
 from orchestrator.wheels.manifest import Layout
 from orchestrator.wheels.model import Wheel
 
@@ -98,7 +99,8 @@ class Cut:
     def remainder(self) -> Wheel:
         """The source with only the files that stay at their paths."""
         staying = [item.path for item in self.relocations.values() if item.new_path == item.path or item.is_copy]
-        return self.source.with_files(self.source.files[path] for path in staying)
+        remainder = self.source.with_files(self.source.files[path] for path in staying)
+        return with_share_of_bill(remainder, self.source, staying)
 
     @property
     def unshared_binaries(self) -> list[Relocation]:

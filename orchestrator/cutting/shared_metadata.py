@@ -1,6 +1,5 @@
 """The metadata of a wheel that serves several Pythons, made from that of each Python's own wheel."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -10,13 +9,14 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
+from orchestrator.wheels.conditions import needs_on
+from orchestrator.wheels.machines import machines_for
 from orchestrator.wheels.markers import python_marker, share_a_python
 from orchestrator.wheels.metadata import Metadata, parse_requirement
 from orchestrator.wheels.model import Wheel
 
 # No Python 3 has had this many bug-fix releases, and none is near this minor version.
 _BEYOND_ANY_RELEASE = 40
-_IS_FOR_ONE_PYTHON = re.compile(r'implementation_name == "\w+" and python_version [>=]= "3\.\d+"$')
 _TOGETHER = "Split all the release's wheels together."
 
 
@@ -106,9 +106,10 @@ def check_metadata_fits(given: Wheel, other: Wheel) -> None:
     if served and not any(_python_clauses(given).filter(served)):
         limit = given.metadata.get("Requires-Python")
         raise InputError(f"{given.label} requires Python {limit}, which locks out {other.label}.", _TOGETHER)
-    ours, theirs = _own_requirements(given), _own_requirements(other)
-    lacking = [line for line in theirs - ours if _only_for(line, other) not in ours]
-    needless = [line for line in ours - theirs if not _IS_FOR_ONE_PYTHON.search(line)]
-    if lacking or needless:
-        lines = "".join(f"\n  {line}" for line in sorted([*lacking, *needless]))
+    pinned = given.manifest.pinned_names if given.manifest else []
+    differing = set()
+    # `release` may have given it the requirements of other platforms and Pythons, with markers.
+    for machine in filter(lambda machine: machine.takes(other), machines_for([given, other])):
+        differing |= needs_on(machine, given.requirement_lines) ^ needs_on(machine, other.requirement_lines)
+    if lines := "".join(sorted({f"\n  {need.requirement}" for need in differing if need.name not in pinned})):
         raise InputError(f"{given.label} and {other.label} differ in their Requires-Dist:{lines}", _TOGETHER)

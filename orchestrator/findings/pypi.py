@@ -23,17 +23,23 @@ PYPI_PLATFORM = Kind(
     meaning="The wheel has a platform tag that PyPI does not take, such as `linux_x86_64` or `macosx_14_2_arm64`.",
     remedy="On Linux, run `auditwheel repair` on it. Otherwise retag it with `wheel tags`.",
 )
+PYPI_VARIANT = Kind(
+    "pypi-variant",
+    "note",
+    meaning="The wheel is a variant, as `--gpu-variants` makes them. That format is a draft, which PyPI refuses.",
+    remedy="Publish the variants on an index of your own. The unpruned wheel can go to PyPI.",
+)
 PYPI_LICENSE_FILE = Kind(
     "pypi-license-file",
     "warning",
-    meaning="The metadata names a `License-File` that the wheel does not hold.",
+    meaning="The metadata names a `License-File` that the wheel or source package does not hold.",
     remedy="Add the file, or remove the line.",
 )
 PYPI_ARCHIVE = Kind(
     "pypi-archive",
     "warning",
     meaning="The archive has data descriptors, member comments, trailing bytes or a control character in a name, or "
-    "it unpacks to more than 64 MiB and 50 times its size.",
+    "it unpacks to more than 64 MiB and 50 times its size. A source package has several top folders.",
     remedy="Repack it with `wheel pack`.",
 )
 PYPI_FILE_NAME = Kind(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from orchestrator.findings import Finding, Kind
 
 _NAMED = 3
+_USE_RELEASE = "Lock files need them alike. Give all the version's files to `split-build release` before you publish."
 
 PARTLY_SPLIT = Kind(
     "partly-split",
@@ -12,6 +13,21 @@ PARTLY_SPLIT = Kind(
     meaning="Some wheels of a version pin a second package and others do not. A lock file takes one wheel's "
     "requirements for the whole version, so it either drops that package or demands it where none exists.",
     remedy="Give all the files of the version to `split-build release`, and publish what it writes.",
+)
+WORSE_OFF = Kind(
+    "worse-off",
+    "error",
+    meaning="Some machine would get a working wheel or the source package from the whole release, and would get "
+    "neither from this one. A warning where the cause is a file that is published already.",
+    remedy="Give `release` the wheels as `split` wrote them, with one `Requires-Python` for all. If the version's "
+    "files are published, make a new version.",
+)
+SHARED_WHEEL_COPIED = Kind(
+    "shared-wheel-copied",
+    "note",
+    meaning="With relocated bindings, the large wheel is tagged for just the machines that have bindings. One file "
+    "name cannot say that if the Pythons need different systems, or one was added later.",
+    remedy="To upload it once, release all Pythons together, and give their wheels the same platform tags.",
 )
 LATE_STAND_IN = Kind(
     "late-stand-in",
@@ -41,12 +57,11 @@ OLDER_THAN_KEPT = Kind(
 )
 
 
-def partly_split(version: str, unlike: Sequence[str]) -> Finding:
+def partly_split(version: str, unlike: Sequence[str], hint: str = _USE_RELEASE) -> Finding:
     """Make the finding for a version whose files `unlike` do not pin what its others pin."""
     names = sorted(set(unlike))
     listed = ", ".join(names[:_NAMED])
     if len(names) > _NAMED:
         listed += f" and {len(names) - _NAMED} more"
     message = f"{version} is only partly split: its wheels' requirements differ from those of {listed}."
-    hint = "Lock files need them alike. Give all the version's files to `split-build release` before you publish."
     return PARTLY_SPLIT.finding(message, hint)

@@ -1,6 +1,6 @@
 """Putting wheels that have passed into their folders."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,8 +8,10 @@ from orchestrator.errors import InputError
 from orchestrator.finish.outcome import Delivered, Outcome
 from orchestrator.finish.shipment import Built, Passed, Shipment, Written
 from orchestrator.finish.transfer import Transfer, transfer_all
-from orchestrator.system.files import write_whole
+from orchestrator.system.files import new_folder, scratch_folder, write_whole
 from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.names import parse_wheel_name
+from orchestrator.wheels.variants import variants_filename, variants_json
 
 
 class _Parcel(NamedTuple):
@@ -38,9 +40,24 @@ def deliver(passed: Sequence[Passed]) -> Outcome:
     inputs = {path for item in passed for path in item.shipment.inputs}
     shipments = [written.shipment for item in passed for written in item.written]
     others = [Transfer(path, shipment.folder / path.name) for shipment in shipments for path in shipment.other_files]
-    transfer_all([*(parcel.transfer for parcel in parcels.values()), *others], inputs)
+    with scratch_folder() as scratch:
+        others += _variants_files(parcels, scratch)
+        transfer_all([*(parcel.transfer for parcel in parcels.values()), *others], inputs)
     outcome.wheels = [parcel.delivered for parcel in parcels.values()]
     return outcome
+
+
+def _variants_files(wheels: Collection[Path], scratch: Path) -> Iterator[Transfer]:
+    """Describe the variants among `wheels`, with those that earlier runs put beside them for other platforms."""
+    names = {path: parse_wheel_name(path.name) for path in wheels}
+    versions = {(path.parent, named.name, named.version) for path, named in names.items() if named.variant}
+    for folder, name, version in versions:
+        filename = variants_filename(name, str(version))
+        pattern = filename.replace("variants.json", "*.whl")
+        paths = {*folder.glob(pattern), *(path for path in wheels if path.parent == folder and path.match(pattern))}
+        source = new_folder(scratch) / filename
+        source.write_bytes(variants_json(path.stem.rpartition("-")[2] for path in paths))
+        yield Transfer(source, folder / filename)
 
 
 def deliver_reports(texts: Mapping[str, str], out: Path, scratch: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.check.judging import excuse_inherited, judge
@@ -13,7 +14,8 @@ from orchestrator.finish.standard import Standard
 from orchestrator.finish.usage import unused_native
 from orchestrator.recipe.model import Recipe
 from orchestrator.system.progress import Progress
-from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.model import ANY_PYTHON, StoredWheel
+from orchestrator.wheels.narrowing import is_shared_wheel
 from orchestrator.wheels.read import read_wheel
 from orchestrator.wheels.sets import WheelSet
 from orchestrator.wheels.write import stage
@@ -66,9 +68,16 @@ def examine(wheels: WheelSet[StoredWheel], recipe: Recipe, standard: Standard) -
     return outcome
 
 
-def check_in_groups(wheels: Sequence[StoredWheel], recipe: Recipe, standard: Standard) -> list[Finding]:
-    """Check each native wheel with its thin wheels, and every other wheel alone: no machine installs them all."""
-    everything = WheelSet(wheels)
+def check_in_groups(
+    wheels: Sequence[StoredWheel], recipe: Recipe, standard: Standard, published: Sequence[StoredWheel] = ()
+) -> list[Finding]:
+    """Check each native wheel with its thin wheels, and every other wheel alone: no machine installs them all.
+
+    The `published` ones are there to be used. Their own faults are not reported.
+    """
+    # A shared wheel that is published for other Pythons will be copied for these.
+    beside = [_for_every_python(wheel) if is_shared_wheel(wheel) else wheel for wheel in published]
+    everything = WheelSet([*beside, *wheels])
     groups = []
     for native in everything.natives:
         thins = everything.thins_of(native)
@@ -78,8 +87,14 @@ def check_in_groups(wheels: Sequence[StoredWheel], recipe: Recipe, standard: Sta
     groups += [WheelSet([wheel]) for wheel in everything if wheel not in grouped]
     findings: list[Finding] = []
     for group in groups:
-        findings += examine(group, recipe, standard).findings
-    return in_order(findings)
+        if any(wheel in wheels for wheel in group):
+            findings += examine(group, recipe, standard).findings
+    others = {wheel.label for wheel in published}
+    return in_order(finding for finding in findings if finding.wheel not in others)
+
+
+def _for_every_python(wheel: StoredWheel) -> StoredWheel:
+    return replace(wheel, tags=wheel.with_tags([ANY_PYTHON], wheel.platform_tags).tags)
 
 
 def _usage_findings(wheels: WheelSet[StoredWheel], shipment: Shipment) -> list[Finding]:

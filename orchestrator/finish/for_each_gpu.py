@@ -1,6 +1,9 @@
-"""The transform for `--gpu-arch`: one shipment becomes one for each GPU architecture."""
+"""The transform for `--gpu-arch`: one shipment becomes one for each GPU architecture.
 
-from collections.abc import Iterator, Sequence
+Each goes to a folder of its own. With `--gpu-variants` they share the folder, and the unpruned wheels go there too.
+"""
+
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +13,13 @@ from orchestrator.findings import Finding
 from orchestrator.findings.gpu import GPU_CODE_IN_THIN
 from orchestrator.finish.shipment import Built, Shipment, Transformed
 from orchestrator.gpu.architectures import choose_gpus, libraries_to_prune
-from orchestrator.gpu.code import CudaLibrary
-from orchestrator.gpu.pruning import pruned_wheel, with_gpu_patches
+from orchestrator.gpu.pruning import Pruning, gpu_module, pruned_wheel, unpruned_beside_variants, with_gpu_patches
 from orchestrator.gpu.targets import gpu_name
 from orchestrator.system.files import move_whole, new_folder, remove, sha256_of
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.read import peek_wheel, read_wheel
+from orchestrator.wheels.variants import offered_to
 from orchestrator.wheels.write import stage
 
 
@@ -25,19 +28,19 @@ def for_each_gpu(shipment: Shipment, scratch: Path, progress: Progress) -> Trans
     if not shipment.recipe.split.gpu_arch:
         return Transformed([_patched_for_given_native(shipment)])
     with progress.step("read CUDA code"):
-        pruning = _Pruning(shipment, scratch)
-    return Transformed(pruning.shipments(progress) if pruning.gpus else [shipment], pruning.findings)
+        cuda = _CudaShipment(shipment, scratch)
+    return Transformed(cuda.shipments(progress) if cuda.gpus else [shipment], cuda.findings)
 
 
 def _patched_for_given_native(shipment: Shipment) -> Shipment:
     """Thin wheels that join a native wheel that was pruned earlier need the patches that its others got."""
-    if not any(wheel.manifest and wheel.manifest.gpu_archs for wheel in shipment.beside):
+    if not any(f"{gpu_module(wheel)}.py" in wheel.files for wheel in shipment.beside):
         return shipment
     made = [with_gpu_patches(wheel, shipment.recipe) if wheel.role == "thin" else wheel for wheel in shipment.made]
     return replace(shipment, made=made)
 
 
-class _Pruning:
+class _CudaShipment:
     """The CUDA code of a shipment, and the shipments that pruning makes of it.
 
     Raises InputError for a request that the wheels cannot meet.
@@ -72,36 +75,43 @@ class _Pruning:
     def shipments(self, progress: Progress) -> Iterator[Shipment]:
         """Yield a shipment for each GPU. Its pruned libraries are deleted when the next is asked for."""
         shipment = self._shipment
+        as_variants = shipment.recipe.split.gpu_variants
+        if as_variants:
+            yield self._changed(None, self._unpacked)
         for gpu in self.gpus:
             progress.say(f"pruned for {gpu_name(gpu)}")
             workspace = new_folder(self._unpacked)
-            yield replace(
-                shipment,
-                folder=shipment.folder / gpu_name(gpu),
-                gpu_arch=gpu_name(gpu),
-                made=[self._for_gpu(wheel, gpu, workspace) for wheel in shipment.made],
-                built=[self._built_for_gpu(built, gpu, workspace) for built in shipment.built],
-            )
+            pruning = Pruning(offered_to(gpu, self.gpus), is_variant=True) if as_variants else Pruning([gpu])
+            folder = shipment.folder if as_variants else shipment.folder / gpu_name(gpu)
+            yield replace(self._changed(pruning, workspace), folder=folder, gpu_arch=gpu_name(gpu))
             remove(workspace)
         remove(self._unpacked)
 
-    def _for_gpu(self, wheel: Wheel, gpu: int, workspace: Path) -> Wheel:
-        patched = with_gpu_patches(wheel, self._shipment.recipe)
+    def _changed(self, pruning: Pruning | None, workspace: Path) -> Shipment:
+        """With no `pruning`, return the wheels that go beside the variants."""
+        return replace(
+            self._shipment,
+            made=[self._for_gpu(wheel, pruning, workspace) for wheel in self._shipment.made],
+            built=[self._built_for_gpu(built, pruning, workspace) for built in self._shipment.built],
+        )
+
+    def _for_gpu(self, wheel: Wheel, pruning: Pruning | None, workspace: Path) -> Wheel:
+        recipe = self._shipment.recipe
         if wheel.role == "thin":
-            return patched
-        return pruned_wheel(patched, self._libraries_of(wheel), gpu, workspace)
+            return with_gpu_patches(wheel, recipe)
+        libraries = [library for library in self._libraries if library.wheel is wheel]
+        if pruning is None:
+            return unpruned_beside_variants(wheel, libraries, recipe)
+        return pruned_wheel(with_gpu_patches(wheel, recipe), libraries, pruning, workspace)
 
-    def _libraries_of(self, wheel: Wheel) -> Sequence[CudaLibrary]:
-        return [library for library in self._libraries if library.wheel is wheel]
-
-    def _built_for_gpu(self, built: Built, gpu: int, workspace: Path) -> Built:
+    def _built_for_gpu(self, built: Built, pruning: Pruning | None, workspace: Path) -> Built:
         """A build has a shipment for each Python, all with one native wheel. Only the first has to prune it."""
-        if built.wheel.role == "thin" and not self._shipment.recipe.gpu_patches:
+        if (built.wheel.role == "thin" or pruning is None) and not self._shipment.recipe.gpu_patches:
             return built
-        folder = self._scratch / f"pruned-{built.sha256}-{gpu}"
+        folder = self._scratch / f"pruned-{built.sha256}-{pruning.gpu if pruning else 'none'}"
         path = next(folder.glob("*.whl"), None)
         if path is None:
-            written = stage(self._for_gpu(self._built[built.path], gpu, workspace), workspace)
+            written = stage(self._for_gpu(self._built[built.path], pruning, workspace), workspace)
             path = folder / written.path.name
             move_whole(written.path, path)
         return replace(built, wheel=peek_wheel(path), sha256=sha256_of(path))

@@ -24,7 +24,7 @@ class Delivered:
     origin: Origin = "built"
     seconds: float = 0.0
     gpu_arch: str | None = None
-    """The GPU architecture whose folder it is in."""
+    """The GPU architecture whose folder it is in, or whose variant it is."""
 
 
 @dataclass(frozen=True)

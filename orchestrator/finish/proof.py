@@ -31,7 +31,7 @@ def prove(shipment: Shipment, standard: Standard, scratch: Path, progress: Progr
         written.append(wheels)
         outcome.add(verdict)
     if standard.test and len(written) > 1:
-        others = ", ".join(item.shipment.folder.name for item in written[1:])
+        others = ", ".join(item.shipment.gpu_arch or "" for item in written[1:])
         outcome.verified.append(f"{others}: only static checks ran; these differ from the first in GPU code alone")
     return Passed(shipment, outcome, written)
 
@@ -64,7 +64,7 @@ def prove_release(shipment: Shipment, standard: Standard, found: Sequence[Findin
     """Check the finished wheels of many platforms, as they are. Raise FindingsError if they fail, or `found` does."""
     from orchestrator.finish.examining import check_in_groups
 
-    wheels = [*shipment.beside, *(built.wheel for built in shipment.built)]
-    findings = in_order([*check_in_groups(wheels, shipment.recipe, standard), *found])
+    wheels = [built.wheel for built in shipment.built]
+    findings = in_order([*check_in_groups(wheels, shipment.recipe, standard, shipment.beside), *found])
     stop_on_errors(findings, f"Nothing was written. {HOW_TO_ACCEPT}")
     return Passed(shipment, Outcome(findings=findings), [Written(shipment)])

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.finish.leftovers import clearing_partials
 from orchestrator.system.files import partial_name
 
 
@@ -43,16 +44,18 @@ def transfer_all(wanted: Sequence[Transfer], inputs: Collection[Path] = ()) -> N
     for transfer in transfers:
         if transfer.target.is_dir():
             raise InputError(f"{transfer.target} is a folder.", "Remove it, or give another folder with --out.")
-    with ExitStack() as undo:
+    with ExitStack() as in_use, ExitStack() as undo:
+        for folder in sorted({transfer.target.parent for transfer in wanted}):
+            _make_folder(folder, undo)
+            in_use.enter_context(clearing_partials(folder))
         partials = [_write_partial(transfer, undo) for transfer in transfers]
         previous = [_rename(partial, item.target, undo) for partial, item in zip(partials, transfers, strict=True)]
         undo.pop_all()
-    for path in previous:
-        path.unlink(missing_ok=True)
+        for path in previous:
+            path.unlink(missing_ok=True)
 
 
 def _write_partial(transfer: Transfer, undo: ExitStack) -> Path:
-    _make_folder(transfer.target.parent, undo)
     partial = partial_name(transfer.target)
     undo.callback(partial.unlink, missing_ok=True)
     if transfer.may_move:

@@ -17,6 +17,7 @@ from orchestrator.gpu.targets import EVERY_GPU, GpuTarget, chosen_for, gpu_name,
 from orchestrator.recipe.model import Accept
 from orchestrator.system.files import new_folder
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.variants import gpus_failed_by, is_offered, siblings_of
 
 _REGISTERS_KERNELS = frozenset({"__cudaRegisterFatBinary"})
 
@@ -136,7 +137,7 @@ def served_gpus(libraries: Sequence[CudaLibrary]) -> list[int]:
 
 
 def check_gpu_code(
-    wheels: Iterable[Wheel], requests: Sequence[str], accepted: Sequence[Accept], scratch: Path
+    wheels: Sequence[Wheel], requests: Sequence[str], accepted: Sequence[Accept], scratch: Path
 ) -> GpuReport:
     """List the wheels' CUDA code, and judge it for the requested GPUs, if there are any."""
     libraries: list[CudaLibrary] = []
@@ -150,8 +151,10 @@ def check_gpu_code(
         message = "these wheels have no CUDA code to judge."
         findings.append(GPU_CODE_MISSING.finding(message, "Give the native wheel too.", severity="warning"))
     for gpu in gpus:
-        findings += _missing_code(libraries, gpu)
-        findings += slow_code(libraries, gpu)
+        offered = [library for library in libraries if is_offered(library.wheel, gpu, wheels)]
+        findings += _missing_code(offered, gpu)
+        findings += slow_code(offered, gpu)
+    findings += _missing_variants(wheels)
     code = [summary(library, gpus) for library in libraries if library.containers]
     return GpuReport(code, in_order(judge(finding, accepted) for finding in findings))
 
@@ -176,6 +179,15 @@ def _missing_code(libraries: Sequence[CudaLibrary], gpu: int) -> Iterator[Findin
             hint = f"It serves: {gpu_names(served_gpus([library]))}."
             message = f"{library.shortfall(gpu)}."
             yield GPU_CODE_MISSING.finding(message, hint, wheel=library.wheel.label, file=library.path)
+
+
+def _missing_variants(wheels: Sequence[Wheel]) -> Iterator[Finding]:
+    for wheel in wheels:
+        labels = [sibling.variant for sibling in siblings_of(wheel, wheels)]
+        # Only with the unpruned wheel are they meant as one index.
+        if "" in labels and (failed := gpus_failed_by(wheel, labels)):
+            message = f"it would be offered to {gpu_name(failed[0])}, whose own variant is not among these wheels."
+            yield GPU_CODE_MISSING.finding(message, "Give all that --gpu-variants wrote.", wheel=wheel.label)
 
 
 def slow_code(libraries: Iterable[CudaLibrary], gpu: int) -> Iterator[Finding]:

@@ -13,7 +13,7 @@ from typing import BinaryIO, NamedTuple
 from orchestrator.binaries.gpu_sections import LOADED_CUDA, RELOCATABLE_CUDA, gpu_sections
 from orchestrator.binaries.model import DamagedBinaryError, GpuSection
 from orchestrator.binaries.window import Window
-from orchestrator.gpu.targets import GpuTarget, Suffix, chosen_for
+from orchestrator.gpu.targets import GpuTarget, Suffix, chosen_for_any
 
 _CONTAINER = struct.Struct("<I2HQ")
 """Magic number, version, size of this header, size of the images."""
@@ -66,9 +66,9 @@ class Container:
         """Whether a GPU needs an image from it. Linking with nvcc adds a container of blank images, which none does."""
         return self.is_loaded and not all(image.is_blank for image in self.images)
 
-    def kept_for(self, gpu: int) -> list[Image]:
-        """Return the images that stay when the library is pruned for `gpu`."""
-        chosen = chosen_for(gpu, self.targets)
+    def kept_for(self, *gpus: int) -> list[Image]:
+        """Return the images that stay when the library is pruned for these GPUs."""
+        chosen = chosen_for_any(gpus, self.targets)
         if chosen or not self.matters:
             return [image for image in self.images if image.target in chosen]
         # An empty container would pass for a blank one. With one image left, a later check still sees what it lacks.
@@ -162,8 +162,8 @@ def _is_blank(code: bytes) -> bool:
     return is_plain and not any(section in code for section in (b".text.", b".nv.global", b".nv.constant"))
 
 
-def write_pruned(source: Path, containers: Sequence[Container], gpu: int, target: Path) -> None:
-    """Copy a library with only the images that `gpu` needs.
+def write_pruned(source: Path, containers: Sequence[Container], gpus: Sequence[int], target: Path) -> None:
+    """Copy a library with only the images that `gpus` need.
 
     Code elsewhere in the library points at each container's start, so nothing may move but the images inside one.
     The kept ones go to its front and the rest becomes zeros, which compress to almost nothing.
@@ -171,7 +171,7 @@ def write_pruned(source: Path, containers: Sequence[Container], gpu: int, target
     with source.open("rb") as original, target.open("wb") as out:
         copy = _copier(original, out)
         for container in containers:
-            kept = container.kept_for(gpu)
+            kept = container.kept_for(*gpus)
             if len(kept) == len(container.images):
                 continue
             copy(out.tell(), container.offset - out.tell())

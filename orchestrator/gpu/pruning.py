@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.archive.precompress import precompress
 from orchestrator.errors import BuildError
 from orchestrator.gpu.code import CudaLibrary, architectures_in
 from orchestrator.gpu.fatbin import Container, read_containers, write_pruned
-from orchestrator.gpu.targets import GpuTarget, chosen_for, gpu_name
+from orchestrator.gpu.targets import GpuTarget, chosen_for, chosen_for_any, gpu_name
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.generated.template import generate
 from orchestrator.repair.patches import apply_patches
@@ -19,6 +20,7 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.record import encode_digest
+from orchestrator.wheels.variants import as_variant
 
 _FIRST_GPU = 30
 _GENERATIONS_AHEAD = 5
@@ -28,18 +30,56 @@ Choices = set[frozenset[GpuTarget]]
 """The different sets of targets that a wheel's containers offer."""
 
 
-def pruned_wheel(wheel: Wheel, libraries: Sequence[CudaLibrary], gpu: int, scratch: Path) -> Wheel:
-    """Return `wheel` with only the code that `gpu` runs in `libraries`, which are its own.
+class Pruning(NamedTuple):
+    """One pruned wheel that is wanted."""
+
+    gpus: Sequence[int]
+    """Whose code stays. The wheel is named after the first."""
+    is_variant: bool = False
+    """The installer is to choose it, and not the user."""
+
+    @property
+    def gpu(self) -> int:
+        return self.gpus[0]
+
+
+def pruned_wheel(wheel: Wheel, libraries: Sequence[CudaLibrary], pruning: Pruning, scratch: Path) -> Wheel:
+    """Return `wheel` with only the wanted code in `libraries`, which are its own.
 
     Its name, version and build id stay, so that the same thin wheels go with it.
     """
-    files = [_pruned_file(library, gpu, scratch) for library in libraries if _loses_code(library, gpu)]
-    pruned = wheel.adding([*files, *_identity_files(wheel, libraries, gpu)])
+    files = [
+        _pruned_file(library, pruning.gpus, scratch) for library in libraries if _loses_code(library, pruning.gpus)
+    ]
+    pruned = wheel.adding([*files, _gpu_module_file(wheel, libraries, pruning), *_marked_package(wheel, pruning.gpu)])
     if wheel.manifest:
-        pruned = pruned.with_manifest(wheel.manifest.updated(gpu_archs=[gpu_name(gpu)]))
+        pruned = pruned.with_manifest(wheel.manifest.updated(gpu_archs=[gpu_name(pruning.gpu)]))
+    if pruning.is_variant:
+        return as_variant(pruned, pruning.gpus)
     # A build tag starts with a digit.
     earlier_tag = re.sub(r"sm\d+$", "", wheel.build)
-    return pruned.with_build_tag(f"{earlier_tag or 1}sm{gpu}")
+    return pruned.with_build_tag(f"{earlier_tag or 1}sm{pruning.gpu}")
+
+
+def unpruned_beside_variants(wheel: Wheel, libraries: Sequence[CudaLibrary], recipe: Recipe) -> Wheel:
+    """Return the wheel for all other machines. Thin wheels that were patched for the variants go with it too."""
+    if not is_pinned(wheel) or not recipe.gpu_patches:
+        return wheel
+    every_gpu = list(_every_gpu(libraries))
+    targets = {target for library in libraries for targets in library.choices for target in targets}
+    module = generate(
+        f"{gpu_module(wheel)}.py",
+        "gpu",
+        NAME=wheel.name,
+        VERSION=wheel.version,
+        GPU_ARCHS=list(map(gpu_name, sorted(architectures_in(libraries)))),
+        TARGETS=list(map(str, sorted(targets))),
+        COMPLETE_ON=every_gpu,
+        RUNS_ON=every_gpu,
+        FOLDER_FOR={},
+        IS_VARIANT=False,
+    )
+    return wheel.adding([module])
 
 
 def with_gpu_patches(wheel: Wheel, recipe: Recipe) -> Wheel:
@@ -55,15 +95,15 @@ def gpu_module(wheel: Wheel) -> str:
     return f"_{identifier(project)}_split_gpu"
 
 
-def _loses_code(library: CudaLibrary, gpu: int) -> bool:
-    return any(len(item.kept_for(gpu)) < len(item.images) for item in library.containers)
+def _loses_code(library: CudaLibrary, gpus: Sequence[int]) -> bool:
+    return any(len(item.kept_for(*gpus)) < len(item.images) for item in library.containers)
 
 
-def _pruned_file(library: CudaLibrary, gpu: int, scratch: Path) -> WheelFile:
+def _pruned_file(library: CudaLibrary, gpus: Sequence[int], scratch: Path) -> WheelFile:
     pruned = new_folder(scratch) / "library"
-    write_pruned(library.unpacked, library.containers, gpu, pruned)
+    write_pruned(library.unpacked, library.containers, gpus, pruned)
     containers = read_containers(pruned)
-    _confirm(library, containers, gpu)
+    _confirm(library, containers, gpus)
     images = [image for container in containers for image in container.images]
     spared = [range(image.offset, image.offset + image.size) for image in images if image.is_zstd]
     entry, sha256 = precompress(pruned, spared, pruned.with_name("compressed"))
@@ -72,32 +112,39 @@ def _pruned_file(library: CudaLibrary, gpu: int, scratch: Path) -> WheelFile:
     return WheelFile(library.path, entry, entry.size, encode_digest("sha256", sha256), original.mode, original.binary)
 
 
-def _confirm(library: CudaLibrary, after: Sequence[Container], gpu: int) -> None:
+def _confirm(library: CudaLibrary, after: Sequence[Container], gpus: Sequence[int]) -> None:
     """Nothing that we can run without a GPU would notice a fault here, so read the result again."""
-    wanted = {item.offset: [(image.target, image.size) for image in item.kept_for(gpu)] for item in library.containers}
+    wanted = {
+        item.offset: [(image.target, image.size) for image in item.kept_for(*gpus)] for item in library.containers
+    }
     found = {item.offset: [(image.target, image.size) for image in item.images] for item in after}
     if found != wanted:
-        raise BuildError(f"Pruning {library.path} for {gpu_name(gpu)} went wrong.", "Please report this.")
+        raise BuildError(f"Pruning {library.path} for {gpu_name(gpus[0])} went wrong.", "Please report this.")
 
 
-def _identity_files(wheel: Wheel, libraries: Sequence[CudaLibrary], gpu: int) -> list[WheelFile]:
+def _every_gpu(libraries: Sequence[CudaLibrary], *more: int) -> range:
+    newest = max([_FIRST_GPU, *more, *architectures_in(libraries)])
+    return range(_FIRST_GPU, newest + 10 * _GENERATIONS_AHEAD)
+
+
+def _gpu_module_file(wheel: Wheel, libraries: Sequence[CudaLibrary], pruning: Pruning) -> WheelFile:
     choices = {targets for library in libraries for targets in library.choices}
-    kept = {chosen_for(gpu, targets) for targets in choices} - {frozenset()}
-    newest = max([gpu, *architectures_in(libraries)])
-    every_gpu = range(_FIRST_GPU, newest + 10 * _GENERATIONS_AHEAD)
-    runs_on = [other for other in every_gpu if all(chosen_for(other, targets) for targets in kept)]
-    module = generate(
+    kept = {chosen_for_any(pruning.gpus, targets) for targets in choices} - {frozenset()}
+    every_gpu = _every_gpu(libraries, pruning.gpu)
+    runs_on = [gpu for gpu in every_gpu if all(chosen_for(gpu, targets) for targets in kept)]
+    complete_on = [gpu for gpu in runs_on if any(_get_the_same_code(gpu, own, choices) for own in pruning.gpus)]
+    return generate(
         f"{gpu_module(wheel)}.py",
         "gpu",
         NAME=wheel.name,
         VERSION=wheel.version,
-        GPU_ARCHS=[gpu_name(gpu)],
+        GPU_ARCHS=[gpu_name(pruning.gpu)],
         TARGETS=[str(target) for target in sorted(set().union(*kept))],
-        COMPLETE_ON=[other for other in runs_on if _get_the_same_code(other, gpu, choices)],
+        COMPLETE_ON=complete_on,
         RUNS_ON=runs_on,
         FOLDER_FOR=_folders(every_gpu, architectures_in(libraries), choices),
+        IS_VARIANT=pruning.is_variant,
     )
-    return [module, *_marked_package(wheel, gpu)]
 
 
 def _get_the_same_code(one: int, other: int, choices: Choices) -> bool:

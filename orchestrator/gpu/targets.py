@@ -4,7 +4,7 @@ A GPU is named by its compute capability: 8.9 is sm_89, which is the number 89 h
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal, NamedTuple
 
 from orchestrator.errors import InputError
@@ -16,7 +16,7 @@ EVERY_GPU = "all"
 
 _SPELLING = re.compile(r"(?:sm_?)?(?P<major>[1-9]\d?)\.?(?P<minor>\d)(?P<suffix>[af]?)")
 _TEGRA = frozenset({32, 53, 62, 72, 87, 101})
-"""Embedded GPUs. They are numbered among the desktop ones, which cannot run their machine code."""
+"""Embedded GPUs, such as Jetson's. They are numbered among the desktop ones, and share no machine code with them."""
 
 
 class GpuTarget(NamedTuple):
@@ -40,7 +40,7 @@ class GpuTarget(NamedTuple):
         if self.is_ptx and not self.suffix:
             return True
         same_generation = gpu // 10 == self.number // 10
-        return same_generation and self.number not in _TEGRA
+        return same_generation and _TEGRA.isdisjoint({self.number, gpu})
 
 
 def chosen_for(gpu: int, targets: Iterable[GpuTarget]) -> frozenset[GpuTarget]:
@@ -53,6 +53,10 @@ def chosen_for(gpu: int, targets: Iterable[GpuTarget]) -> frozenset[GpuTarget]:
     preferred = machine_code or usable
     nearest = max((target.number for target in preferred), default=None)
     return frozenset(target for target in preferred if target.number == nearest)
+
+
+def chosen_for_any(gpus: Iterable[int], targets: Collection[GpuTarget]) -> frozenset[GpuTarget]:
+    return frozenset(target for gpu in gpus for target in chosen_for(gpu, targets))
 
 
 def gpu_name(gpu: int) -> str:

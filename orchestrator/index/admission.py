@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from zipfile import ZipFile
 
-from packaging.utils import parse_wheel_filename
-
 from orchestrator.errors import BuildError
 from orchestrator.index.ledger import File, Ledger, PinnedVersion
 from orchestrator.system.files import sha256_of
@@ -17,11 +15,15 @@ from orchestrator.wheels.coverage import installs_wherever, share_a_machine
 from orchestrator.wheels.manifest import new_name
 from orchestrator.wheels.markers import applies_to
 from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.names import parse_wheel_name
 from orchestrator.wheels.pins import Pin, is_pinned, is_stand_in, own_pins, pin_in
 from orchestrator.wheels.sdist import SourcePackage
+from orchestrator.wheels.stand_in import stands_in_everywhere
+from orchestrator.wheels.variants import gpu_of, gpus_failed_by
 
 NEVER_REPLACED = "A published file is never replaced. Publish under a new version or serial."
 _TOGETHER = "Publish the two together."
+_WHOLE_SET = "Publish all the wheels that --gpu-variants wrote."
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Catalogue:
         uploads = []
         for wheel in sorted(wheels, key=lambda wheel: not is_pinned(wheel)):
             uploads.append(self._add(self._describe_wheel(wheel, source)))
+        for wheel in wheels:
+            self._check_variant(wheel)
+            self._check_stand_in(wheel)
         uploads += [self._add(_describe_sdist(sdist)) for sdist in sdists]
         return list({upload.file.path: upload for upload in uploads}.values())
 
@@ -88,6 +93,29 @@ class Catalogue:
         )
         return Upload(file.with_origin(manifest) if manifest else file, wheel.path, metadata)
 
+    def _check_variant(self, wheel: StoredWheel) -> None:
+        if not wheel.variant:
+            return
+        siblings = [file for file in self.listed[Pin.on(wheel)] if file.tags == wheel.tags]
+        if gpu_of(wheel.variant) is None:
+            raise BuildError(f"{wheel.label} is a wheel variant that split-build did not make.", "Leave it out.")
+        if all(file.variant_label for file in siblings):
+            raise BuildError(
+                f"The index has no unpruned wheel beside {wheel.label}, so pip would get none.", _WHOLE_SET
+            )
+        if failed := gpus_failed_by(wheel, (file.variant_label for file in siblings)):
+            message = f"{wheel.label} would be offered to sm_{failed[0]}, whose code is in a variant that is missing."
+            raise BuildError(message, _WHOLE_SET)
+
+    def _check_stand_in(self, wheel: StoredWheel) -> None:
+        if not stands_in_everywhere(wheel):
+            return
+        files = (file for files in self.listed.values() for file in files if file.role == "native")
+        for file in files:
+            if Pin.on(wheel) in file.pinned_releases and file.is_wide:
+                message = f"{file.filename} is listed for every Python, so {wheel.label} would pass for its bindings."
+                raise BuildError(message, "Run `release` again, and give it the published files with --published.")
+
     def _pins_on_split_wheels(self, wheel: StoredWheel) -> tuple[PinnedVersion, ...]:
         # A release's whole wheels may be published before the wheels that they pin for other platforms.
         usual_names = (new_name(wheel.key, "libraries"), new_name(wheel.key, "bindings"))
@@ -102,7 +130,7 @@ class Catalogue:
             if not any(share_a_machine(file.platform_tags, wheel.platform_tags) for file in same_build):
                 raise BuildError(f"The index has no bindings wheel for {wheel.label}.", _TOGETHER)
             return None
-        for file in same_build:
+        for file in sorted(same_build, key=lambda file: file.variant_label):
             if installs_wherever(file.platform_tags, wheel.platform_tags):
                 return file.filename
         message = f"The index does not have the native wheel of {wheel.label}, for all the machines that it admits."
@@ -129,7 +157,8 @@ def _by_release(files: Iterable[File]) -> defaultdict[Pin, list[File]]:
 def _is_same_file(file: File, other: File) -> bool:
     """Whether installers take two files of one release for the same, however their names are spelled."""
     if file.is_wheel and other.is_wheel:
-        return parse_wheel_filename(file.filename) == parse_wheel_filename(other.filename)
+        ours, theirs = (parse_wheel_name(one.filename)._replace(tag_spelling="") for one in (file, other))
+        return ours == theirs
     return file.is_wheel == other.is_wheel
 
 
@@ -142,7 +171,7 @@ def _refuse_rivals(file: File, other: File) -> None:
     both_whole = file.role is None and other.role is None and file.tags == other.tags
     if not both_native and not both_whole:
         return
-    if file.gpu_archs != other.gpu_archs:
+    if file.gpu_archs != other.gpu_archs and file.variant_label == other.variant_label:
         message = f"{file.filename} and {other.filename} hold code for different GPUs, and installers cannot choose."
         raise BuildError(message, "Publish each architecture's folder under a --variant of its own.")
     if file.build_id != other.build_id:
@@ -153,8 +182,8 @@ def _refuse_rivals(file: File, other: File) -> None:
 def _gpu_archs(wheel: StoredWheel) -> tuple[str, ...]:
     if wheel.manifest:
         return tuple(wheel.manifest.gpu_archs)
-    # A wheel that was pruned whole has no manifest, and only its build tag tells, as in 1sm90.
-    pruned_for = re.search(r"sm(\d+)$", wheel.build)
+    # A wheel that was pruned whole has no manifest, and only its name tells, as in 1sm90.
+    pruned_for = re.search(r"sm(\d+)$", wheel.variant or wheel.build)
     return (f"sm_{pruned_for[1]}",) if pruned_for else ()
 
 

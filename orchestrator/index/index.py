@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -11,14 +12,16 @@ from orchestrator.errors import BuildError
 from orchestrator.findings import Finding
 from orchestrator.findings.releases import OLDER_THAN_KEPT, partly_split
 from orchestrator.index.admission import NEVER_REPLACED, Catalogue, Upload, unlike_wheels
+from orchestrator.index.completing import Holdings
 from orchestrator.index.ledger import File, read_ledger, write_ledger
 from orchestrator.index.pages import project_pages, root_pages
 from orchestrator.index.retention import newest_releases, with_pinned
-from orchestrator.index.storage import Storage
+from orchestrator.index.storage import Folder, Storage
 from orchestrator.recipe.validation import DEFAULT_VARIANT
 from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.pins import Pin
 from orchestrator.wheels.sdist import SourcePackage
+from orchestrator.wheels.variants import variants_filename
 
 
 @dataclass
@@ -44,6 +47,7 @@ def publish(
     *,
     keep: int | None = None,
     source: str | None = None,
+    scratch: Path,
 ) -> Published:
     """Add files to the variant's index, and keep each project's newest `keep` versions.
 
@@ -52,9 +56,10 @@ def publish(
     with storage.session():
         index = _Index(storage, variant)
         catalogue = Catalogue(index.ledger)
-        uploads = catalogue.admit(wheels, sdists, source)
+        holdings = Holdings(storage, variant, index.ledger.files, scratch)
+        uploads = catalogue.admit(holdings.completed(wheels, sdists), sdists, source)
         index.finish_retiring(sparing=uploads)
-        result = Published(index.add(uploads))
+        result = Published(index.add(uploads), holdings.findings)
         given = {upload.file.release for upload in uploads}
         for release in sorted(given):
             if unlike := unlike_wheels(catalogue.listed[release]):
@@ -62,6 +67,16 @@ def publish(
         if keep:
             result.findings += index.prune(keep, given)
     return result
+
+
+def published_partners(storage: Storage, variant: str, wheels: Sequence[StoredWheel], scratch: Path) -> list[Path]:
+    """Return the wheels of the index that `wheels` do not work without, as local files."""
+    # A session would make the folder, and nothing may be written before the wheels have passed.
+    if isinstance(storage, Folder) and not storage.root.exists():
+        return []
+    with storage.session():
+        holdings = Holdings(storage, variant, read_ledger(storage, variant).files, scratch)
+        return [wheel.path for wheel in holdings.partners_of(wheels)]
 
 
 class _Index:
@@ -98,6 +113,10 @@ class _Index:
         # One time for all, so that no `--exclude-newer` admits a wheel without the one that it pins.
         now = _timestamp(datetime.now(UTC))
         self.ledger.files += [replace(upload.file, upload_time=now) for upload in new]
+        sizes = {upload.file.path: upload.path.stat().st_size for upload in lost}
+        self.ledger.files = [
+            replace(file, size=sizes[file.path]) if file.path in sizes else file for file in self.ledger.files
+        ]
         returned = {upload.file.path for upload in new}
         self.ledger.retired = [file for file in self.ledger.retired if file.path not in returned]
         self._save()
@@ -105,7 +124,9 @@ class _Index:
         return [upload.file.filename for upload in (*lost, *new)]
 
     def _holds(self, file: File) -> bool:
-        return all(self._storage.stat(self._name(path)) for path in file.stored_paths)
+        """Whether the stored bytes are the listed ones. A full disk or a broken transfer may have cut them short."""
+        hashes = zip(file.stored_paths, (file.sha256, file.metadata_sha256), strict=False)
+        return all(self._storage.sha256(self._name(path)) == wanted for path, wanted in hashes)
 
     def prune(self, keep: int, given: set[Pin]) -> list[Finding]:
         """Retire old versions. What this run was given stays, since its files may be the user's only copy."""
@@ -130,6 +151,8 @@ class _Index:
             if file.path not in spared:
                 for path in file.stored_paths:
                     self._storage.delete(self._name(path))
+                if file.variant_label:
+                    self._storage.delete(self._name(f"{file.project}/{variants_filename(file.project, file.version)}"))
         self.ledger.retired += self.ledger.retiring
         self.ledger.retiring = []
         self._save()

@@ -4,16 +4,19 @@ from typing import Literal
 
 import msgspec
 from packaging.tags import Tag
-from packaging.utils import NormalizedName, canonicalize_name, parse_wheel_filename
+from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
 from orchestrator.errors import InputError
 from orchestrator.index.storage import Storage
 from orchestrator.system.records import schema_of
 from orchestrator.wheels.manifest import Layout, Manifest, keeps_project_name
+from orchestrator.wheels.names import parse_wheel_name
 from orchestrator.wheels.pins import Pin
 
-LEDGER_SCHEMA = 2
+LEDGER_SCHEMA = 3
+"""The newest that we read. Only a ledger that has ever had wheel variants is written with it."""
+_SCHEMA_WITHOUT_VARIANTS = 2
 
 
 class PinnedVersion(msgspec.Struct, frozen=True, order=True):
@@ -79,13 +82,26 @@ class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defau
         pins = {Pin(NormalizedName(pin.project), Version(pin.version)) for pin in self.pins}
         if self.needs and not pins:
             # Schema 1 recorded only the file's name.
-            name, version, _, _ = parse_wheel_filename(self.needs)
-            pins.add(Pin(name, version))
+            needed = parse_wheel_name(self.needs)
+            pins.add(Pin(needed.name, needed.version))
         return pins
 
     @property
     def tags(self) -> frozenset[Tag]:
-        return parse_wheel_filename(self.filename)[3] if self.is_wheel else frozenset()
+        return parse_wheel_name(self.filename).tags if self.is_wheel else frozenset()
+
+    @property
+    def variant_label(self) -> str:
+        return parse_wheel_name(self.filename).variant if self.is_wheel else ""
+
+    @property
+    def stands_in_everywhere(self) -> bool:
+        return self.role == "stand-in" and self.platform_tags == ["any"]
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it needs a bindings wheel and is tagged for every Python, as split-build 0.2 published them."""
+        return self.role == "native" and not self.is_pinned and any(tag.interpreter == "py3" for tag in self.tags)
 
     @property
     def platform_tags(self) -> list[str]:
@@ -93,7 +109,7 @@ class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defau
 
 
 class Ledger(msgspec.Struct, kw_only=True):
-    schema: int = LEDGER_SCHEMA
+    schema: int = _SCHEMA_WITHOUT_VARIANTS
     files: list[File] = []
     retiring: list[File] = []
     """No longer listed, and not yet known to be deleted."""
@@ -118,6 +134,7 @@ def read_ledger(storage: Storage, variant: str) -> Ledger:
 
 
 def write_ledger(storage: Storage, variant: str, ledger: Ledger) -> None:
-    ledger.schema = LEDGER_SCHEMA
+    has_variants = any(file.variant_label for file in ledger.files if file.gpu_archs)
+    ledger.schema = max(ledger.schema, LEDGER_SCHEMA if has_variants else _SCHEMA_WITHOUT_VARIANTS)
     ledger.files.sort(key=lambda file: file.path)
     storage.write(f"{variant}/index.json", msgspec.json.format(msgspec.json.encode(ledger), indent=1) + b"\n")

@@ -1,13 +1,17 @@
 """An index's pages, as HTML (PEP 503, 658, 714) and as JSON (PEP 691, 700)."""
 
-from collections.abc import Collection, Iterable, Sequence
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from html import escape
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import replace
 from packaging.version import Version
 
 from orchestrator.index.ledger import File
+from orchestrator.wheels.variants import variants_filename, variants_json
 
 HTML_PAGE = "index.html"
 JSON_PAGE = "index.v1.json"
@@ -22,13 +26,30 @@ def root_pages(projects: Collection[str]) -> dict[str, bytes]:
 
 
 def project_pages(project: str, files: Sequence[File]) -> dict[str, bytes]:
-    """Return the pages that list one project's files, by file name."""
+    """Return the pages that list one project's files, by file name, in the order in which to write them."""
     files = sorted(files, key=lambda file: file.filename)
     versions = sorted({file.version for file in files}, key=Version)
+    variants_files = dict(_variants_files(files))
+    files += variants_files
+    # The variants files come first, because the pages link to them.
     return {
+        **{file.filename: text for file, text in variants_files.items()},
         JSON_PAGE: _json(name=project, versions=versions, files=[_json_entry(file) for file in files]),
         HTML_PAGE: _html(f"Links for {project}", map(_link, files)),
     }
+
+
+def _variants_files(files: Sequence[File]) -> Iterator[tuple[File, bytes]]:
+    """Describe each version's wheel variants. That is a page like the others, and grows when a variant is added."""
+    by_version: dict[str, list[File]] = defaultdict(list)
+    for file in files:
+        if file.gpu_archs and file.variant_label:
+            by_version[file.version].append(file)
+    for version, variants in by_version.items():
+        text = variants_json(file.variant_label for file in variants)
+        first = min(variants, key=lambda file: file.upload_time or "")
+        name = variants_filename(first.project, version)
+        yield replace(first, filename=name, sha256=hashlib.sha256(text).hexdigest(), size=len(text)), text
 
 
 def _link(file: File) -> str:

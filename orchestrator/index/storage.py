@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 from filelock import FileLock
 
 from orchestrator.errors import BuildError, SplitBuildError
-from orchestrator.system.files import move_whole, remove, sha256_of
+from orchestrator.system.files import move_whole, remove, replacing, sha256_of
 from orchestrator.system.urls import is_url, open_url
 
 # Installers refuse a page that is served with any other type, and an object store serves the type that it was told.
@@ -35,6 +35,9 @@ class Storage(Protocol):
     def stat(self, name: str) -> Stat | None: ...
     def read(self, name: str) -> bytes | None: ...
     def sha256(self, name: str) -> str | None: ...
+    def fetch(self, name: str, spare: Path) -> Path | None:
+        """Return a local file with its contents, which must not be changed. `spare` is where a copy may go."""
+
     def write(self, name: str, content: bytes | Path) -> None: ...
     def delete(self, name: str) -> None: ...
 
@@ -82,6 +85,9 @@ class Folder:
 
     def sha256(self, name: str) -> str | None:
         return sha256_of(self.root / name) if self.stat(name) else None
+
+    def fetch(self, name: str, spare: Path) -> Path | None:
+        return self.root / name if self.stat(name) else None
 
     def write(self, name: str, content: bytes | Path) -> None:
         partial = self._staging / "partial"
@@ -142,6 +148,12 @@ class Bucket:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         except FileNotFoundError:
             return None
+
+    def fetch(self, name: str, spare: Path) -> Path | None:
+        if not spare.exists() and self.stat(name):
+            with replacing(spare) as partial:
+                self._files.get_file(f"{self._root}/{name}", str(partial))
+        return spare if spare.exists() else None
 
     def write(self, name: str, content: bytes | Path) -> None:
         path = f"{self._root}/{name}"

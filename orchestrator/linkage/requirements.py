@@ -66,7 +66,7 @@ def active_requirements(wheel: Wheel, platform: Platform) -> list[Requirement]:
     arch = platform.archs[0]
     machine = _MACHINE_NAMES[platform.system].get(arch, arch)
     environment = {**_MARKERS[platform.system], "platform_machine": machine, "extra": ""}
-    for tag in wheel.interpreters:
+    for tag in sorted(wheel.interpreters):
         if tag.minor:
             environment["python_version"] = environment["python_full_version"] = f"3.{tag.minor}"
     requirements = wheel.metadata.requirements()

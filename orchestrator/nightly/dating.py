@@ -18,6 +18,8 @@ from orchestrator.nightly.versions import free_serial, nightly_versions, order_f
 from orchestrator.source.git import git
 from orchestrator.system import records
 
+_MEMORY = "nightlies.json"
+
 
 @dataclass(frozen=True)
 class Dated:
@@ -28,15 +30,21 @@ class Dated:
 
 def choose_versions(project: SourceProject, request: NightlyRequest, name: str, base: str, source: str) -> Dated:
     """Date `base`, with a serial that no other source has used. `source` identifies what is being built."""
-    memory = project.folder / "nightlies.json"
-    built_here = records.load(memory, dict[str, str]) or {}
     published = published_files(project, request, name, request.variants)
-    taken = built_here | {file.version: file.source for file in published}
+    taken = _delivered_here(project) | {file.version: file.source for file in published}
     serial = request.serial or free_serial(project.recipe, request.variants, base, request.day, source, taken)
     versions = nightly_versions(project.recipe, request.variants, base, request.day, serial)
-    records.save(memory, built_here | dict.fromkeys(versions.values(), source))
     released = [*_tagged_versions(project, name), *(Version(file.version) for file in published)]
     return Dated(versions, order_findings(versions[request.variants[0]], base, released))
+
+
+def remember_version(project: SourceProject, version: str, source: str) -> None:
+    """Keep other sources from this version. Only a night that delivers wheels uses one up."""
+    records.save(project.folder / _MEMORY, _delivered_here(project) | {version: source})
+
+
+def _delivered_here(project: SourceProject) -> dict[str, str]:
+    return records.load(project.folder / _MEMORY, dict[str, str]) or {}
 
 
 def published_files(project: SourceProject, request: NightlyRequest, name: str, variants: Sequence[str]) -> list[File]:

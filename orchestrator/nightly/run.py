@@ -19,7 +19,7 @@ from orchestrator.finish.delivery import deliver
 from orchestrator.finish.outcome import Delivered, Outcome
 from orchestrator.index.index import index_name, publish
 from orchestrator.index.storage import Storage
-from orchestrator.nightly.dating import choose_versions, published_files
+from orchestrator.nightly.dating import choose_versions, published_files, remember_version
 from orchestrator.nightly.layouts import kept_packaging, remember_packaging
 from orchestrator.nightly.model import NightlyReport, NightlyRequest
 from orchestrator.nightly.results import failed_row, rows_of, warn_of_failure
@@ -93,15 +93,17 @@ def _deliver_and_publish(
 ) -> None:
     if not variant.passed:
         return
+    project = variant.plan.first.project
+    remember_version(project, report.versions[variant.plan.variant], source)
     outcome = deliver(variant.passed)
     report.outcome.add(outcome)
     if variant.cut:
-        remember_packaging(variant.plan.first.project, variant.plan.variant, variant.cut.packaging)
+        remember_packaging(project, variant.plan.variant, variant.cut.packaging)
 
     def upload(index: Storage) -> None:
         for name, wheels in _by_index(variant, outcome.wheels).items():
-            with variant.plan.first.project.progress.step(f"publish ({name})"):
-                added = publish(index, name, wheels, keep=request.keep, source=source)
+            with project.progress.step(f"publish ({name})"):
+                added = publish(index, name, wheels, keep=request.keep, source=source, scratch=project.scratch)
             report.published += added.published
             report.outcome.add(Outcome(findings=added.findings))
 
@@ -114,8 +116,9 @@ def _deliver_and_publish(
 
 def _by_index(variant: VariantJobs, delivered: Sequence[Delivered]) -> dict[str, list[StoredWheel]]:
     wheels: dict[str, list[StoredWheel]] = defaultdict(list)
+    is_one_set = variant.plan.first.project.recipe.split.gpu_variants
     for wheel in delivered:
-        wheels[index_name(variant.plan.variant, wheel.gpu_arch)].append(peek_wheel(wheel.path))
+        wheels[index_name(variant.plan.variant, None if is_one_set else wheel.gpu_arch)].append(peek_wheel(wheel.path))
     if variant.native.result and (reused := variant.native.result.reused):
         # A reused native wheel is usually there already. If it is not, nothing could be installed without it.
         wheels[variant.plan.variant].append(reused)

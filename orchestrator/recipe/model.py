@@ -125,6 +125,9 @@ class Split(Table, frozen=True, kw_only=True):
         Relocate, doc("Which side leaves its paths, like `--relocate`. `auto` takes the smallest release.")
     ] = "libraries"
     gpu_arch: Annotated[Words, doc("A native wheel for each of these GPU architectures, like `--gpu-arch`.")] = ()
+    gpu_variants: Annotated[
+        bool, doc("Write those as wheel variants beside the unpruned wheel, like `--gpu-variants`.")
+    ] = False
     move: Annotated[Words, doc("Wheel globs that go to the native wheel, unless they depend on Python.")] = ()
     keep: Annotated[Words, doc("Wheel globs that stay in the thin wheel. Wins over `move`.")] = ()
     drop: Annotated[Words, doc("Wheel globs that go to neither. Wins over both.")] = ()

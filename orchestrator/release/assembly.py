@@ -1,34 +1,33 @@
 """`release`: all the files of one version in, the files to upload out."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
-
-from packaging.utils import canonicalize_name
 
 from orchestrator.check.judging import judge
 from orchestrator.check.pypi import name_problems, sdist_findings
 from orchestrator.findings import Finding
 from orchestrator.findings.pypi import PYPI_ARCHIVE
-from orchestrator.findings.releases import LATE_STAND_IN, UNUSED_NATIVE_WHEEL
+from orchestrator.findings.releases import LATE_STAND_IN, SHARED_WHEEL_COPIED, UNUSED_NATIVE_WHEEL, partly_split
 from orchestrator.finish.delivery import deliver
 from orchestrator.finish.proof import prove_release
 from orchestrator.finish.shipment import Built, Shipment
 from orchestrator.finish.standard import Standard
 from orchestrator.recipe.model import Recipe
-from orchestrator.release.files import read_distributions
-from orchestrator.release.pinning import SharedPin, shared_pins
-from orchestrator.release.requirements import all_extras, declaring, shared_requirements
+from orchestrator.release.coverage import coverage_findings
+from orchestrator.release.files import Distributions, read_distributions
+from orchestrator.release.fitting import fitted_wheels
 from orchestrator.release.sorting import Release, sort_release
-from orchestrator.release.stand_in import stand_in_for
 from orchestrator.release.upload_order import ReleasedFile, in_upload_order
 from orchestrator.system.files import scratch_folder, sha256_of
 from orchestrator.system.progress import Progress
-from orchestrator.wheels.metadata import parse_requirement
+from orchestrator.wheels.coverage import share_a_machine
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.names import files_in
-from orchestrator.wheels.pins import Pin, is_stand_in
+from orchestrator.wheels.narrowing import is_shared_wheel
+from orchestrator.wheels.pins import Pin, is_pinned, is_stand_in
+from orchestrator.wheels.sets import WheelSet
 from orchestrator.wheels.write import stage
 
 
@@ -39,79 +38,50 @@ class Assembled:
     files: list[ReleasedFile]
     """In the order of upload."""
     reused: list[str]
-    """The earlier versions' wheels that the release needs, and that are not uploaded again."""
+    """The published wheels that the release needs, and that are not uploaded again."""
     findings: list[Finding]
     bytes_saved: int
+    machines: int
+    """How many kinds of machine it was worked out for."""
 
 
 def assemble(
-    paths: Sequence[Path], out: Path, recipe_for: Callable[[str], Recipe], standard: Standard, progress: Progress
+    paths: Sequence[Path],
+    out: Path,
+    recipe_for: Callable[[str], Recipe],
+    standard: Standard,
+    progress: Progress,
+    published_paths: Sequence[Path] = (),
 ) -> Assembled:
     """Write the files to upload into `out`. Raise InputError or FindingsError, with nothing written, if they clash."""
     with scratch_folder() as scratch:
-        release = sort_release(read_distributions(paths, scratch, progress))
-        pins = shared_pins(release)
-        pinned = _pinned_wheels(release)
-        stand_ins = _stand_ins(release, pins, pinned)
+        given, published = (read_distributions(files, scratch, progress) for files in (paths, published_paths))
+        release = sort_release(Distributions(given.wheels, [*published.sdists, *given.sdists]), published.wheels)
         with progress.step("write"):
-            wheels = [_stored(wheel, scratch) for wheel in (*pinned, *stand_ins, *_named_wheels(release, pins))]
+            new = [wheel for wheel in fitted_wheels(release) if wheel not in published.wheels]
+            wheels = [_stored(wheel, scratch) for wheel in new]
+        sdist = None if published.sdists else release.sdist
         shipment = Shipment(
             recipe=recipe_for(release.named[0].name),
             folder=out,
             built=[Built(wheel, sha256_of(wheel.path), "given") for wheel in wheels],
-            beside=release.earlier,
-            other_files=[release.sdist.path] if release.sdist else [],
-            inputs=paths,
+            beside=list(dict.fromkeys([*release.earlier, *published.wheels])),
+            other_files=[sdist.path] if sdist else [],
+            inputs=[*paths, *published_paths],
         )
         with progress.step("check"):
-            passed = prove_release(shipment, standard, _findings(release, wheels, shipment.recipe, standard))
+            found = [*_release_findings(release, wheels, shipment.beside), *(sdist_findings(sdist) if sdist else ())]
+            judged = [judge(finding, shipment.recipe.accepted, standard.for_pypi) for finding in found]
+            passed = prove_release(shipment, standard, judged)
         findings = deliver([passed]).findings
-        files = in_upload_order(shipment.built, release.sdist, out)
+        files = in_upload_order(shipment.built, sdist, out)
+        saved = _bytes_saved(wheels, shipment.beside)
     unrelated = sorted(set(files_in(out)) - {file.path for file in files})
     if unrelated:
         progress.warn(f"{out} also holds files that are not to be uploaded with these, such as {unrelated[0].name}.")
-    reused = [wheel.label for wheel in release.earlier]
+    reused = [wheel.label for wheel in shipment.beside]
     first = release.named[0]
-    return Assembled(first.name, first.version, files, reused, findings, _bytes_saved(release))
-
-
-def _named_wheels(release: Release, pins: Sequence[SharedPin]) -> list[Wheel]:
-    """Return the wheels that have the project's name, each with every pin and the same other requirements."""
-    pinned_names = {pin.target.key for pin in pins}
-
-    def is_pin(line: str) -> bool:
-        requirement = parse_requirement(line)
-        return requirement is not None and canonicalize_name(requirement.name) in pinned_names
-
-    own: dict[Wheel, list[str]] = {}
-    for wheel in release.named:
-        own[wheel] = [line for line in wheel.metadata.get_all("Requires-Dist") if not is_pin(line)]
-    requirements = [line for pin in pins for line in pin.lines]
-    requirements += shared_requirements(own)
-    extras = all_extras(release.named)
-    return [declaring(wheel, requirements, extras) for wheel in release.named]
-
-
-def _pinned_wheels(release: Release) -> list[Wheel]:
-    """Return this version's pinned wheels. Those of one name get the same requirements too."""
-    by_name: dict[str, list[Wheel]] = defaultdict(list)
-    for wheel in release.pinned:
-        by_name[wheel.key].append(wheel)
-    alike: list[Wheel] = []
-    for wheels in by_name.values():
-        requirements = shared_requirements({wheel: wheel.metadata.get_all("Requires-Dist") for wheel in wheels})
-        alike += [declaring(wheel, requirements, all_extras(wheels)) for wheel in wheels]
-    return alike
-
-
-def _stand_ins(release: Release, pins: Sequence[SharedPin], pinned: Sequence[Wheel]) -> list[Wheel]:
-    """Make the stand-ins that the pins need, less those that an earlier release has published."""
-    published = {wheel.filename for wheel in release.earlier}
-    stand_ins = []
-    for pin in pins:
-        real = next((wheel for wheel in pinned if Pin.on(wheel) == Pin.on(pin.target)), pin.target)
-        stand_ins += [stand_in_for(real, platform_tags) for platform_tags in pin.stand_ins]
-    return [wheel for wheel in stand_ins if wheel.filename not in published]
+    return Assembled(first.name, first.version, files, reused, findings, saved, len(set(map(str, release.machines))))
 
 
 def _stored(wheel: Wheel, scratch: Path) -> StoredWheel:
@@ -123,30 +93,28 @@ def _stored(wheel: Wheel, scratch: Path) -> StoredWheel:
     return stage(wheel, scratch)
 
 
-def _findings(release: Release, wheels: Sequence[StoredWheel], recipe: Recipe, standard: Standard) -> list[Finding]:
-    own = list(_release_findings(release, wheels))
-    if release.sdist:
-        own += sdist_findings(release.sdist)
-    return [judge(finding, recipe.accepted, standard.for_pypi) for finding in own]
-
-
-def _release_findings(release: Release, wheels: Sequence[StoredWheel]) -> Iterator[Finding]:
-    for wheel in wheels:
+def _release_findings(release: Release, new: Sequence[Wheel], published: Sequence[Wheel]) -> Iterator[Finding]:
+    everything = WheelSet([*published, *new])
+    yield from coverage_findings(everything.wheels, release.sdist is not None, release.machines)
+    named = [wheel for wheel in everything if not is_pinned(wheel)]
+    if unlike := [wheel.label for wheel in named if wheel.requirement_lines != named[-1].requirement_lines]:
+        yield partly_split(str(release.version), unlike, "Those are published. A new version would make all agree.")
+    for wheel in new:
         if is_stand_in(wheel) and Pin.on(wheel).version != release.version.version:
             message = f"it adds a file to the earlier version {wheel.version}, which PyPI allows for only 14 days."
             hint = "Give that version's stand-in too. If it had none, split again without --reuse-native."
             yield LATE_STAND_IN.finding(message, hint, wheel=wheel.label)
-    given = release.wheels
-    for native in release.pinned:
-        if native.role == "native" and not given.thins_of(native):
+        elif wheel.role == "native" and not everything.thins_of(wheel):
             hint = "Give its thin wheels too, or leave it out."
-            yield UNUSED_NATIVE_WHEEL.finding("no thin wheel needs it.", hint, wheel=native.label)
+            yield UNUSED_NATIVE_WHEEL.finding("no thin wheel needs it.", hint, wheel=wheel.label)
+    for one, other in combinations([wheel for wheel in named if is_shared_wheel(wheel) and not wheel.variant], 2):
+        if other in new and share_a_machine(one.platform_tags, other.platform_tags):
+            message = f"it holds the same files as {one.label}, for other Pythons."
+            yield SHARED_WHEEL_COPIED.finding(message, SHARED_WHEEL_COPIED.remedy, wheel=other.label)
 
 
-def _bytes_saved(release: Release) -> int:
+def _bytes_saved(new: Sequence[StoredWheel], published: Sequence[StoredWheel]) -> int:
     """Unsplit, each thin wheel would have held its native wheel's files again."""
-    wheels = release.wheels
-    natives = [native for thin in wheels.thins for native in wheels.natives_of(thin)]
-    unsplit = sum(native.size for native in natives)
-    uploaded = sum(native.size for native in set(natives) if native not in release.earlier)
-    return unsplit - uploaded
+    everything = WheelSet(wheel for wheel in (*published, *new) if not wheel.variant)
+    unsplit = sum(native.size for thin in everything.thins if thin in new for native in everything.natives_of(thin))
+    return unsplit - sum(native.size for native in everything.natives if native in new and everything.thins_of(native))

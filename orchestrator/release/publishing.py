@@ -8,13 +8,14 @@ from orchestrator.findings import in_order, stop_on_errors
 from orchestrator.finish.examining import check_in_groups
 from orchestrator.finish.proof import HOW_TO_ACCEPT
 from orchestrator.finish.standard import Standard
-from orchestrator.index.index import Published, index_name, publish
+from orchestrator.index.index import Published, index_name, publish, published_partners
 from orchestrator.index.storage import Storage
 from orchestrator.recipe.model import Recipe
 from orchestrator.release.files import distribution_paths, read_distributions
 from orchestrator.system.files import scratch_folder
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.names import expand_patterns, files_in
+from orchestrator.wheels.read import read_wheels
 from orchestrator.wheels.sets import WheelSet
 
 
@@ -43,14 +44,15 @@ def check_and_publish(
     with scratch_folder() as scratch:
         given = {index: read_distributions(files, scratch, progress) for index, files in paths.items()}
         with progress.step("check"):
-            for files in given.values():
+            for index, files in given.items():
                 if files.wheels:
                     recipe = recipe_for(WheelSet(files.wheels).project)
-                    result.findings += check_in_groups(files.wheels, recipe, standard)
+                    partners = read_wheels(published_partners(storage, index, files.wheels, scratch), scratch)
+                    result.findings += check_in_groups(files.wheels, recipe, standard, partners)
             stop_on_errors(result.findings, f"Nothing was published. {HOW_TO_ACCEPT}")
         for index, files in given.items():
             with progress.step(f"publish ({index})"):
-                added = publish(storage, index, files.wheels, files.sdists, keep=keep)
+                added = publish(storage, index, files.wheels, files.sdists, keep=keep, scratch=scratch)
             result.published += added.published
             result.findings += added.findings
     result.findings = in_order(result.findings)

@@ -3,16 +3,47 @@
 uv, Poetry and PDM read one wheel's requirements, whichever they choose, and lock them for all platforms.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
+from orchestrator.wheels.conditions import needs_on
+from orchestrator.wheels.machines import Machine
 from orchestrator.wheels.markers import marker_for
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
+
+
+def list_that_serves_all(
+    wheels: Sequence[Wheel], machines: Sequence[Machine], fixed: Collection[Wheel], free_names: Collection[str]
+) -> list[str] | None:
+    """Return a list that one of the wheels has, and that asks each wheel's machines for just what its own list does.
+
+    A whole wheel may gain a pin on one of `free_names`. If some wheels are `fixed`, only their lists count.
+    """
+
+    def serves(lines: Sequence[str], wheel: Wheel) -> bool:
+        if lines == wheel.requirement_lines:
+            return True
+        ignored = () if wheel.manifest else free_names
+        differences = [
+            needs_on(machine, lines) ^ needs_on(machine, wheel.requirement_lines)
+            for machine in machines
+            if machine.takes(wheel)
+        ]
+        return bool(differences) and all(need.name in ignored for needs in differences for need in needs)
+
+    holders = [wheel for wheel in wheels if wheel in fixed] or wheels
+    lists = Counter(wheel.requirement_lines for wheel in holders)
+    # An earlier run's list is the longest, because merging only adds lines and markers.
+    for lines in sorted(lists, key=lambda lines: (len("".join(lines)), lists[lines]), reverse=True):
+        if all(serves(lines, wheel) for wheel in wheels):
+            return list(lines)
+    return None
 
 
 def shared_requirements(lines_of: Mapping[Wheel, Sequence[str]]) -> list[str]:
@@ -61,9 +92,10 @@ def with_marker(line: str, marker: str) -> str:
 
 def declaring(wheel: Wheel, requirements: Sequence[str], extras: Sequence[str]) -> Wheel:
     """Return `wheel` with these requirements and extras. If it has them already, it is the same object."""
-    for field, values in (("Requires-Dist", requirements), ("Provides-Extra", extras)):
-        if wheel.metadata.get_all(field) != list(values):
-            wheel = wheel.with_field(field, values)
+    if list(wheel.requirement_lines) != list(requirements):
+        wheel = wheel.with_field("Requires-Dist", requirements)
+    if set(wheel.metadata.get_all("Provides-Extra")) != set(extras):
+        wheel = wheel.with_field("Provides-Extra", extras)
     # Requires-Dist came with version 1.2 of the format, and PyPI knows no 2.0.
     if requirements and wheel.metadata.get("Metadata-Version") in ("1.0", "1.1", "2.0"):
         wheel = wheel.with_field("Metadata-Version", ["2.1"])

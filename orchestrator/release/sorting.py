@@ -1,15 +1,18 @@
 """Sorting the given files into one release, and refusing a set that is not one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cached_property
+from itertools import combinations, product
 
 from orchestrator.cutting.reuse import is_later
 from orchestrator.errors import InputError
 from orchestrator.release.files import Distributions
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.coverage import installs_wherever, share_a_machine
-from orchestrator.wheels.model import StoredWheel
+from orchestrator.wheels.machines import Machine, machines_for
+from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.narrowing import is_wide, narrowed
 from orchestrator.wheels.native import NativeRef, NativeWheel
 from orchestrator.wheels.pins import Pin, is_pinned, is_stand_in, own_pins
 from orchestrator.wheels.sdist import SourcePackage
@@ -23,26 +26,42 @@ class Release:
     """Every file of one version of a project."""
 
     version: Pin
-    named: Sequence[StoredWheel]
+    named: Sequence[Wheel]
     """The wheels that have the project's name: whole ones, and those that pin others."""
-    pinned: Sequence[StoredWheel]
+    pinned: Sequence[Wheel]
     """This version's `<name>-native` and `<name>-bindings` wheels."""
     earlier: Sequence[StoredWheel]
     """The pinned wheels of earlier versions, with their stand-ins. They are published already."""
+    stand_ins: Sequence[StoredWheel]
+    """Those that were given, of any version."""
+    fixed: Collection[Wheel]
+    """The wheels that must not change."""
     sdist: SourcePackage | None
 
-    @property
-    def whole(self) -> list[StoredWheel]:
+    @cached_property
+    def whole(self) -> list[Wheel]:
         return [wheel for wheel in self.named if wheel.manifest is None]
 
-    @property
-    def wheels(self) -> WheelSet[StoredWheel]:
+    @cached_property
+    def wheels(self) -> WheelSet[Wheel]:
         return WheelSet([*self.earlier, *self.pinned, *self.named])
 
+    @cached_property
+    def pins(self) -> list[Pin]:
+        return sorted({pin for wheel in self.named for pin in own_pins(wheel)})
 
-def sort_release(given: Distributions) -> Release:
+    @cached_property
+    def machines(self) -> list[Machine]:
+        return machines_for(self.wheels.wheels)
+
+    def satisfying(self, pin: Pin) -> list[Wheel]:
+        """Return the real wheels of that name and version."""
+        return [wheel for wheel in self.wheels if wheel.manifest and Pin.on(wheel) == pin]
+
+
+def sort_release(given: Distributions, published: Sequence[StoredWheel] = ()) -> Release:
     """Raise InputError unless the files are one version of one project, in which every pair is complete."""
-    wheels = _without_copies(given.wheels)
+    wheels = _without_copies([*published, *given.wheels])
     named = [wheel for wheel in wheels if not is_pinned(wheel)]
     if not named:
         raise InputError("None of the files is a wheel with the project's own name.", _ONE_VERSION)
@@ -52,24 +71,32 @@ def sort_release(given: Distributions) -> Release:
     for wheel in pinned:
         _check_belongs(wheel, version, pins)
     current = [wheel for wheel in pinned if Pin.on(wheel).version == version.version]
+    fixed = {*published, *filter(_was_released_wide, named)}
     release = Release(
         version=version,
-        named=named,
-        # A stand-in is made afresh, because what it must cover depends on the other files.
+        named=[wheel for wheel in narrowed(wheels, fixed) if not is_pinned(wheel)],
         pinned=[wheel for wheel in current if not is_stand_in(wheel)],
         earlier=[wheel for wheel in pinned if wheel not in current],
+        stand_ins=list(filter(is_stand_in, pinned)),
+        fixed=fixed,
         sdist=_one_sdist(given.sdists),
     )
     _check_one_native_for_each_machine(release.wheels.natives)
     _check_pairs(release.wheels)
+    _check_none_is_both(release)
     return release
+
+
+def _was_released_wide(wheel: Wheel) -> bool:
+    """`release` of split-build 0.2 put a marker on the pin, and left the tag. Such a wheel may well be published."""
+    return is_wide(wheel) and any(item.marker for pin in own_pins(wheel) for item in wheel.requirements_on(pin.name))
 
 
 def _without_copies(wheels: Iterable[StoredWheel]) -> list[StoredWheel]:
     """CI jobs for several Pythons each deliver the same native wheel."""
     found: dict[object, StoredWheel] = {}
     for wheel in wheels:
-        first = found.setdefault((Pin.on(wheel), wheel.tags), wheel)
+        first = found.setdefault((Pin.on(wheel), wheel.tags, wheel.variant), wheel)
         if first is not wheel and sha256_of(first.path) != sha256_of(wheel.path):
             raise InputError(f"{first.path} and {wheel.path} are two builds under one name.", _which_one(first, wheel))
     return sorted(found.values(), key=lambda wheel: wheel.filename)
@@ -112,12 +139,14 @@ def _check_belongs(wheel: StoredWheel, version: Pin, pins: set[Pin]) -> None:
         raise InputError(f"{wheel.label} is of a later version than {version}.", _ONE_VERSION)
 
 
-def _check_one_native_for_each_machine(natives: Sequence[StoredWheel]) -> None:
+def _check_one_native_for_each_machine(natives: Sequence[Wheel]) -> None:
     """Of two native wheels of one version that a machine accepts, an installer takes the same one for every Python."""
     for one, other in combinations(natives, 2):
         if Pin.on(one) != Pin.on(other) or not share_a_machine(one.platform_tags, other.platform_tags):
             continue
         ours, theirs = NativeWheel.of(one).manifest, NativeWheel.of(other).manifest
+        if one.variant != other.variant and ours.build_id == theirs.build_id:
+            continue
         if ours.gpu_archs != theirs.gpu_archs:
             message = f"{one.label} and {other.label} hold code for different GPUs, and installers cannot choose."
             raise InputError(message, "Release each architecture's folder by itself, to an index of its own.")
@@ -126,11 +155,11 @@ def _check_one_native_for_each_machine(natives: Sequence[StoredWheel]) -> None:
             raise InputError(message, "Split all the wheels of that platform together, so that they share one.")
 
 
-def _digests(wheel: StoredWheel) -> dict[str, str]:
+def _digests(wheel: Wheel) -> dict[str, str]:
     return {path: file.digest for path, file in wheel.files.items()}
 
 
-def _check_pairs(wheels: WheelSet[StoredWheel]) -> None:
+def _check_pairs(wheels: WheelSet[Wheel]) -> None:
     for thin in wheels.thins:
         for needed in NativeRef.all_needed_by(thin):
             natives = [native for native in wheels.natives if needed.is_met_by(native) and thin.installs_beside(native)]
@@ -145,3 +174,11 @@ def _check_pairs(wheels: WheelSet[StoredWheel]) -> None:
         if own_pins(native) and not wheels.thins_of(native):
             hint = "Give the bindings wheels that were made with it."
             raise InputError(f"{native.label} has no bindings wheel.", hint)
+
+
+def _check_none_is_both(release: Release) -> None:
+    """A whole wheel and the bindings that were cut from it have different names, so no other check meets them."""
+    for whole, bindings in product(release.whole, filter(is_pinned, release.wheels.thins)):
+        if whole.interpreters & bindings.interpreters and share_a_machine(whole.platform_tags, bindings.platform_tags):
+            message = f"{whole.label} is whole, on machines that have {bindings.label}."
+            raise InputError(message, "Leave out the whole wheel that was split.")

@@ -1,6 +1,5 @@
 """Bundling outside libraries. The platform's tool sees only the binaries that need some."""
 
-import json
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from orchestrator.repair.carrier import Bundling
 from orchestrator.repair.job import RepairJob
 from orchestrator.system.files import new_folder
 from orchestrator.system.process import CommandError
+from orchestrator.wheels.bill import BILL
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.links import LinkGraph, needed_names
 from orchestrator.wheels.metadata import Metadata
@@ -52,7 +52,7 @@ def bundle(wheel: Wheel, beside: Sequence[Wheel], folder: str, job: RepairJob) -
     for path in added:
         if base_name(path) not in present:
             files.append(_unpacked(repaired.files[path], job).moved_to(f"{folder}/{base_name(path)}"))
-    bills = [_naming(wheel, file) for file in repaired.info.values() if file.path.startswith("sboms/")]
+    bills = [file.rewritten(file.read()) for file in repaired.info.values() if file.path == BILL]
     result = wheel.adding(files).with_info([*wheel.info.values(), *bills])
     return Bundled(result, _new_names(wheel, repaired, users, added))
 
@@ -87,19 +87,6 @@ def _new_names(before: Wheel, after: Wheel, users: list[str], added: list[str]) 
         if len(old_needs) == len(new_needs):
             renamed |= {old: new for old, new in zip(old_needs, new_needs, strict=True) if new in hashed_names}
     return {old: new for old, new in renamed.items() if old != new}
-
-
-def _naming(wheel: Wheel, bill: WheelFile) -> WheelFile:
-    """Make auditwheel's bill of materials name the wheel and not its carrier. No version: that may be restamped."""
-    text = bill.read().decode()
-    carrier_url = json.loads(text)["metadata"]["component"]["purl"]
-    url = f"pkg:pypi/{wheel.key}"
-    document = json.loads(text.replace(carrier_url, url))
-    for component in (document["metadata"]["component"], *document["components"]):
-        if component.get("purl") == url:
-            component["name"] = wheel.name
-            component.pop("version", None)
-    return bill.rewritten(json.dumps(document))
 
 
 def _run_tool(

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from packaging.utils import canonicalize_name
 
 from orchestrator.check.pypi import FILE_LIMIT, PROJECT_LIMIT
+from orchestrator.findings.releases import WORSE_OFF
 from orchestrator.index.index import Published
 from orchestrator.release.assembly import Assembled
 from orchestrator.release.upload_order import ReleasedFile
@@ -41,6 +42,8 @@ def release_text(release: Assembled, whole: bool) -> str:
     lines.append(f"PyPI's default limits are {FILE_LIMIT >> 20} MiB a file and {PROJECT_LIMIT >> 30} GiB a project:")
     lines.append(table(_project_rows(release), "  "))
     lines.append(f"Saved {size_text(release.bytes_saved)} against unsplit wheels.")
+    if not any(finding.code == WORSE_OFF.code for finding in release.findings):
+        lines.append(f"On {release.machines} kinds of machine, an installer gets what it would get unsplit.")
     release_key = canonicalize_name(release.project)
     new_names = sorted({file.name for file in release.files if canonicalize_name(file.name) != release_key})
     for name in new_names:

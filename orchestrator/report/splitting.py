@@ -74,6 +74,8 @@ def _rows(cut: Cut, items: list[Relocation], whole: bool) -> list[list[str]]:
 def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:
     """Say how large the release is before and after, and what to do next."""
     delivered = outcome.wheels
+    if any(wheel.gpu_arch and wheel.path.parent == out for wheel in delivered):
+        return f"Next: split-build publish {shlex.quote(str(out))} --index INDEX"
     if any(wheel.gpu_arch for wheel in delivered):
         return "Next: publish each architecture's folder as an index of its own, with `split-build publish`."
     if all(wheel.origin == "given" for wheel in delivered):

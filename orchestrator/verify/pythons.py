@@ -7,6 +7,7 @@ from packaging.tags import compatible_tags, cpython_tags, generic_tags
 from orchestrator.errors import InputError
 from orchestrator.toolchain.interpreters import Interpreter, default_python, find_interpreter
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.narrowing import is_shared_wheel
 
 _OLDEST_MINOR = 8
 """uv makes no environment for an older Python."""
@@ -16,6 +17,8 @@ _LATER_VERSIONS_TRIED = 5
 
 def wheel_python(wheel: Wheel) -> str | None:
     """Return the one Python version that the wheel is for, such as 3.13t or pypy3.10, if there is only one."""
+    if is_shared_wheel(wheel):
+        return None  # its bindings decide
     for tag in sorted(wheel.interpreters):
         if tag.is_for_one_python and tag.python.startswith(("cp", "pp")):
             implementation = "pypy" if tag.python.startswith("pp") else ""

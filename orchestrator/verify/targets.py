@@ -179,9 +179,11 @@ def _clean_env(folder: Path) -> dict[str, str]:
 def _as_requirement(wheel: StoredWheel, scratch: Path) -> str:
     """Name a wheel file by its URL. In a plain path, installers take `#` for a fragment and `;` for a marker."""
     path = wheel.path.absolute()
-    if path.name != wheel.filename:
-        # They also read the tags from the file's name, to which a browser may have added " (1)".
-        path = link_or_copy(path, new_folder(scratch) / wheel.filename)
+    plain_name = wheel.with_variant("").filename
+    if path.name != plain_name:
+        # They also read the tags from the file's name, to which a browser may have added " (1)". A variant's label
+        # is left out too: this machine need not have its GPU.
+        path = link_or_copy(path, new_folder(scratch) / plain_name)
     return f"{wheel.name} @ {path.as_uri()}"
 
 

@@ -140,6 +140,11 @@ def _pythons_of(wheel: Wheel) -> set[Environments]:
     return {_with_python(Environments(), tag) for tag in wheel.tags}
 
 
+def marker_values(tag: Tag) -> dict[str, str]:
+    """Return what the variables of our markers are on a machine with this tag."""
+    return _with_python(_on_platform(tag.platform)[0], tag).example
+
+
 def applies_to(requirement: Requirement, wheel: Wheel) -> bool:
     """Whether a marker that `marker_for` made holds somewhere that `wheel` installs. True if there is no marker."""
     marker = requirement.marker

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -32,6 +33,16 @@ class PythonTag(NamedTuple):
         return self.abi != "abi3" and not self.python.startswith("py")
 
     @property
+    def has_own_abi(self) -> bool:
+        return self.abi != "none" and not self.abi.startswith("abi3")
+
+    @property
+    def is_possible(self) -> bool:
+        """A name such as cp311.cp312-cp311.cp312 also means cp311-cp312, which no Python is."""
+        abi = re.match(r"(cp|pypy)3(\d+)", self.abi)
+        return abi is None or self.python == f"{'cp' if abi[1] == 'cp' else 'pp'}3{abi[2]}"
+
+    @property
     def minor(self) -> int:
         """12 for cp312, and 0 for py3."""
         found = re.fullmatch(r"[a-z]+3(\d+)", self.python)
@@ -39,6 +50,7 @@ class PythonTag(NamedTuple):
 
 
 ANY_PYTHON = PythonTag("py3", "none")
+_LICENCE_PREFIXES = ("LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS", "COPYRIGHT")
 
 
 def by_path(files: Iterable[WheelFile]) -> dict[str, WheelFile]:
@@ -54,6 +66,8 @@ class Wheel:
     """The tags as the file name had them, kept for as long as they are true."""
     build: str = ""
     """The build tag of its file name."""
+    variant: str = ""
+    """The variant label of its file name, such as sm90."""
     files: Mapping[str, WheelFile]
     """What gets installed, by path."""
     info: Mapping[str, WheelFile] = field(default_factory=dict)
@@ -86,7 +100,7 @@ class Wheel:
 
     @property
     def filename(self) -> str:
-        parts = [self.stem, self.build, self._tag_text]
+        parts = [self.stem, self.build, self._tag_text, self.variant]
         return "-".join(part for part in parts if part) + ".whl"
 
     @property
@@ -113,7 +127,8 @@ class Wheel:
 
     @property
     def interpreters(self) -> set[PythonTag]:
-        return {PythonTag(tag.interpreter, tag.abi) for tag in self.tags}
+        named = {PythonTag(tag.interpreter, tag.abi) for tag in self.tags}
+        return {tag for tag in named if tag.is_possible} or named
 
     @property
     def platform_tags(self) -> list[str]:
@@ -154,6 +169,17 @@ class Wheel:
     def links(self) -> LinkGraph:
         """Which of its own binaries serve which."""
         return LinkGraph(self.binaries)
+
+    @property
+    def licence_files(self) -> list[WheelFile]:
+        """Those of the .dist-info folder. Older tools put them beside licenses/, not in it."""
+        declared = self.metadata.get_all("License-File")
+        files = self.info.values()
+        return [file for file in files if file.path in declared or file.path.upper().startswith(_LICENCE_PREFIXES)]
+
+    @cached_property
+    def requirement_lines(self) -> tuple[str, ...]:
+        return tuple(self.metadata.get_all("Requires-Dist"))
 
     def requirements_on(self, name: str) -> list[Requirement]:
         """Return its requirements that name this distribution, whatever their markers."""
@@ -196,9 +222,15 @@ class Wheel:
     def with_build_tag(self, build: str) -> "Wheel":
         return self._changed(build=build)
 
-    def with_tags(self, interpreters: Iterable[PythonTag], platforms: Iterable[str]) -> "Wheel":
-        names = list(platforms)
-        tags = frozenset(Tag(python, abi, platform) for python, abi in interpreters for platform in names)
+    def with_variant(self, label: str) -> "Wheel":
+        return self._changed(variant=label)
+
+    def with_tags(self, interpreters: Collection[PythonTag], platforms: Iterable[str]) -> "Wheel":
+        """Return a wheel with every combination of these, which is what its file name will mean."""
+        pythons, abis = {tag.python for tag in interpreters}, {tag.abi for tag in interpreters}
+        return self.with_tag_set(frozenset(Tag(*names) for names in product(pythons, abis, platforms)))
+
+    def with_tag_set(self, tags: frozenset[Tag]) -> "Wheel":
         return self._changed(tags=tags)
 
     def stored_at(self, path: Path) -> "StoredWheel":

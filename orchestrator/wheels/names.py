@@ -5,13 +5,43 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
+
+from packaging.tags import Tag
+from packaging.utils import NormalizedName, parse_wheel_filename
+from packaging.version import Version
 
 from orchestrator.errors import InputError
 
 SDIST_SUFFIX = ".tar.gz"
 # What browsers and file managers add to the name of a second copy.
 _COPY_MARK = re.compile(r"( ?\(\d+\)|( -)? [Cc]opy( \d+)?)+(?=\.whl$)")
+_VARIANTS_SUFFIX = "-variants.json"
+# After the version comes the Python tag or the build tag, and only a build tag starts with a digit.
+_VARIANT_NAME = re.compile(r"(?P<plain>[^-]+-[^-]+(-\d[^-]*)?-\D[^-]*-[^-]+-[^-]+)-(?P<label>[0-9a-z._]{1,16})\.whl")
+
+
+class WheelName(NamedTuple):
+    name: NormalizedName
+    version: Version
+    build: str
+    tags: frozenset[Tag]
+    variant: str
+    tag_spelling: str
+
+
+def parse_wheel_name(filename: str) -> WheelName:
+    """Raise InvalidWheelFilename or InvalidVersion. `packaging` alone knows no variant labels."""
+    variant = _VARIANT_NAME.fullmatch(filename)
+    plain = variant["plain"] if variant else filename.removesuffix(".whl")
+    name, version, build, tags = parse_wheel_filename(f"{plain}.whl" if variant else filename)
+    label = variant["label"] if variant else ""
+    return WheelName(name, version, "".join(map(str, build)), tags, label, "-".join(plain.split("-")[-3:]))
+
+
+def is_variants_file(path: str) -> bool:
+    return path.endswith(_VARIANTS_SUFFIX)
 
 
 def proper_name(path: Path) -> str:
@@ -39,9 +69,13 @@ def wheel_paths(arguments: Iterable[str | os.PathLike[str]], sdists: bool = Fals
     """Turn files, folders and patterns into files. Raise InputError for a folder that has none."""
     paths: list[Path] = []
     for path in expand_patterns(arguments):
+        if is_variants_file(path.name):
+            continue  # it says nothing that the names of the wheels beside it do not
         found = files_in(path, sdists) if path.is_dir() else [path]
         if not found:
             what = "wheel or source package" if sdists else "wheel"
             raise InputError(f"The folder {path} holds no {what}.", "Give .whl files, or a folder that has some.")
         paths += found
+    if not paths:
+        raise InputError("A variants file alone is no input.", "Give the wheels beside it, or their folder.")
     return list(dict.fromkeys(paths))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 from packaging.tags import Tag
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from orchestrator.archive.directory import read_directory
@@ -25,7 +25,7 @@ from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import MANIFEST_NAME, MANIFEST_SCHEMA, Manifest
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Fault, StoredWheel, by_path
-from orchestrator.wheels.names import proper_name
+from orchestrator.wheels.names import parse_wheel_name, proper_name
 from orchestrator.wheels.record import RecordRow, encode_digest, parse_record
 from orchestrator.wheels.scan import mode_of, scan
 
@@ -72,14 +72,14 @@ def _open(path: Path, scratch: Path | None) -> StoredWheel:
         raise InputError(f"{path}: no such wheel file.", "Give the path of a .whl file.")
     directory = read_directory(path)
     try:
-        name, version, build, tags = parse_wheel_filename(proper_name(path))
+        named = parse_wheel_name(proper_name(path))
     except (InvalidWheelFilename, InvalidVersion) as error:
         hint = "Give it back its name, of the form NAME-VERSION-PYTHON-ABI-PLATFORM.whl."
         raise BadWheelError(path, "this is not a wheel's file name.", hint) from error
     entries = {entry.name: entry for entry in directory.entries}
     info = _dist_info(path, entries)
     metadata = Metadata.parse(_read_small(path, entries, info + "METADATA"))
-    _check_identity(path, metadata, name, version, info)
+    _check_identity(path, metadata, named.name, named.version, info)
     settings = Metadata.parse(_read_small(path, entries, info + "WHEEL"))
     try:
         record = parse_record(_read_small(path, entries, info + "RECORD"))
@@ -87,7 +87,7 @@ def _open(path: Path, scratch: Path | None) -> StoredWheel:
         raise BadWheelError(path, "its RECORD is not a list of files, hashes and sizes.") from error
     _check_links(path, entries)
     faults = [Fault(PYPI_ARCHIVE, None, f"the archive has {oddity}.") for oddity in sorted(directory.oddities)]
-    faults += _tag_faults(settings, tags)
+    faults += _tag_faults(settings, named.tags)
     if scratch:
         members = scan(directory.entries, scratch)
         faults += _record_faults(members, record, info)
@@ -95,9 +95,10 @@ def _open(path: Path, scratch: Path | None) -> StoredWheel:
         members = by_path(_as_recorded(entry, record) for entry in directory.entries)
     return StoredWheel(
         metadata=metadata,
-        tags=tags,
-        tag_spelling="-".join(proper_name(path).removesuffix(".whl").split("-")[-3:]),
-        build="".join(map(str, build)),
+        tags=named.tags,
+        tag_spelling=named.tag_spelling,
+        build=named.build,
+        variant=named.variant,
         files=_payload(path, members, info),
         info=_info_files(members, info),
         manifest=_manifest(path, entries, info + MANIFEST_NAME),

@@ -22,26 +22,28 @@ class SourcePackage:
     version: Version
     metadata: Metadata | None
     """Its PKG-INFO, if it has one."""
+    members: frozenset[str]
+    """The paths in the archive."""
 
 
 def read_sdist(path: Path) -> SourcePackage:
     """Raise InputError if the archive is damaged, or its name disagrees with its metadata."""
     if not path.is_file():
         raise InputError(f"{path}: no such file.", "Give the path of a source package.")
-    metadata = _read_pkg_info(path)
+    metadata, members = _read_archive(path)
     try:
         if metadata is None:
-            return SourcePackage(path, *parse_sdist_filename(path.name), None)
+            return SourcePackage(path, *parse_sdist_filename(path.name), None, members)
         key, version = canonicalize_name(metadata.get("Name")), Version(metadata.get("Version"))
     except (InvalidSdistFilename, InvalidVersion) as error:
         raise InputError(f"{path.name} has no valid name and version.", _HINT) from error
     if not _is_named(path, key, version):
         message = f"{path.name}: its file name disagrees with its PKG-INFO, which says {key} {version}."
         raise InputError(message, "Give the file back its original name.")
-    return SourcePackage(path, key, version, metadata)
+    return SourcePackage(path, key, version, metadata, members)
 
 
-def _read_pkg_info(path: Path) -> Metadata | None:
+def _read_archive(path: Path) -> tuple[Metadata | None, frozenset[str]]:
     metadata = None
     try:
         with tarfile.open(path, "r:gz") as archive:
@@ -50,9 +52,9 @@ def _read_pkg_info(path: Path) -> Metadata | None:
                 is_top_level = Path(member.name).parts[1:] == ("PKG-INFO",)
                 if is_top_level and member.isfile() and (file := archive.extractfile(member)):
                     metadata = Metadata.parse(file.read())
+            return metadata, frozenset(archive.getnames())
     except (tarfile.TarError, EOFError, zlib.error) as error:
         raise InputError(f"{path.name} is not a sound {SDIST_SUFFIX} archive: {error}.", _HINT) from error
-    return metadata
 
 
 def _is_named(path: Path, key: NormalizedName, version: Version) -> bool:

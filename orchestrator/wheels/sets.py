@@ -101,7 +101,9 @@ def is_pair(thin: Wheel, native: Wheel) -> bool:
 def _suitability(wheel: Wheel, other: Wheel) -> tuple[bool, ...]:
     """A sort key: the most important fact comes first."""
     are_partners = is_pair(wheel, other) or is_pair(other, wheel)
-    return wheel.installs_beside(other), are_partners, wheel.version == other.version
+    # A release may have copies of a shared wheel for different Pythons, and pruned variants of any native wheel.
+    share_a_tag = not wheel.interpreters.isdisjoint(other.interpreters)
+    return wheel.installs_beside(other), are_partners, wheel.version == other.version, share_a_tag, not other.variant
 
 
 def with_partners(paths: Sequence[Path], *roles: Role) -> list[Path]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from orchestrator.archive.writer import Item, start_deflating, write_archive
 from orchestrator.system.files import new_folder
+from orchestrator.wheels.bill import with_own_name_in_bill
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import MANIFEST_NAME
 from orchestrator.wheels.metadata import Metadata
@@ -31,6 +32,7 @@ def stage(wheel: Wheel, scratch: Path) -> StoredWheel:
 
 def write_wheel(wheel: Wheel, path: Path) -> StoredWheel:
     """Write `wheel` to `path` with an exact RECORD."""
+    wheel = with_own_name_in_bill(wheel)
     members = [*_payload(wheel), *_dist_info(wheel)]
     record_name = f"{wheel.stem}.dist-info/RECORD"
     rows = {member.path: RecordRow(member.digest, str(member.size)) for member in members}

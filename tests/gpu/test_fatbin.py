@@ -94,7 +94,7 @@ def test_pruning_keeps_the_chosen_images_and_changes_nothing_outside_the_contain
     assert [[str(item.target) for item in found.images] for found in before] == lists
 
     gpu = rng.choice([75, 86, 89, 90, 100, 103, 120])
-    write_pruned(path, before, gpu, pruned)
+    write_pruned(path, before, [gpu], pruned)
     original = path.read_bytes()
     expected = bytearray(original)
     for found in before:
@@ -104,7 +104,7 @@ def test_pruning_keeps_the_chosen_images_and_changes_nothing_outside_the_contain
 
     after = read_containers(pruned)
     assert [chosen_for(gpu, found.targets) for found in after] == [chosen_for(gpu, found.targets) for found in before]
-    write_pruned(pruned, after, gpu, again)
+    write_pruned(pruned, after, [gpu], again)
     assert again.read_bytes() == expected
 
 
@@ -144,7 +144,7 @@ def test_a_container_that_is_not_understood_stays_whole(holding, tmp_path, odd):
     path = holding(odd + container("sm_80", "sm_90", seed=1))
     first, second = read_containers(path)
     assert first.oddity and not second.oddity
-    write_pruned(path, [first, second], 90, tmp_path / "pruned")
+    write_pruned(path, [first, second], [90], tmp_path / "pruned")
     assert odd + container("sm_90", seed=1) in (tmp_path / "pruned").read_bytes()
 
 
@@ -159,7 +159,7 @@ def test_against_nvidias_compiler_and_cuobjdump(tmp_path, flags):
     whole, pruned = tmp_path / "whole.so", tmp_path / "pruned.so"
     run("nvcc", "-shared", "-Xcompiler=-fPIC", *flags, *targets, tmp_path / "k.cu", "-o", whole)
     for gpu, left in {86: {"sm_80.cubin"}, 90: {"sm_90a.cubin"}, 120: {"sm_80.ptx"}}.items():
-        write_pruned(whole, read_containers(whole), gpu, pruned)
+        write_pruned(whole, read_containers(whole), [gpu], pruned)
         listing = run(cuobjdump, "--list-elf", "--list-ptx", "--all-fatbin", pruned).stdout
         # Linked code that the driver will have to link anew keeps one image.
         spare = {"sm_80.cubin"} if flags and gpu == 120 else set()

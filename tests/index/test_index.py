@@ -30,7 +30,9 @@ from orchestrator.errors import BuildError
 from orchestrator.index import index as index_module
 from orchestrator.index.index import publish
 from orchestrator.index.storage import Bucket, Folder
+from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.read import peek_wheel
+from orchestrator.wheels.sdist import read_sdist
 
 quick = pytest.mark.quick
 
@@ -41,7 +43,10 @@ def index(tmp_path):
 
 
 def add(index, paths, keep=None):
-    return publish(index, "cpu", [peek_wheel(path) for path in paths], keep=keep)
+    wheels = [peek_wheel(path) for path in paths if path.suffix == ".whl"]
+    sdists = [read_sdist(path) for path in paths if path.suffix == ".gz"]
+    with scratch_folder() as scratch:
+        return publish(index, "cpu", wheels, sdists, keep=keep, scratch=scratch)
 
 
 def held(index):

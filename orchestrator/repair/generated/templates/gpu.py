@@ -8,6 +8,7 @@ TARGETS: "list[str]" = []
 COMPLETE_ON: "list[int]" = []
 RUNS_ON: "list[int]" = []
 FOLDER_FOR: "dict[int, str]" = {}
+IS_VARIANT = False
 # END SETTINGS
 
 
@@ -22,6 +23,11 @@ def advice(major: int, minor: int) -> str:
     problem = f"This {NAME} {VERSION} holds CUDA code for {', '.join(GPU_ARCHS)} only, and the GPU is sm_{gpu}."
     if gpu not in FOLDER_FOR:
         return f"{problem} No wheel of this build has all its code for that GPU."
+    if IS_VARIANT:
+        return (
+            f"{problem} pip installs the wheel that has the code for every GPU:\n"
+            f'    python -m pip install --force-reinstall --no-deps "{NAME}=={VERSION}" --index-url INDEX'
+        )
     folder = FOLDER_FOR[gpu]
     return (
         f"{problem} Install the {folder} wheel, from the folder or index of that name:\n"
