@@ -55,6 +55,8 @@ class Catalogue:
     def _add(self, upload: Upload) -> Upload:
         file = upload.file
         siblings = self.listed[file.release]
+        for other in siblings:
+            _refuse_other_layout(file, other)
         for other in self._retired[file.release]:
             if _is_same_file(file, other) and other.sha256 != file.sha256:
                 raise BuildError(f"{file.filename} was once in the index with other contents.", NEVER_REPLACED)
@@ -162,11 +164,14 @@ def _is_same_file(file: File, other: File) -> bool:
     return file.is_wheel == other.is_wheel
 
 
-def _refuse_rivals(file: File, other: File) -> None:
-    """Of two wheels that fit the same machine and Python, an installer takes the same one for every user."""
+def _refuse_other_layout(file: File, other: File) -> None:
     if file.is_of_other_layout(other) and share_a_machine(file.platform_tags, other.platform_tags):
         message = f"{file.filename} and {other.filename} are the two layouts of one version, for the same machines."
         raise BuildError(message, "Publish one layout only. Split into an empty folder, so that the two do not mix.")
+
+
+def _refuse_rivals(file: File, other: File) -> None:
+    """Of two wheels that fit the same machine and Python, an installer takes the same one for every user."""
     both_native = file.role == other.role == "native" and share_a_machine(file.platform_tags, other.platform_tags)
     both_whole = file.role is None and other.role is None and file.tags == other.tags
     if not both_native and not both_whole:

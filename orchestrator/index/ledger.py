@@ -75,7 +75,8 @@ class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defau
         return msgspec.structs.replace(self, owner=canonicalize_name(manifest.project), layout=manifest.layout)
 
     def is_of_other_layout(self, other: "File") -> bool:
-        return self.role is not None and other.role is not None and self.layout != other.layout
+        are_halves = {self.role, other.role} <= {"native", "thin"}
+        return are_halves and self.layout != other.layout
 
     @property
     def pinned_releases(self) -> set[Pin]:
