@@ -45,26 +45,31 @@ def pair(folder, platform=LINUX, version="1.0", **options):
     return [native(folder, platform, version), thin(folder, platform, version, **options)]
 
 
-def relocated_pair(folder, platform=LINUX, version="1.0"):
+def relocated_pair(folder, platform=LINUX, version="1.0", pythons=("cp311-cp311",)):
     """The wheel with the project's name, then its bindings."""
     manifest = {"schema": 2, "layout": "bindings", "build-id": "a", "package": "demo_bindings"}
     manifest |= {"native-name": "demo", "thin-name": "demo-bindings"}
     pin, files = [f"demo-bindings=={version}"], {"demo_bindings/module.txt": ""}
     return [
         _half(folder, "demo", version, f"py3-none-{platform}", pin, {"demo/x.py": ""}, role="native", **manifest),
-        _half(folder, "demo_bindings", version, f"cp311-cp311-{platform}", [], files, role="thin", **manifest),
+        *(
+            _half(folder, "demo_bindings", version, f"{python}-{platform}", [], files, role="thin", **manifest)
+            for python in pythons
+        ),
     ]
 
 
-def sdist(folder, version="1.0", name="demo"):
+def sdist(folder, version="1.0", name="demo", headers="", members=()):
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{name}-{version}.tar.gz"
-    text = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n".encode()
+    text = f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n{headers}".encode()
     with tarfile.open(path, "w:gz") as archive:
         for member, data in (("PKG-INFO", text), ("setup.py", b"raise SystemExit('built from source')\n")):
             entry = tarfile.TarInfo(f"{name}-{version}/{member}")
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
+        for member in members:
+            archive.addfile(tarfile.TarInfo(member))
     return path
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from orchestrator.errors import InputError
 from orchestrator.release.requirements import with_marker
 from orchestrator.release.sorting import Release
+from orchestrator.wheels.coverage import installs_wherever
 from orchestrator.wheels.markers import marker_for
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.narrowing import is_wide
@@ -48,14 +49,23 @@ def may_stand_in(pin: Pin, release: Release) -> bool:
 def _marker_of(pin: Pin, wheels: Sequence[Wheel], release: Release) -> str | None:
     rivals = [wheel for wheel in release.named if own_pins(wheel) and pin not in own_pins(wheel)]
     _check_distinguishable(wheels, rivals)
-    if not rivals and (is_free(pin, release) or not release.whole):
-        # No marker is the surest: `pip download --platform` judges markers by the machine that it runs on.
+    reals = release.satisfying(pin)
+    # The plainer the marker, the better. `pip download --platform` judges it by the machine that it runs on, and one
+    # that names Pythons would have to change when a Python is added.
+    unwanted = [] if is_free(pin, release) else [whole for whole in release.whole if not _is_harmless(reals, whole)]
+    if not rivals and not unwanted:
         return None
     # Markers cannot exclude some whole wheels, such as musl's.
-    alike = [whole for whole in release.whole if not marker_for(wheels, [whole])]
+    alike = [whole for whole in unwanted if not marker_for(wheels, [whole])]
     for whole in alike:
-        _check_requires_no_more(release.satisfying(pin), whole)
-    return marker_for(wheels, [*rivals, *(whole for whole in release.whole if whole not in alike)])
+        _check_requires_no_more(reals, whole)
+    return marker_for(wheels, [*rivals, *(whole for whole in unwanted if whole not in alike)])
+
+
+def _is_harmless(reals: Sequence[Wheel], whole: Wheel) -> bool:
+    """Whether the machines of `whole` can install one of the real wheels, and get nothing else with it."""
+    natives = [wheel for wheel in reals if wheel.role == "native" and not wheel.requirement_lines]
+    return any(installs_wherever(native.platform_tags, whole.platform_tags) for native in natives)
 
 
 def _check_distinguishable(wheels: Sequence[Wheel], rivals: Sequence[Wheel]) -> None:

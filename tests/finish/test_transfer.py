@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import InputError
+from orchestrator.finish.leftovers import clearing_partials
 from orchestrator.finish.transfer import Transfer, transfer_all
+from orchestrator.system.files import partial_name
 
 pytestmark = pytest.mark.quick
 
@@ -74,3 +76,15 @@ def test_a_folder_in_the_way(out, transfers):
     with pytest.raises(InputError, match="is a folder"):
         transfer_all(transfers)
     assert (out / "native").read_text() == "old"
+
+
+def test_a_killed_runs_files_go_and_a_running_ones_stay(out, transfers):
+    users = out / "notes.partial"
+    users.touch()
+    with clearing_partials(out):
+        running = partial_name(out / "wheel")
+        running.touch()
+        transfer_all(transfers)
+        assert running.exists()
+    transfer_all(transfers)
+    assert users.exists() and not running.exists()

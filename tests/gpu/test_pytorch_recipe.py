@@ -111,6 +111,7 @@ def test_a_pruned_torch_tells_the_truth(tmp_path, monkeypatch):
     assert cuda_with().get_arch_list() == ["sm_80", "sm_90", "compute_90"], "beside a native wheel that is whole"
 
     settings = {"NAME": "torch-no-python", "VERSION": "2.14.1", "GPU_ARCHS": ["sm_90"], "TARGETS": ["sm_90", "sm_90a"]}
+    settings["IS_VARIANT"] = False
     module = ModuleType("_torch_split_gpu")
     exec(generate("", "gpu", COMPLETE_ON=[90], RUNS_ON=[90], FOLDER_FOR={80: "sm_80"}, **settings).read(), vars(module))
     monkeypatch.setitem(sys.modules, module.__name__, module)

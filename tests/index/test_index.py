@@ -28,11 +28,14 @@ from uv import find_uv_bin
 
 from orchestrator.errors import BuildError
 from orchestrator.index import index as index_module
+from orchestrator.index.completing import Holdings
 from orchestrator.index.index import publish
 from orchestrator.index.storage import Bucket, Folder
 from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.read import peek_wheel
 from orchestrator.wheels.sdist import read_sdist
+from orchestrator.wheels.stand_in import stand_in_for
+from orchestrator.wheels.write import stage
 
 quick = pytest.mark.quick
 
@@ -129,6 +132,51 @@ def test_publishing_again_only_restores_what_is_lost(index, tmp_path):
     next(index.root.rglob(files[0].name)).unlink()
     assert add(index, files).published == [files[0].name]
     assert files_of(index.root) == before
+
+
+@quick
+@pytest.mark.parametrize("make", [pair, relocated_pair])
+@pytest.mark.parametrize("pattern", ["demo-*.whl", "demo-*.metadata", "demo_*.whl"])
+@pytest.mark.parametrize("damage", [lambda data: data[:20], lambda data: data[::-1]], ids=["cut short", "garbled"])
+def test_publishing_again_mends_a_damaged_file(make, pattern, damage, index, tmp_path):
+    files = make(tmp_path)
+    add(index, files)
+    before, served = files_of(index.root), next(index.root.rglob(pattern))
+    served.write_bytes(damage(served.read_bytes()))
+    assert add(index, files).published == [served.name.removesuffix(".metadata")]
+    assert files_of(index.root) == before
+
+
+@quick
+@pytest.mark.parametrize("place", ["folder", "memory://pairs"])
+def test_a_pair_straight_from_split_can_gain_a_python_and_a_source_package(place, index, tmp_path):
+    storage = index if place == "folder" else Bucket(place)
+    shared, first, later = relocated_pair(tmp_path, pythons=["cp311-cp311", "cp313-cp313"])
+    assert add(storage, [shared, first]).published == [first.name, f"demo-1.0-cp311-cp311-{LINUX}.whl"]
+    assert add(storage, [later]).published == [later.name, f"demo-1.0-cp313-cp313-{LINUX}.whl"]
+    assert add(storage, [sdist(tmp_path)]).published == ["demo_bindings-1.0-py3-none-any.whl", "demo-1.0.tar.gz"]
+    assert add(storage, [shared, first, later]).published == []
+
+
+@quick
+def test_a_wheel_is_not_published_beside_a_damaged_partner(index, tmp_path):
+    add(index, pair(tmp_path))
+    next(index.root.rglob("demo_native-*.whl")).write_bytes(b"PK")
+    with pytest.raises(BuildError, match="damaged or missing in the index"):
+        add(index, [thin(tmp_path, LINUX, "1.1", pins="1.0")])
+
+
+@quick
+def test_no_stand_in_joins_a_shared_wheel_that_was_published_for_every_python(index, tmp_path, monkeypatch):
+    files = relocated_pair(tmp_path)
+    with monkeypatch.context() as as_before:
+        as_before.setattr(Holdings, "completed", lambda self, wheels, sdists: wheels)
+        add(index, files)
+    result = add(index, [*files, sdist(tmp_path)])
+    assert result.published == ["demo-1.0.tar.gz"]
+    assert [finding.code for finding in result.findings] == ["worse-off"]
+    with pytest.raises(BuildError, match="would pass for its bindings"):
+        add(index, [stage(stand_in_for(peek_wheel(files[1])), tmp_path).path])
 
 
 @quick

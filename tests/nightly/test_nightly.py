@@ -74,6 +74,15 @@ def test_failures_serials_and_retention(tiny, tmp_path):
     assert versions == ["1.0.dev20250304+good.2"] * 2 + ["1.0.dev20250305+good"] * 2
 
 
+def test_a_night_that_delivers_nothing_leaves_its_version_free(tiny):
+    words = tiny.source / "tiny/__init__.py"
+    append(words, "raise SystemExit(1)\n")
+    tiny("nightly", *DATE, status=1)
+    edit(words, "raise SystemExit(1)\n", "")
+    tiny("nightly", *DATE)
+    assert {path.name.split("-")[1] for path in tiny.out.glob("*.whl")} == {"1.0.dev20250304"}
+
+
 def test_killed_at_several_points_it_ends_with_the_same_index(tiny, tmp_path):
     index = tmp_path / "index"
     flags = [*DATE, "--index", index]

@@ -23,10 +23,13 @@ from release_kit import (
 )
 
 from orchestrator.errors import InputError
+from orchestrator.findings import FindingsError
 from orchestrator.finish.standard import Standard
 from orchestrator.recipe.loading import recipe_for_wheel
 from orchestrator.release.assembly import assemble
 from orchestrator.system.progress import Progress
+from orchestrator.wheels.read import read_wheel
+from orchestrator.wheels.write import stage
 
 pytestmark = pytest.mark.quick
 
@@ -39,8 +42,8 @@ MACHINES = {
 }
 
 
-def release(out, *files):
-    return assemble(files, out, lambda name: recipe_for_wheel(name, None), Standard(), Progress())
+def release(out, *files, published=()):
+    return assemble(files, out, lambda name: recipe_for_wheel(name, None), Standard(), Progress(), published)
 
 
 def required(folder, platform, python="3.11"):
@@ -92,13 +95,79 @@ def test_a_release_with_no_whole_wheel_has_no_stand_in(tmp_path):
     assert result.bytes_saved == files[0].stat().st_size
 
 
-def test_relocated_bindings_are_never_stood_in_for(tmp_path):
+def test_the_shared_wheel_is_offered_only_where_there_are_bindings(tmp_path):
     out = tmp_path / "out"
-    release(out, *relocated_pair(tmp_path), *(whole(tmp_path, platform) for platform in (MUSL, ARM, WINDOWS)))
-    assert installed_with(out, LINUX) == [f"demo_bindings-1.0-cp311-cp311-{LINUX}.whl"]
-    assert installed_with(out, MUSL) == [f"demo_bindings-1.0-py3-none-{MUSL}.whl"]
-    assert installed_with(out, ARM) == installed_with(out, WINDOWS) == []
-    assert len(list(out.glob("demo_bindings-*"))) == 2
+    pythons = ["cp311-cp311", "cp312-cp312", "cp313-cp313t"]
+    result = release(out, *relocated_pair(tmp_path, pythons=pythons), whole(tmp_path, MUSL), sdist(tmp_path))
+    assert (out / f"demo-1.0-cp311.cp312.cp313-cp311.cp312.cp313t-{LINUX}.whl").exists()
+    assert not list(out.glob("demo-1.0-py3-*")) and result.findings == []
+    assert installed_with(out, MUSL) == installed_with(out, ARM) == ["demo_bindings-1.0-py3-none-any.whl"]
+    release(tmp_path / "again", *out.iterdir())
+    assert files_of(tmp_path / "again") == files_of(out)
+
+
+@pytest.mark.parametrize(
+    ("bindings", "expected"),
+    [
+        ("cp310-cp310-A cp311-abi3-A", "cp310.cp311-abi3.cp310-A"),
+        ("cp39-cp39-A cp311-abi3-A", "cp311-abi3-A cp39-cp39-A"),
+        ("cp310-cp310-A cp311-cp311-A cp312-cp312-B", "cp310.cp311-cp310.cp311-A cp312-cp312-B"),
+        ("cp311-cp311-A pp311-pypy311_pp73-A", "cp311.pp311-cp311.pypy311_pp73-A"),
+    ],
+)
+def test_one_name_serves_several_pythons_only_if_it_admits_no_others(bindings, expected, tmp_path):
+    def spelled(text):
+        return text.replace("A", LINUX).replace("B", "manylinux_2_28_x86_64").split()
+
+    parts = [tag.rpartition("-") for tag in spelled(bindings)]
+    thins = [relocated_pair(tmp_path, platform, pythons=[python])[1] for python, _, platform in parts]
+    result = release(tmp_path / "out", relocated_pair(tmp_path)[0], *thins)
+    shared = sorted(path.stem.removeprefix("demo-1.0-") for path in (tmp_path / "out").glob("demo-*"))
+    assert shared == spelled(expected)
+    assert [finding.code for finding in result.findings] == ["shared-wheel-copied"] * (len(shared) - 1)
+
+
+def test_a_python_that_only_its_bindings_refuse_stops_the_release(tmp_path):
+    shared, older, newer = relocated_pair(tmp_path, pythons=["cp311-cp311", "cp312-cp312"])
+    fussy = read_wheel(older, tmp_path).with_field("Requires-Python", [">=3.11.4"])
+    with pytest.raises(FindingsError) as error:
+        release(tmp_path / "out", shared, stage(fussy, tmp_path).path, newer, sdist(tmp_path))
+    (finding,) = error.value.findings
+    assert (
+        finding.code == "worse-off" and "only the empty stand-in" in finding.message and "cp311 on" in finding.message
+    )
+
+
+def test_no_stand_in_joins_a_shared_wheel_that_is_published_for_every_python(tmp_path):
+    published = [*relocated_pair(tmp_path), sdist(tmp_path)]
+    added = relocated_pair(tmp_path / "added", pythons=["cp312-cp312"])[1]
+    result = release(tmp_path / "out", added, published=published)
+    assert [file.path.name for file in result.files] == [added.name]
+    assert {(finding.code, finding.severity) for finding in result.findings} == {("worse-off", "warning")}
+
+
+def test_a_python_with_other_requirements_leaves_published_wheels_as_they_are(tmp_path):
+    published, added = pair(tmp_path), thin(tmp_path, LINUX, python="cp313-cp313", requires=["six"])
+    result = release(tmp_path / "out", added, published=published)
+    assert [file.path.name for file in result.files] == [added.name]
+    assert [finding.code for finding in result.findings] == ["partly-split"]
+    release(tmp_path / "together", added, *published)
+    assert [item.name for item in required(tmp_path / "together", LINUX, "3.13")] == ["demo_native", "six"]
+
+
+@pytest.mark.parametrize(("marker", "is_kept"), [('extra == "a"', True), ('extra == "b"', False)])
+def test_an_earlier_runs_requirements_are_kept_only_if_they_are_true_of_the_new_wheel(marker, is_kept, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    release(first, *pair(tmp_path, requires=['six; extra == "a"']), whole(tmp_path, WINDOWS, requires=["colours"]))
+    release(second, *first.iterdir(), thin(tmp_path, LINUX, python="cp313-cp313", requires=[f"six; {marker}"]))
+    assert (files_of(first).items() < files_of(second).items()) is is_kept
+
+
+def test_the_source_package_needs_a_stand_in_for_a_reused_native_wheel(tmp_path):
+    files = [native(tmp_path, LINUX), thin(tmp_path, LINUX, "1.1", pins="1.0")]
+    assert [file.role for file in release(tmp_path / "wheels", *files).files] == ["thin"]
+    result = release(tmp_path / "out", *files, sdist(tmp_path, "1.1"))
+    assert [file.role for file in result.files] == ["stand-in", "thin", "source"]
 
 
 def test_each_platform_may_have_its_own_layout(tmp_path):
@@ -171,7 +240,7 @@ REFUSALS = {
     "of a later version": lambda at: [thin(at, LINUX, pins="1.1"), native(at, LINUX, "1.1")],
     "installs on machines that its native": lambda at: [thin(at, LINUX), native(at, "manylinux_2_28_x86_64")],
     "installs on machines that": lambda at: [thin(at, "macosx_11_0_universal2"), native(at, MAC)],
-    "needs a bindings wheel": lambda at: [*relocated_pair(at), whole(at, LINUX, python="cp313-cp313t")],
+    "is whole, on machines": lambda at: [*relocated_pair(at), whole(at, LINUX)],
     "no marker can tell their machines": lambda at: [*relocated_pair(at), *pair(at, MUSL)],
     "no marker can tell them apart": lambda at: [whole(at, LINUX, requires=["six"]), whole(at, MUSL)],
     "would get `six`": lambda at: [native(at, LINUX, requires=["six"]), thin(at, LINUX), whole(at, MUSL)],

@@ -77,3 +77,18 @@ def test_a_source_package(tmp_path):
     assert list(sdist_findings(read_sdist(sdist(tmp_path)))) == []
     (finding,) = sdist_findings(read_sdist(sdist(tmp_path, "1.0-1", "My-Demo")))
     assert "my_demo-1.0.post1.tar.gz" in finding.message
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"headers": "License-File: a/LICENSE\n", "members": ["demo-1.0/a/LICENSE"]}, []),
+        ({"headers": "License-File: LICENSE\n", "members": ["demo-1.0/a/LICENSE"]}, ["pypi-license-file"]),
+        ({"headers": "Provides-Dist: other (>=1)\n"}, []),
+        ({"headers": "Obsoletes-Dist: not a name!\n"}, ["pypi-metadata"]),
+        ({"members": ["elsewhere/file"]}, ["pypi-archive"]),
+        ({"version": "1.0+cpu"}, ["pypi-local-version"]),
+    ],
+)
+def test_what_is_refused_in_a_source_package(options, expected, tmp_path):
+    assert [finding.code for finding in sdist_findings(read_sdist(sdist(tmp_path, **options)))] == expected

@@ -6,9 +6,10 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
-from kit import CP, Venv, cli, cli_json, make_wheel, run, split, write
+from kit import CP, PLATFORM, SUFFIX, TAG, Venv, cli, cli_json, make_wheel, run, split, write
 from release_kit import MAC, MUSL, WINDOWS, free_port, sdist, whole
 from uv import find_uv_bin
 
@@ -73,3 +74,22 @@ def test_a_wheel_that_would_not_load_stops_release_and_publish(tmp_path, demo_fi
     assert "missing-library" in cli("publish", broken, "--index", tmp_path / "out", status=1).stderr
     assert not (tmp_path / "out").exists()
     cli("publish", broken, "--index", tmp_path / "out", "--accept", "missing-library")
+
+
+def test_a_python_is_added_to_released_relocated_bindings(tmp_path, demo_files):
+    older = "cp38-cp38-" + PLATFORM
+    renamed = {name.replace(SUFFIX, SUFFIX.replace(CP[2:], "38")): file for name, file in demo_files.items()}
+    split(make_wheel(tmp_path, renamed, tag=older, requires=["pip"]), tmp_path / "pair", "--relocate", "bindings")
+    first, added, second = (tmp_path / name for name in ("first", "added", "second"))
+    cli("release", tmp_path / "pair", whole(tmp_path, WINDOWS), sdist(tmp_path), "--out", first)
+    given = ["--relocate", "bindings", "--native-wheel", first / f"demo-1.0-{older}.whl", "--out", added]
+    assert "differ in their Requires-Dist" in cli("split", make_wheel(tmp_path, demo_files), *given, status=2).stderr
+    cli("split", make_wheel(tmp_path, demo_files, requires=["pip"]), *given, "--verify")
+    report = cli_json("release", added, "--published", first, "--out", second)
+    assert [Path(file["path"]).name for file in report["files"]] == [
+        f"demo_bindings-1.0-{TAG}.whl",
+        f"demo-1.0-{TAG}.whl",
+    ]
+    for folder in (first, second):
+        cli("publish", folder, "--index", tmp_path / "index")
+    assert any("installed and ran" in line for line in cli_json("verify", second)["verified"])
