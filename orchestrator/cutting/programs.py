@@ -5,11 +5,13 @@ from collections.abc import Collection
 from orchestrator.binaries.names import base_name
 from orchestrator.cutting.binary_strings import WheelStrings
 from orchestrator.cutting.relocation import Reason, Rule
+from orchestrator.linkage.reach import outside_needs
+from orchestrator.linkage.system import is_host_library
 from orchestrator.pycode.answer import Answer, any_of
 from orchestrator.pycode.module import FOLDER_LISTERS, SourceModule
 from orchestrator.pycode.reader import code_of
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.paths import folder_of
+from orchestrator.wheels.paths import folder_of, search_folders
 
 _READERS_OF_FILES = (
     *("open(", "FileIO(", "read_bytes(", "read_binary(", "get_data(", "getsize(", "stat("),
@@ -30,12 +32,26 @@ def reason_for_program_to_stay(
         return Reason(Rule.STANDALONE_PROGRAM)
     if wheel.binaries[path].format == "pe":
         return Reason(Rule.HAS_NO_LAUNCHER)
+    # Across prefixes, only our loader can lead to another distribution's folder, and it does not run before a program.
+    if borrowed := _library_of_another_distribution(wheel, path):
+        return Reason(Rule.NEEDS_OTHER_WHEEL, borrowed)
     read = any_of(_reads(module, path) for module in code.modules)
     if read.is_possible:
         return Reason(Rule.MAY_BE_READ, read.module)
     # Python files can be copied along with it, but bindings cannot.
     if strings.holds(path, "PYTHONPATH") or any(map(strings.of(path).names, bindings)):
         return Reason(Rule.MAY_NEED_BINDINGS)
+    return None
+
+
+def _library_of_another_distribution(wheel: Wheel, program: str) -> str | None:
+    """Return a library that the program needs, and may find in site-packages though this wheel lacks it."""
+    for path in wheel.links.reachable([program]):
+        binary = wheel.binaries[path]
+        if search_folders(binary, path):
+            for name in outside_needs(binary, wheel.links.edges[path], wheel.platform):
+                if not is_host_library(name):
+                    return name
     return None
 
 

@@ -28,6 +28,7 @@ class Rule(Enum):
     STANDALONE_PROGRAM = "a program that needs no library of the wheel"
     HAS_NO_LAUNCHER = "a program for Windows, where no launcher can stand in for it"
     MAY_BE_READ = "{} may copy or read it"
+    NEEDS_OTHER_WHEEL = "a program that takes {} from another distribution"
     MAY_NEED_BINDINGS = "a program that may look for the bindings from its own place"
     NAMED_FOR_BUILDS = "{} leads other builds to it"
     MAY_BE_OPENED = "{} may open it by path"

@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
-from orchestrator.wheels.conditions import needs_on
+from orchestrator.wheels.conditions import demands_on
 from orchestrator.wheels.machines import machines_for
 from orchestrator.wheels.markers import python_marker, share_a_python
 from orchestrator.wheels.metadata import Metadata, parse_requirement
@@ -110,6 +110,6 @@ def check_metadata_fits(given: Wheel, other: Wheel) -> None:
     differing = set()
     # `release` may have given it the requirements of other platforms and Pythons, with markers.
     for machine in filter(lambda machine: machine.takes(other), machines_for([given, other])):
-        differing |= needs_on(machine, given.requirement_lines) ^ needs_on(machine, other.requirement_lines)
+        differing |= demands_on(machine, given.requirement_lines) ^ demands_on(machine, other.requirement_lines)
     if lines := "".join(sorted({f"\n  {need.requirement}" for need in differing if need.name not in pinned})):
         raise InputError(f"{given.label} and {other.label} differ in their Requires-Dist:{lines}", _TOGETHER)

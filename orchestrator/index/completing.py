@@ -14,8 +14,8 @@ from orchestrator.index.storage import Storage
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.coverage import share_a_machine
 from orchestrator.wheels.model import StoredWheel, Wheel
-from orchestrator.wheels.narrowing import is_wide, narrowed
-from orchestrator.wheels.pins import Pin, own_pins
+from orchestrator.wheels.narrowing import is_shared_wheel, is_wide, narrowed
+from orchestrator.wheels.pins import Pin, is_pinned, own_pins
 from orchestrator.wheels.read import peek_wheel
 from orchestrator.wheels.sdist import SourcePackage
 from orchestrator.wheels.stand_in import stand_in_for, stands_in_everywhere
@@ -97,6 +97,7 @@ def _is_partner(file: File, wheel: Wheel) -> bool:
         return False
     if not share_a_machine(file.platform_tags, wheel.platform_tags):
         return False
-    if manifest.layout == "bindings":
+    # A shared wheel's tags follow from all the bindings of its version, so those belong together both ways.
+    if is_shared_wheel(wheel) or (wheel.role == "thin" and is_pinned(wheel)):
         return file.release.version == Pin.on(wheel).version
     return file.release in own_pins(wheel) and not file.variant_label

@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from orchestrator.errors import InputError
-from orchestrator.wheels.conditions import needs_on
+from orchestrator.wheels.conditions import demands_on
 from orchestrator.wheels.machines import Machine
 from orchestrator.wheels.markers import marker_for
 from orchestrator.wheels.metadata import parse_requirement
@@ -31,7 +31,7 @@ def list_that_serves_all(
             return True
         ignored = () if wheel.manifest else free_names
         differences = [
-            needs_on(machine, lines) ^ needs_on(machine, wheel.requirement_lines)
+            demands_on(machine, lines) ^ demands_on(machine, wheel.requirement_lines)
             for machine in machines
             if machine.takes(wheel)
         ]

@@ -33,7 +33,7 @@ class OwnLibraries:
         for wheel, home in homes.items():
             for path, binary in wheel.binaries.items():
                 name = base_name(path).lower()
-                if _must_be_ours(name, binary, wheel):
+                if _must_be_ours(name, binary):
                     self._owners[name] = wheel
                     self._paths.add(f"{home}/{path}".lower())
 
@@ -43,22 +43,29 @@ class OwnLibraries:
             # Another installed package may have a library of the same name.
             if path.lower().startswith(self._prefixes) or _VIEWS in path:
                 continue
-            name = self._own_name(base_name(path).lower())
-            if name in self._owners and name not in served:
+            names = list(_names_asked_for(base_name(path).lower()))
+            name = next(filter(self._owners.__contains__, names), None)
+            if name and name not in served and not _is_from_system(names, self._owners[name]):
                 yield ForeignCopy(path, name, self._owners[name])
 
-    def _own_name(self, name: str) -> str:
-        # The system's file may have a longer version in its name than the SONAME that was asked for.
-        while name not in self._owners and _ENDS_IN_VERSION.search(name):
-            name = name.rpartition(".")[0]
-        return name
+
+def _names_asked_for(file_name: str) -> Iterator[str]:
+    """The system's file may have a longer version in its name than the SONAME that was asked for."""
+    yield file_name
+    while _ENDS_IN_VERSION.search(file_name):
+        file_name = file_name.rpartition(".")[0]
+        yield file_name
 
 
-def _must_be_ours(name: str, binary: Binary, wheel: Wheel) -> bool:
+def _is_from_system(names: Sequence[str], wheel: Wheel) -> bool:
+    # Python, or another package, may rightly have loaded the system's zlib or C++ runtime first.
+    platform = wheel.platform
+    return platform is not None and any(is_system_library(name, platform) for name in names)
+
+
+def _must_be_ours(name: str, binary: Binary) -> bool:
     # A forwarder has the real library's name and none of its code, so mapping it proves nothing.
     if binary.extension or binary.is_forwarder or not is_library_name(name):
         return False
-    # Python, or another package, may rightly have loaded the system's zlib or C++ runtime first.
-    if name.startswith(("vcruntime", "msvcp")):
-        return False
-    return not (wheel.platform and is_system_library(name, wheel.platform))
+    # Another package may bring Microsoft's C++ runtime too.
+    return not name.startswith(("vcruntime", "msvcp"))

@@ -18,7 +18,7 @@ _KNOWN_FROM_TAGS = frozenset({"sys_platform", "platform_machine", "implementatio
 """The variables of the markers that we write."""
 
 
-class Need(NamedTuple):
+class Demand(NamedTuple):
     name: str
     requirement: str
     """Without its marker."""
@@ -26,25 +26,25 @@ class Need(NamedTuple):
     """The parts of its marker that the machine does not settle, such as an extra."""
 
 
-def needs_on(machine: Machine, lines: Iterable[str]) -> set[Need]:
+def demands_on(machine: Machine, lines: Iterable[str]) -> set[Demand]:
     """Return what these Requires-Dist lines ask for on `machine`."""
-    needs = set()
+    demands = set()
     for line in lines:
-        need, settled = _divided(line)
+        demand, settled = _divided(line)
         if all(_holds(condition, machine) for condition in settled):
-            needs.add(need)
-    return needs
+            demands.add(demand)
+    return demands
 
 
 def pins_on(machine: Machine, lines: Iterable[str]) -> set[Pin]:
     """Return the exact versions that these lines ask for on `machine`, with no extra."""
-    pins = (_pin_of(need) for need in needs_on(machine, lines) if not need.conditions)
+    pins = (_pin_of(demand) for demand in demands_on(machine, lines) if not demand.conditions)
     return set(filter(None, pins))
 
 
 @cache
-def _pin_of(need: Need) -> Pin | None:
-    requirement = parse_requirement(need.requirement)
+def _pin_of(demand: Demand) -> Pin | None:
+    requirement = parse_requirement(demand.requirement)
     return pin_in(requirement) if requirement else None
 
 
@@ -54,16 +54,16 @@ def _holds(condition: str, machine: Machine) -> bool:
 
 
 @cache
-def _divided(line: str) -> tuple[Need, list[str]]:
-    """Return the need, and the conditions for it that a machine settles."""
+def _divided(line: str) -> tuple[Demand, list[str]]:
+    """Return the demand, and the conditions for it that a machine settles."""
     requirement = parse_requirement(line)
     if requirement is None:
-        return Need("", line), []
+        return Demand("", line), []
     conditions = list(_conditions(_TOKEN.findall(str(requirement.marker or ""))))
     settled = [tokens for tokens in conditions if _variables_in(tokens) <= _KNOWN_FROM_TAGS]
     others = frozenset(" ".join(tokens) for tokens in conditions if tokens not in settled)
     requirement.name, requirement.marker = canonicalize_name(requirement.name), None
-    return Need(requirement.name, str(requirement), others), [" ".join(tokens) for tokens in settled]
+    return Demand(requirement.name, str(requirement), others), [" ".join(tokens) for tokens in settled]
 
 
 def _variables_in(tokens: list[str]) -> set[str]:

@@ -46,8 +46,8 @@ def workspace():
     return tempfile.TemporaryDirectory(prefix="split-build-trial-")
 
 
-def venv(path, *requirements):
-    run(find_uv_bin(), "venv", "--no-project", "--python", sys.executable, path)
+def venv(path, *requirements, base=sys.executable):
+    run(find_uv_bin(), "venv", "--no-project", "--python", base, path)
     if requirements:
         install(path / "bin/python", *requirements)
     return path / "bin/python"

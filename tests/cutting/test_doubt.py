@@ -161,6 +161,15 @@ def test_a_program_stays_if_python_may_do_more_than_run_it(code, rule):
 
 
 @pytest.mark.quick
+@pytest.mark.parametrize(
+    ("needed", "stays"), [("libtinyxml2.so.11", True), ("libm.so.6", False), ("libcuda.so.1", False)]
+)
+def test_a_program_stays_if_its_library_needs_another_distributions(needed, stays):
+    cut = plan(LINUX | {CORE: binary(needed), TOOL: binary("libcore.so", executable=True)})
+    assert cut[TOOL].reason.rule is (Rule.NEEDS_OTHER_WHEEL if stays else Rule.NEEDS_NO_PYTHON)
+
+
+@pytest.mark.quick
 def test_a_windows_program_stays_with_its_dlls():
     cut = plan(WINDOWS | {"demo/bin/a.exe": binary("core.dll", format="pe", executable=True)}, "cp311-cp311-win_amd64")
     assert [path for path, item in cut.items() if item.moves] == ["demo/bin/more.dll"]

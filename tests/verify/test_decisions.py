@@ -1,6 +1,7 @@
 """The decisions of `verify` that need no environment."""
 
 import pytest
+from cutting_kit import binary, described_wheel
 from kit import PLATFORM, make_wheel
 
 from orchestrator.errors import InputError
@@ -8,6 +9,7 @@ from orchestrator.recipe.model import Project, Recipe, Verify
 from orchestrator.toolchain.interpreters import Interpreter
 from orchestrator.verify.blame import Judge
 from orchestrator.verify.imports import Attempt
+from orchestrator.verify.mapped import OwnLibraries
 from orchestrator.verify.modules import main_imports, own_names
 from orchestrator.verify.pythons import fits, wanted_python
 from orchestrator.verify.requirements import extra_requirements, group_requirements
@@ -117,3 +119,11 @@ def test_the_tags_that_an_interpreter_takes(tmp_path, implementation, abiflags, 
     tags = "cp313-cp313 cp313-cp313t cp313-none cp312-cp312 cp39-abi3 cp314-abi3 py3-none pp313-pypy313_pp73".split()
     wheels = {tag: peek_wheel(make_wheel(tmp_path, {}, tag=f"{tag}-{PLATFORM}")) for tag in tags}
     assert {tag for tag, wheel in wheels.items() if fits(interpreter, [wheel])} == taken
+
+
+@pytest.mark.parametrize(
+    ("library", "mapped", "is_foreign"), [("libz.so", "libz.so.1.3", False), ("libq.so", "libq.so.1.3", True)]
+)
+def test_the_systems_zlib_hides_no_library_of_the_wheel(library, mapped, is_foreign):
+    own = OwnLibraries({described_wheel({f"demo/{library}": binary()}): "/site"})
+    assert bool(list(own.foreign_copies([f"/usr/lib/{mapped}"]))) == is_foreign
