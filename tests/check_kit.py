@@ -90,7 +90,7 @@ def paper_binary(needs=(), imports=(), exports=(), format="elf", arch="x86_64", 
         needs=tuple(Need(need) if isinstance(need, str) else need for need in needs),
         imports=tuple(Import(symbol) if isinstance(symbol, str) else symbol for symbol in imports),
         read_exports=lambda: exports,
-        extension=any(name.startswith("PyInit_") for name in exports),
+        extension=any(name.startswith(("PyInit_", "PyModExport_")) for name in exports),
         **fields,
     )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from orchestrator.binaries.elf_file import ElfFile, ProgramHeader, SegmentKind, Tag, read_header
+from orchestrator.binaries.elf_notes import x86_level
 from orchestrator.binaries.elf_symbols import SymbolTable
 from orchestrator.binaries.gpu_sections import gpu_sections
 from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, DamagedBinaryError, ElfTables, Need, ThreadStorage
@@ -82,6 +83,7 @@ def _dynamic_binary(file: ElfFile) -> Binary:
         page_size=min(map(_largest_page, file.loads)),
         executable_stack=_wants_executable_stack(file, arch),
         forbids_dlopen=bool(file.tags.get(Tag.FLAGS_1, 0) & _NO_DLOPEN_FLAG),
+        x86_level=x86_level(file) if arch == "x86_64" else 0,
         thread_storage=_thread_storage(file, symbols, arch),
         gpu_sections=gpu_sections(file.window),
         elf_tables=ElfTables(header, symbols.entries, symbols.strings, symbols.versions, symbols.defined_versions),

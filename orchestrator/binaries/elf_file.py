@@ -15,6 +15,7 @@ class SegmentKind(IntEnum):
     LOAD = 1
     DYNAMIC = 2
     INTERP = 3
+    NOTE = 4
     TLS = 7
     GNU_STACK = 0x6474E551
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.binaries.model import Binary
-from orchestrator.binaries.names import base_name
+from orchestrator.binaries.names import is_library_name
 from orchestrator.check.interpreters import interpreter_findings
 from orchestrator.check.platform_tags import platform_tag_findings
 from orchestrator.check.pypi import pypi_findings
@@ -79,7 +79,7 @@ def _machine_paths(wheel: Wheel, path: str, binary: Binary) -> Iterator[Finding]
 
 def _execute_bit(wheel: Wheel, path: str, binary: Binary) -> Iterator[Finding]:
     # Windows has no such bit, and some libraries can be run as well as loaded.
-    is_library = binary.extension or ".so" in base_name(path)
+    is_library = binary.extension or is_library_name(path)
     if not binary.executable or binary.format == "pe" or is_library or wheel.files[path].mode & 0o100:
         return
     yield NOT_EXECUTABLE.finding(

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary
+from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, Import
 from orchestrator.binaries.names import base_name
 from orchestrator.binaries.python_api import API_PREFIXES, listed_pythons, pythons_with
 from orchestrator.check import suffixes
-from orchestrator.check.suffixes import STABLE_ABIS, Suffix, is_free_threaded
+from orchestrator.check.suffixes import FIRST_WITH_NEW_NAMES, STABLE_ABIS, Suffix, is_free_threaded
 from orchestrator.findings import Finding, Severity
 from orchestrator.findings.contents import PYTHON_IN_NATIVE, WRONG_TAG
 from orchestrator.findings.linkage import MISSING_SYMBOL
@@ -89,6 +89,8 @@ def _fit_to_tag(wheel: Wheel, tag: PythonTag, builds: list[_Module]) -> Iterator
         # Python falls back on a source file of the same name.
         has_source = f"{folder_of(module.path)}/{module.name}.py" in wheel.files
         fault = f"is for {module.suffix.abi}, and {tagged}"
+        if module.suffix.abi in STABLE_ABIS and tag.python.startswith("cp") and tag.minor < FIRST_WITH_NEW_NAMES:
+            fault = f"has a suffix that Python looks for only since 3.{FIRST_WITH_NEW_NAMES}, and {tagged}"
         yield _wrong(wheel, module, fault, severity="warning" if has_source else "error")
         return
     verdicts = [_misfit(wheel, tag, module, builds) for module in found]
@@ -100,6 +102,9 @@ def _misfit(wheel: Wheel, tag: PythonTag, module: _Module, builds: list[_Module]
     """Return why a file that Python finds does not serve every interpreter that installs the wheel."""
     tagged = f"the wheel is tagged {tag.python}-{tag.abi}"
     abi = _abi_built_for(module)
+    if tag.minor < FIRST_WITH_NEW_NAMES and _has_only_the_new_entry_point(module):
+        fault = f"has an entry point that Python calls only since 3.{FIRST_WITH_NEW_NAMES}, and {tagged}"
+        return _wrong(wheel, module, fault)
     if abi not in (None, *STABLE_ABIS):
         if not suffixes.imports(tag, Suffix(abi)):
             return _wrong(wheel, module, f"is for {abi}, and {tagged}")
@@ -123,6 +128,11 @@ def _misfit(wheel: Wheel, tag: PythonTag, module: _Module, builds: list[_Module]
         fault = f"is not for free-threaded Python, and {tagged}, which that installs too"
         return _wrong(wheel, module, fault, f"Tag the wheel {tag.python}-{tag.python}.", "warning")
     return None
+
+
+def _has_only_the_new_entry_point(module: _Module) -> bool:
+    has_new = module.binary.provides(Import(f"PyModExport_{module.name}"))
+    return has_new and not module.binary.provides(Import(f"PyInit_{module.name}"))
 
 
 def _abi_built_for(module: _Module) -> str | None:

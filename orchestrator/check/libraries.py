@@ -11,8 +11,9 @@ from orchestrator.binaries.model import PYTHON_LIBRARY, Need
 from orchestrator.binaries.names import base_name, is_hashed, library_stem
 from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding, Kind, Severity
-from orchestrator.findings.linkage import HOST_LIBRARY, MISSING_LIBRARY, NOT_CHECKED
+from orchestrator.findings.linkage import HOST_LIBRARY, MISSING_LIBRARY, NOT_CHECKED, UNDECLARED_REQUIREMENT
 from orchestrator.linkage.graph import Graph
+from orchestrator.linkage.launching import possible_launcher
 from orchestrator.linkage.outside import Presence, may_ship_libraries, outside_library
 from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node
@@ -20,6 +21,7 @@ from orchestrator.linkage.system import is_host_library
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeRef
+from orchestrator.wheels.packages import module_name
 from orchestrator.wheels.paths import folder_of, is_vendored
 from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.platforms import SYSTEMS
@@ -45,7 +47,21 @@ class _Cause(NamedTuple):
 
 
 def library_findings(graph: Graph) -> Iterator[Finding]:
-    return _AbsenceCause(graph).findings()
+    yield from _AbsenceCause(graph).findings()
+    yield from _undeclared_hosts(graph)
+
+
+def _undeclared_hosts(graph: Graph) -> Iterator[Finding]:
+    reported: set[tuple[Wheel, Wheel]] = set()
+    for node, links in graph.links.items():
+        for library in (link.target for link in links if link.is_arranged and link.target):
+            host = graph.site.requirements.builds[library.wheel].named or library.wheel
+            if (node.wheel, host) not in reported and not graph.site.requirements.is_declared(host, node.wheel):
+                reported.add((node.wheel, host))
+                message = (
+                    f"{node.file} takes {library.name} from {host.name}, which {node.wheel.name} does not require."
+                )
+                yield node.finding(UNDECLARED_REQUIREMENT, message, UNDECLARED_REQUIREMENT.remedy)
 
 
 class _AbsenceCause:
@@ -122,7 +138,8 @@ class _AbsenceCause:
             # A file that merely has this SONAME, or that lies in an unrelated wheel, need not be the one meant.
             is_meant = library.wheel in relied_on and self._has_name(library, need)
             if is_meant:
-                return self._perhaps_arranged(library, root) or self._unreachable(unmet, library)
+                cause = self._perhaps_arranged(library, root) or self._left_to_the_user(library, root)
+                return cause or self._unreachable(unmet, library)
             if not may_be_elsewhere:
                 return self._unreachable(unmet, library)
         return None
@@ -134,10 +151,13 @@ class _AbsenceCause:
         arrangements = self._graph.arrangements
         place = f"{library.file} in {library.wheel.title}"
         is_windows = self._site.platform.system == "windows"
-        if is_windows and root.binary.extension and arrangements.puts_on_path(library, root).is_certain:
+        if root.binary.executable:
+            arranger = possible_launcher(self._site, root)
+        else:
+            arranger = arrangements.possible_arranger(library, root)
+        if arranger is None and is_windows and root.binary.extension and arrangements.path_setter(library, root):
             detail = f"and only PATH leads to {place}, which Python 3.8 and later do not search for a module's DLLs"
             return _Cause(MISSING_LIBRARY, detail, "Call os.add_dll_directory as well.", "warning")
-        arranger = arrangements.possible_arranger(library, root)
         # A DLL has no search path of its own. What opens a plug-in decides where its needs are looked for.
         is_plugin = root.is_library and not arrangements.is_opened(root)
         if arranger is None and is_windows and is_plugin and not root.wheel.manifest:
@@ -146,6 +166,18 @@ class _AbsenceCause:
             return None
         detail = f"and no search path leads to {place}, but {arranger} may arrange the load"
         return _Cause(NOT_CHECKED, detail, "Run it to be sure; `split-build verify` imports the modules.")
+
+    def _left_to_the_user(self, library: Node, root: Node) -> _Cause | None:
+        """Another project's module would load the library, and nothing imports that module first."""
+        arrangements = self._graph.arrangements
+        loader = arrangements.module_loading(library, root)
+        if loader is None or library.wheel in self._requirements.builds[root.wheel]:
+            return None
+        module = module_name(loader.original_path)
+        detail = f"which is found only if {module} was imported before, and {root.wheel.name} does not see to that"
+        # Unless its package imports it at once, it is for a program to import, in an order of its choice.
+        severity: Severity | None = None if arrangements.startup.loads(root).is_certain else "warning"
+        return _Cause(MISSING_LIBRARY, detail, f"Import {module} first, in the package's __init__.py.", severity)
 
     def _unreachable(self, unmet: _Unmet, library: Node) -> _Cause:
         node, need, _ = unmet
@@ -213,7 +245,7 @@ class _AbsenceCause:
         """A launcher may point a program to another product's libraries, such as those of an installed application."""
         if not unmet.root.binary.executable or is_hashed(unmet.need.name):
             return None
-        launcher = self._graph.arrangements.possible_launcher(unmet.root)
+        launcher = possible_launcher(self._site, unmet.root)
         if launcher is None:
             return None
         return _Cause(NOT_CHECKED, f"which no wheel has, but {launcher} may lead to it", "Run it to be sure.")
@@ -230,7 +262,9 @@ class _AbsenceCause:
             return []
         if wheel.manifest and all(map(is_pinned, self._site.wheels)):
             return [*absent, wheel.manifest.project]  # its requirements are those of the wheel that pins it
-        return absent
+        if absent or unmet.root.binary.executable or self._site.named(unmet.need.name):
+            return absent
+        return [step.imported for step in self._graph.arrangements.outside_imports(unmet.root) if step.is_certain]
 
 
 def _severity_out_of_reach(unmet: _Unmet, library: Node) -> Severity | None:

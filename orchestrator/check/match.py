@@ -16,7 +16,11 @@ from orchestrator.findings import Finding, in_order
 from orchestrator.findings.contents import DAMAGED_BINARY
 from orchestrator.findings.linkage import ABI_MISMATCH, MISSING_LIBRARY, MISSING_SYMBOL, MISSING_VERSION, NOT_CHECKED
 from orchestrator.findings.sets import LOOSE_PIN
+from orchestrator.linkage.resolved import How
+from orchestrator.pycode.reader import code_of
+from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import top_names
 from orchestrator.wheels.paths import is_vendored
 from orchestrator.wheels.sets import WheelSet
 
@@ -76,9 +80,7 @@ def try_candidate(extension: Wheel, wheels: Sequence[Wheel], own_stems: Collecti
     declared = any(pin.specifier.contains(library.version, prereleases=True) for pin in pins) if pins else None
     if not extension.installs_beside(library):
         return LoadResult(library.label, library.name, library.version, declared)
-    # The question assumes that the candidate is imported first, whatever the extension declares.
-    requirements = [*extension.metadata.get_all("Requires-Dist"), library.name]
-    assumed = replace(extension, metadata=extension.metadata.with_field("Requires-Dist", requirements))
+    assumed = _used_with(extension, library)
     checked = check_together(WheelSet([assumed, *wheels]))
     used = _libraries_used(checked, assumed, wheels)
     blame = _MissingParts(wheels, used, own_stems)
@@ -97,11 +99,24 @@ def try_candidate(extension: Wheel, wheels: Sequence[Wheel], own_stems: Collecti
     )
 
 
+def _used_with(extension: Wheel, library: Wheel) -> Wheel:
+    """Assume that the candidate is installed, and imported first if the extension's code leaves that open."""
+    requirements = [*extension.metadata.get_all("Requires-Dist"), library.name]
+    assumed = replace(extension, metadata=extension.metadata.with_field("Requires-Dist", requirements))
+    names = sorted(top_names(library))
+    if any(code_of(extension).imports(name).is_possible for name in names):
+        return assumed
+    return assumed.adding([WheelFile.of("assumed.pth", "".join(f"import {name}\n" for name in names))])
+
+
 def _libraries_used(checked: Checked, extension: Wheel, wheels: Sequence[Wheel]) -> set[str]:
     """Return the file names of the candidate's libraries that the extension links."""
     theirs = {path for wheel in wheels for path in wheel.binaries}
     needs = [need for linked in checked.binaries if linked.wheel == extension.label for need in linked.needs]
-    return {base_name(need.path) for need in needs if need.path in theirs}
+    # Where code may arrange a load, the need has no path.
+    unmet = {base_name(need.name).lower() for need in needs if need.how is How.MISSING}
+    found = {base_name(need.path) for need in needs if need.path in theirs}
+    return found | {name for name in map(base_name, theirs) if name.lower() in unmet}
 
 
 def _supplied(extension: Wheel, wheels: Sequence[Wheel], used: Collection[str]) -> frozenset[str]:

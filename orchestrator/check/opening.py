@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from orchestrator.binaries.model import Import
 from orchestrator.check.severity import Severities
 from orchestrator.findings import Finding, Severity
-from orchestrator.findings.linkage import EXECUTABLE_STACK, NOT_LOADABLE, STATIC_TLS
+from orchestrator.findings.linkage import EXECUTABLE_STACK, NOT_CHECKED, NOT_LOADABLE, STATIC_TLS
 from orchestrator.linkage.graph import Graph, Load, first_loads
+from orchestrator.linkage.launching import possible_preloader
 from orchestrator.linkage.site import Node
 
 SPARE_STATIC_TLS = 1664
@@ -20,6 +21,10 @@ def opening_findings(graph: Graph) -> Iterator[Finding]:
         return
     # None of this limits a program, or the libraries that it starts with.
     loads = [load for load in graph.loads if not load.root.binary.executable]
+    loads = [load for load in loads if any(map(_may_be_refused, load.links))]
+    preloaders = {load: _preloader(graph, load.root) for load in loads}
+    yield from (_preloaded(load.root, preloader) for load, preloader in preloaders.items() if preloader)
+    loads = [load for load in loads if not preloaders[load]]
     severities = Severities(graph)
     if graph.site.platform.musl:
         yield from _static_tls_under_musl(loads, severities)
@@ -27,6 +32,24 @@ def opening_findings(graph: Graph) -> Iterator[Finding]:
         yield from _executable_stacks(loads)
         yield from _unopenable(loads, severities)
         yield from _static_tls_under_glibc(loads, severities)
+
+
+def _may_be_refused(node: Node) -> bool:
+    storage = node.binary.thread_storage
+    return (
+        node.binary.executable_stack or node.binary.forbids_dlopen or storage.is_static or bool(storage.static_imports)
+    )
+
+
+def _preloader(graph: Graph, root: Node) -> str | None:
+    """Return the code that may hand `root` to new processes, unless an import is seen to open it too."""
+    preloader = possible_preloader(graph.site, root) if root.is_library else None
+    return preloader if preloader and not graph.arrangements.startup.loads(root).is_possible else None
+
+
+def _preloaded(library: Node, preloader: str) -> Finding:
+    message = f"{library.file} may not load into a running process, but {preloader} seems to pass it in LD_PRELOAD."
+    return library.finding(NOT_CHECKED, message, "Loaded at the start of a process, it is sound.")
 
 
 def _executable_stacks(loads: list[Load]) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.binaries.model import Binary
+from orchestrator.check.installable import uninstallable_findings
 from orchestrator.findings import Finding, Severity
 from orchestrator.findings.contents import WRONG_TAG
 from orchestrator.findings.linkage import NOT_CHECKED
@@ -15,6 +16,7 @@ _NEWER_TAG = "Build for an older system, or use a newer tag."
 
 
 def platform_tag_findings(wheel: StoredWheel) -> Iterator[Finding]:
+    yield from uninstallable_findings(wheel)
     platform = wheel.platform
     if platform is None:
         if wheel.platform_tags != ["any"]:
@@ -88,9 +90,10 @@ def _newer_linux(wheel: StoredWheel, platform: Platform) -> Iterator[Finding]:
     policy = promised_policy(wheel.platform_tags, platform)
     if policy is None:
         return
+    imported = set(wheel.links.reachable(path for path, binary in wheel.binaries.items() if binary.extension))
     for path, binary in wheel.binaries.items():
         excess = beyond_policy([binary], policy, platform)
         if excess:
             message = f"{path} needs {', '.join(excess)}, which {policy.tags[0]} does not have."
-            is_optional = binary.executable or is_vendored(path)
+            is_optional = binary.executable or (is_vendored(path) and path not in imported)
             yield _wrong(wheel, path, message, _NEWER_TAG, "warning" if is_optional else "error")

@@ -9,6 +9,7 @@ from orchestrator.check.dyld import dyld_findings
 from orchestrator.check.judging import judge, with_former_names
 from orchestrator.check.libraries import library_findings
 from orchestrator.check.opening import opening_findings
+from orchestrator.check.processor import processor_findings
 from orchestrator.check.symbols import symbol_findings
 from orchestrator.check.together import pair_findings, pin_findings, program_findings, rival_findings
 from orchestrator.findings import Finding, in_order
@@ -23,6 +24,7 @@ _GRAPH_CHECKS = (
     library_findings,
     symbol_findings,
     opening_findings,
+    processor_findings,
     dyld_findings,
     pin_findings,
     program_findings,

@@ -7,6 +7,8 @@ from orchestrator.wheels.model import PythonTag
 
 STABLE_ABIS = ("abi3", "abi3t")
 _FIRST_FREE_THREADED = 13
+FIRST_WITH_NEW_NAMES = 15
+"""Python 3.15 adds `.abi3t.so`, a platform in the stable suffixes, and the entry point `PyModExport_`."""
 
 _CPYTHON = re.compile(r"(?:cpython-|cp)(3\d+[a-z]*)(?:-(.+))?")
 _PYPY = re.compile(r"(pypy\d+-pp\d+)(?:-(.+))?")
@@ -28,8 +30,9 @@ def parse_suffix(file_name: str) -> Suffix | None:
         return None
     if not middle:
         return Suffix()
-    if middle[0] in STABLE_ABIS:
-        return Suffix(middle[0])
+    abi, _, platform = middle[0].partition("-")
+    if abi in STABLE_ABIS:
+        return Suffix(abi, platform or None)
     found = _CPYTHON.fullmatch(middle[0])
     if found:
         return Suffix(f"cp{found[1]}", found[2])
@@ -55,7 +58,10 @@ def imports(tag: PythonTag, suffix: Suffix) -> bool:
     if suffix.abi is None:
         return True
     if suffix.abi in STABLE_ABIS:
-        return tag.python.startswith(("cp", "py"))
+        if suffix.abi == "abi3" and is_free_threaded(tag.abi) and tag.minor >= FIRST_WITH_NEW_NAMES:
+            return False
+        is_new_name = suffix.abi == "abi3t" or suffix.platform is not None
+        return tag.python.startswith(("cp", "py")) and (tag.minor >= FIRST_WITH_NEW_NAMES or not is_new_name)
     if tag.abi not in ("none", *STABLE_ABIS):
         return same_abi(tag.abi, suffix.abi)
     # Such a tag names only a version. For PyPy it is pp310, where the suffix has pypy310.

@@ -4,7 +4,6 @@ An import is *bound* if it names its library, as on Windows and usually on macOS
 any binary of the process may define it.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
@@ -22,8 +21,7 @@ from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node
 from orchestrator.linkage.supply import Listed, SystemSupply
 from orchestrator.linkage.system import is_host_library, is_system_library, looks_like_cxx_runtime
-from orchestrator.pycode.answer import NO, Answer
-from orchestrator.wheels.model import Wheel
+from orchestrator.pycode.answer import NO, Answer, any_of
 
 _LONGEST_FORWARD = 8
 
@@ -52,7 +50,6 @@ class _Resolver:
         self._supply = {wheel: SystemSupply(wheel, graph.site.platform) for wheel in graph.site.wheels}
         self._suppliers = cache(self._suppliers_of)
         self._all_suspects = cache(lambda node: Suspects(list(self._suppliers(node).values())))
-        self._definers_in = cache(self._index_definers)
         self._one_suspect = cache(lambda library: Suspects([library]))
 
     def findings(self) -> Iterator[Finding]:
@@ -205,6 +202,8 @@ class _Resolver:
         outside: set[str] = set()
         for node in binaries:
             outside.update(need.name for need in node.binary.needs if need.name not in self._suppliers(node))
+        if not load.root.binary.executable:
+            outside.update(self._supply[load.root.wheel].loaded_by_python)
         unknown = {name for name in outside if self._is_unknown(name)}
         stems = {library_stem(node.name) for node in binaries if not node.binary.extension}
         return _Process(binaries, stems, sorted(outside - unknown), sorted(map(library_stem, unknown)))
@@ -218,24 +217,19 @@ class _Resolver:
         """Whether a library that is not linked defines the symbol, and Python code makes it global."""
         if root.binary.executable:
             return NO
-        definers: set[str] = set()
-        for owner in self._site.requirements.relied_on[root.wheel]:
-            for spelling in self._graph.loader.spellings(symbol):
-                definers.update(self._definers_in(owner).get(spelling, ()))
-        # Another copy of a library that is in the process already is not loaded as well.
-        if definers <= process.stems:
-            return NO
-        # On macOS a library is global unless it is opened with RTLD_LOCAL.
-        return Answer("yes") if root.binary.format == "macho" else self._graph.arrangements.loads_globally(root.wheel)
 
-    def _index_definers(self, wheel: Wheel) -> dict[str, list[str]]:
-        """Return the stems of the wheel's libraries, by the symbols that they define."""
-        definers = defaultdict(list)
-        for node in self._site.nodes_of[wheel]:
-            stem = library_stem(node.name)
-            for name in node.binary.exports:
-                definers[name].append(stem)
-        return definers
+        def defines(node: Node) -> bool:
+            # Another copy of a library that is in the process already is not loaded as well.
+            is_other = library_stem(node.name) not in process.stems
+            return is_other and not node.binary.exports.isdisjoint(self._graph.loader.spellings(symbol))
+
+        owners = self._site.requirements.relied_on[root.wheel]
+        definer = next(filter(defines, (node for owner in owners for node in self._site.nodes_of[owner])), None)
+        if definer is None:
+            return NO
+        answer = self._graph.arrangements.makes_global(defines, root)
+        # On macOS any module that is imported makes its symbols global, and a function is looked up only when called.
+        return any_of([answer, Answer("unknown", definer.file)]) if root.binary.format == "macho" else answer
 
     def _may_be_outside(self, node: Node, symbol: Import, process: _Process) -> bool:
         """Whether a library that is in no wheel has the symbol, or could have it."""

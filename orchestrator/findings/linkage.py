@@ -11,7 +11,7 @@ MISSING_LIBRARY = Kind(
     "error",
     meaning="A binary needs a library, and no search path leads to it or nothing supplies it. It is a warning for a "
     "library that nearly every Linux has though no tag promises it, such as `libgomp.so.1`, and for a module's DLL "
-    "that only `PATH` leads to.",
+    "that only `PATH` leads to. It is one too if the library comes with a package that the user can import first.",
     remedy="Run `repair`, bundle the library, or require the wheel that has it.",
 )
 MISSING_SYMBOL = Kind(
@@ -56,6 +56,13 @@ NOT_LOADABLE = Kind(
     "`LC_RPATH` or a missing `LC_UUID`; it is a warning if only a newer SDK would make it one. On Linux the file was "
     "linked with `-z nodlopen`.",
     remedy="Link the file again as the hint says.",
+)
+UNDECLARED_REQUIREMENT = Kind(
+    "undeclared-requirement",
+    "warning",
+    meaning="A wheel imports another project and uses its libraries, and its metadata does not require that project, "
+    "not even through an extra. Installers then leave it out, or take a version that does not fit.",
+    remedy="Require it. `match` finds the versions that fit.",
 )
 HOST_LIBRARY = Kind(
     "host-library",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.binaries.model import Need
-from orchestrator.linkage.arrangements import Arrangements, PackageImports
+from orchestrator.linkage.arrangements import Arrangements
 from orchestrator.linkage.loaders import Lookup, loader_for
 from orchestrator.linkage.resolved import How
 from orchestrator.linkage.site import Node, Site
@@ -21,6 +21,8 @@ class NeedLink(NamedTuple):
     need: Need
     how: How
     target: Node | None = None
+    is_arranged: bool = False
+    """No search path leads to the target. Python code has loaded it, or made it findable."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,26 +44,17 @@ def first_loads(loads: Iterable[Load]) -> dict[Node, Load]:
     return first
 
 
-class _FirstUse(NamedTuple):
-    """A library, and the first of a package's modules that loads it."""
-
-    module: Node
-    library: Node
-
-
 class Graph:
-    """Each extension module is imported in a process of its own, after the packages that its wheel requires."""
+    """Each extension module is imported in a process of its own, after whatever its package imports first."""
 
     def __init__(self, site: Site) -> None:
         self.site = site
         self.loader = loader_for(site)
-        self.arrangements = Arrangements(site)
+        self.arrangements = Arrangements(site, lambda node: self._follow(node, {}).names)
         self.loads: list[Load] = []
         self.links: dict[Node, list[NeedLink]] = {}
         """Each binary's links in the first load that reached it."""
         self._imported: dict[Wheel, Loaded] = {}
-        self._opened: dict[Wheel, Loaded] = {}
-        self._first_users: dict[PackageImports, dict[str, _FirstUse]] = {}
         for wheel in site.wheels:
             self._import(wheel)
         for node in site.nodes:
@@ -132,11 +125,16 @@ class Graph:
         return load
 
     def _load(self, root: Node, earlier: Mapping[str, Node]) -> Load:
-        """Load `root` into a process that holds `earlier`, with the help that its package's code gives."""
+        """Load `root` with the help that its package's code gives.
+
+        `earlier` has what may be in the process by then. That hides a namesake, but is not counted on to meet a need.
+        """
 
         def with_help(link: NeedLink) -> NeedLink:
             # Reading the package's code is slow, and of no use for a library that no wheel has.
-            return self._arranged(link, root) if self.site.named(link.need.name) else link
+            name = link.need.name
+            target = self.arrangements.supplier_of(name, root) if self.site.named(name) else None
+            return NeedLink(link.need, How.ALREADY_LOADED, target, is_arranged=True) if target else link
 
         return self._follow(root, earlier, on_missing=None if root.binary.executable else with_help)
 
@@ -152,8 +150,10 @@ class Graph:
             inherited = self.loader.passed_on(lookup)
             for need in lookup.node.binary.needs:
                 key = self.site.key(need.name)
-                link = self._resolve(need, lookup, earlier if key in earlier else load.names)
-                if link.how is How.MISSING and on_missing:
+                link = self._resolve(need, lookup, load.names)
+                if link.how is not How.MISSING and key in earlier:
+                    link = self._resolve(need, lookup, earlier)
+                elif link.how is How.MISSING and on_missing:
                     link = on_missing(link)
                 load.links[lookup.node].append(link)
                 if link.target is None or key in earlier or not self.loader.loads_now(need):
@@ -179,32 +179,3 @@ class Graph:
     def _name(self, load: Load, node: Node, asked_for: str | None) -> None:
         for name in self.loader.names_of(node, asked_for):
             load.names.setdefault(self.site.key(name), node)
-
-    def _arranged(self, link: NeedLink, root: Node) -> NeedLink:
-        """Return a missing link, mended if Python code has loaded the library or made it findable by now."""
-        key = self.site.key(link.need.name)
-        target = self._opened_by_python(root.wheel).get(key) or self._loaded_by_earlier_module(key, root)
-        if target is None and self.site.platform.system == "windows":
-            dlls = self.site.named(link.need.name)
-            target = next((dll for dll in dlls if self.arrangements.adds_dll_folder(dll, root).is_certain), None)
-        return NeedLink(link.need, How.ALREADY_LOADED, target) if target else link
-
-    def _loaded_by_earlier_module(self, key: str, root: Node) -> Node | None:
-        if not root.binary.extension:
-            return None
-        imports = self.arrangements.imports_around(root)
-        if imports not in self._first_users:
-            first_users = self._first_users[imports] = {}
-            for module in imports.modules:
-                for name, library in self._follow(module, {}).names.items():
-                    first_users.setdefault(name, _FirstUse(module, library))
-        first_use = self._first_users[imports].get(key)
-        return first_use.library if first_use and imports.comes_first(first_use.module, root) else None
-
-    def _opened_by_python(self, wheel: Wheel) -> Loaded:
-        if wheel not in self._opened:
-            loaded = self._opened[wheel] = {}
-            for library in self.arrangements.opened_for(wheel):
-                for name, node in self._follow(library, loaded).names.items():
-                    loaded.setdefault(name, node)
-        return self._opened[wheel]

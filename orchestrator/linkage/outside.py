@@ -5,6 +5,8 @@ from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from orchestrator.binaries.names import base_name, is_hashed
 
 
@@ -109,10 +111,11 @@ _WITHOUT_LIBRARIES = frozenset(
     opt-einsum packaging pandas pillow platformdirs propcache protobuf psutil py-cpuinfo pycparser pyparsing
     python-dateutil pytz pyyaml requests rich scipy setuptools six sympy threadpoolctl tifffile tomli tqdm
     typing-extensions tzdata urllib3 wheel wrapt yarl
+    attr dateutil google pil pkg-resources yaml
     """.split()
 )
 
 
 def may_ship_libraries(requirement: str) -> bool:
-    """False for common requirements that ship no library for other wheels to link, so cannot explain a missing one."""
-    return requirement not in _WITHOUT_LIBRARIES
+    """False for common requirements, or their modules, that ship no library for other wheels to link."""
+    return canonicalize_name(requirement) not in _WITHOUT_LIBRARIES

@@ -5,18 +5,16 @@ from collections.abc import Sequence
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from orchestrator.binaries.names import base_name
+from orchestrator.pycode.reader import code_of
 from orchestrator.wheels.build import BuildWheels
-from orchestrator.wheels.links import breadth_first
+from orchestrator.wheels.links import breadth_first, needed_names
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.native import NativeRef
+from orchestrator.wheels.packages import top_names
 from orchestrator.wheels.pins import is_stand_in
-from orchestrator.wheels.platforms import Platform, System
+from orchestrator.wheels.platforms import MARKER_VALUES, Platform, System
 
-_MARKERS: dict[System, dict[str, str]] = {
-    "linux": {"platform_system": "Linux", "sys_platform": "linux", "os_name": "posix"},
-    "macos": {"platform_system": "Darwin", "sys_platform": "darwin", "os_name": "posix"},
-    "windows": {"platform_system": "Windows", "sys_platform": "win32", "os_name": "nt"},
-}
 _MACHINE_NAMES: dict[System, dict[str, str]] = {
     "linux": {},
     "macos": {"aarch64": "arm64"},
@@ -31,8 +29,9 @@ class Requirements:
         self.given = {wheel.key: wheel for wheel in wheels if not is_stand_in(wheel)}
         self.declared = {wheel: active_requirements(wheel, platform) for wheel in wheels}
         self.builds = {wheel: BuildWheels.around(wheel, wheels) for wheel in wheels}
-        self.required = {wheel: list(breadth_first([wheel], self._directly_required_by))[1:] for wheel in wheels}
-        """The given wheels that each wheel requires, however indirectly."""
+        self._direct = {wheel: [*self._required_by(wheel), *self._hosts_of(wheel)] for wheel in wheels}
+        self.required = {wheel: list(breadth_first([wheel], self._direct.__getitem__))[1:] for wheel in wheels}
+        """The given wheels that each wheel requires or builds on, however indirectly."""
         self.relied_on = {wheel: self._relied_on_by(wheel) for wheel in wheels}
         """Each wheel and all that is installed with it. The wheels of a build are never without each other."""
         self.absent = {wheel: self._absent_for(wheel) for wheel in wheels}
@@ -48,9 +47,34 @@ class Requirements:
         names += [needed.name for needed in NativeRef.all_needed_by(wheel)]
         return [canonicalize_name(name) for name in names]
 
-    def _directly_required_by(self, wheel: Wheel) -> list[Wheel]:
+    def _required_by(self, wheel: Wheel) -> list[Wheel]:
         names = self._names_required_by(wheel)
         return [other for other in self.given.values() if other.key in names]
+
+    def _hosts_of(self, wheel: Wheel) -> list[Wheel]:
+        """Return the other projects that its code imports, though its metadata does not require them."""
+        related = {*self.builds[wheel], *self._required_by(wheel)}
+        others = [other for other in self.given.values() if other not in related and other.binaries and wheel.binaries]
+        hosts = [other for other in others if self._imports(wheel, other)]
+        return [member for host in hosts for member in self.builds[host]]
+
+    def _imports(self, wheel: Wheel, other: Wheel) -> bool:
+        modules = [module for member in self.builds[wheel] for module in code_of(member).modules]
+        needed = {base_name(name).lower() for binary in wheel.binaries.values() for name in needed_names(binary)}
+        # Reading all its code is worth the time only if it links one of the other's libraries.
+        if not any(base_name(binary.soname or path).lower() in needed for path, binary in other.binaries.items()):
+            modules = [module for module in modules if module.path.count("/") <= 1 and "__init__" in module.path]
+        names = {name for member in self.builds[other] for name in top_names(member)}
+        return any(module.imports(name).is_possible for name in names for module in modules)
+
+    def is_declared(self, host: Wheel, wheel: Wheel) -> bool:
+        """Whether installing `wheel`, with some extra or with none, installs `host`."""
+
+        def following(one: Wheel) -> list[Wheel]:
+            names = [canonicalize_name(requirement.name) for requirement in one.metadata.requirements()]
+            return [*self.builds[one], *(self.given[name] for name in names if name in self.given)]
+
+        return host in breadth_first([wheel], following)
 
     def _relied_on_by(self, wheel: Wheel) -> list[Wheel]:
         required = [other for member in self.builds[wheel] for other in self.required[member]]
@@ -65,7 +89,7 @@ def active_requirements(wheel: Wheel, platform: Platform) -> list[Requirement]:
     """Return the requirements that apply on the wheel's platform, without extras."""
     arch = platform.archs[0]
     machine = _MACHINE_NAMES[platform.system].get(arch, arch)
-    environment = {**_MARKERS[platform.system], "platform_machine": machine, "extra": ""}
+    environment = {**MARKER_VALUES[platform.system], "platform_machine": machine, "extra": ""}
     for tag in sorted(wheel.interpreters):
         if tag.minor:
             environment["python_version"] = environment["python_full_version"] = f"3.{tag.minor}"

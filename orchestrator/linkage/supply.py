@@ -14,7 +14,19 @@ from orchestrator.wheels.model import PythonTag, Wheel
 from orchestrator.wheels.platforms import Platform, oldest_system
 
 _ALWAYS = "always"
-_PARTS_OF_GLIBC = ("libc.so.6", "libm.so.6", "libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1")
+_LIBC = "libc.so.6"
+# glibc is several libraries. Version 2.34 moved most of what the others have into libc.
+_PARTS_OF_GLIBC = {
+    "libm": "libm.so.6",
+    "libpthread": "libpthread.so.0",
+    "libdl": "libdl.so.2",
+    "libutil": "libutil.so.1",
+    "librt": "librt.so.1",
+    "libresolv": "libresolv.so.2",
+    "libanl": "libanl.so.1",
+}
+_LINKED_BY_PYTHON = ("libm.so.6", "libpthread.so.0", "libdl.so.2", "libutil.so.1")
+_BROUGHT_ALONG = {"libstdc++.so.6": "libm.so.6", "librt.so.1": "libpthread.so.0", "libanl.so.1": "libpthread.so.0"}
 _FIRST_GLIBC = {"x86_64": "GLIBC_2.2.5", "aarch64": "GLIBC_2.17"}
 _LISTS_BY_LIBRARY = {
     # libstdc++ needs libgcc_s, and so brings it along.
@@ -46,6 +58,11 @@ class SystemSupply:
         self._oldest = oldest_system(wheel.platform_tags)
         self._policy = promised_policy(wheel.platform_tags, platform)
 
+    @property
+    def loaded_by_python(self) -> tuple[str, ...]:
+        """The parts of glibc that every build of Python links. Some builds have librt too, and others do not."""
+        return _LINKED_BY_PYTHON if self._platform.system == "linux" and not self._platform.musl else ()
+
     def in_every_process(self, symbol: str) -> bool:
         """Whether Python or the C library has the symbol, so that a binary need link nothing to get it."""
         if symbol.startswith(API_PREFIXES):
@@ -58,8 +75,11 @@ class SystemSupply:
 
     def through(self, libraries: Collection[str], symbol: str) -> bool:
         """Whether one of these libraries, none of which a wheel supplies, has the symbol or could have it."""
-        for library in libraries:
-            listed = _listed_in(library, symbol)
+        brought = [_BROUGHT_ALONG[library] for library in libraries if library in _BROUGHT_ALONG]
+        # Any larger library of the system links what Python does.
+        brought += self.loaded_by_python if any(map(outside_library, libraries)) else ()
+        for library in (*libraries, *brought):
+            listed = _listed_in(library, symbol) or self._in_part_of_glibc(library, symbol)
             if listed and self._is_old_enough(listed.since):
                 return True
             known = outside_library(library)
@@ -72,17 +92,18 @@ class SystemSupply:
         if self._platform.system != "linux":
             return None
         others = (_listed_in(library, symbol) for library in reversed(_LISTS_BY_LIBRARY))
-        return self._in_c_library(symbol) or next(filter(None, others), None)
+        parts = (self._in_part_of_glibc(library, symbol) for library in _PARTS_OF_GLIBC.values())
+        # Linking a part serves older systems than waiting for libc to have the symbol.
+        return next(filter(None, parts), None) or self._in_c_library(symbol) or next(filter(None, others), None)
 
     def has_no_such(self, symbol: Import) -> bool:
         """Whether a versioned import asks the C library for a name that it has in no version.
 
         That a version is too new is a matter for the wheel's tag.
         """
-        if symbol.library not in _PARTS_OF_GLIBC or self._platform.musl:
+        if symbol.library not in (_LIBC, *_PARTS_OF_GLIBC.values()) or self._platform.musl:
             return False
-        arch = self._platform.archs[0]
-        return symbol.name not in _first_versions("glibc", arch) and symbol.version in _fully_listed_versions(arch)
+        return not self.lookup(symbol.name) and symbol.version in _fully_listed_versions(self._platform.archs[0])
 
     def is_too_new(self, listed: Listed) -> bool:
         return not self._is_old_enough(listed.since)
@@ -104,6 +125,13 @@ class SystemSupply:
             library, since = "musl", _first_versions("musl").get(symbol)
         else:
             library, since = "glibc", _first_versions("glibc", self._platform.archs[0]).get(symbol)
+        return Listed(library, since) if since else None
+
+    def _in_part_of_glibc(self, library: str, symbol: str) -> Listed | None:
+        part = library.partition(".")[0]
+        if self._platform.musl or _PARTS_OF_GLIBC.get(part) != library:
+            return None
+        since = _first_versions("glibc", self._platform.archs[0], part).get(symbol)
         return Listed(library, since) if since else None
 
     def _is_old_enough(self, since: str) -> bool:
@@ -145,9 +173,11 @@ def _fully_listed_versions(arch: str) -> set[str]:
 
 
 @cache
-def _first_versions(list_name: str, arch: str | None = None) -> dict[str, str]:
+def _first_versions(list_name: str, arch: str | None = None, part: str | None = None) -> dict[str, str]:
+    """`part` is one of glibc's libraries other than libc."""
     first_versions: dict[str, str] = {}
-    for (since, *archs), names in read_list(DATA_FOLDER / f"{list_name}.txt"):
-        if not archs or arch in archs:
+    for (since, *labels), names in read_list(DATA_FOLDER / f"{list_name}.txt"):
+        listed_part = next(filter(_PARTS_OF_GLIBC.__contains__, labels), None)
+        if listed_part == part and (not labels or arch in labels):
             first_versions.update(dict.fromkeys(names, since))
     return first_versions

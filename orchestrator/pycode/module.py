@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 from orchestrator.binaries.names import base_name, is_library_name
 from orchestrator.pycode.answer import NO, Answer
-from orchestrator.pycode.syntax import Syntax, modules_imported, parse, syntax_of
+from orchestrator.pycode.steps import Action, Step, steps_of
+from orchestrator.pycode.syntax import Syntax, parse, syntax_of
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.paths import folder_of
+from orchestrator.wheels.platforms import System
 from orchestrator.wheels.plugins import OPENERS_IN_PYTHON
 
 FOLDER_LISTERS = ("listdir", "scandir", "iterdir", "walk(")
@@ -41,6 +43,7 @@ class SourceModule:
         self._file = file
         self.path = file.path
         self.folder = folder_of(file.path)
+        self._steps: dict[System, list[Step]] = {}
         self._yes, self._unknown = Answer("yes", file.path), Answer("unknown", file.path)
 
     @cached_property
@@ -82,11 +85,24 @@ class SourceModule:
     def opens_libraries(self) -> Answer:
         return self.uses(*OPENERS_IN_PYTHON)
 
-    @cached_property
-    def import_order(self) -> list[str]:
-        """The modules that importing it is certain to import, in order."""
-        tree = parse(self._source)
-        return list(modules_imported(tree, self.path)) if tree else []
+    def imports(self, name: str) -> Answer:
+        """Whether an import statement has `name` as a part."""
+        return self.ask(lambda syntax: name in syntax.imported or f"import {name}" in syntax.identifiers, name)
+
+    @property
+    def is_readable(self) -> bool:
+        return self._syntax is not None
+
+    def steps(self, system: System) -> list[Step]:
+        """Return what importing it does on `system`, as far as that can be read."""
+        if system not in self._steps:
+            tree = parse(self._source)
+            try:
+                self._steps[system] = steps_of(tree, self.path, system) if tree else []
+            except RecursionError:
+                # Generated code can hold an expression of thousands of terms.
+                self._steps[system] = [Step(Action.IMPORT, self.path, is_certain=False)]
+        return self._steps[system]
 
     # Strings.
 

@@ -12,7 +12,6 @@ from orchestrator.pycode.module import LIBRARY_SUFFIXES, SourceModule, key_word
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.manifest import GENERATED_ENDINGS
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import lineage, module_name
 from orchestrator.wheels.paths import folder_of, is_test_path
 from orchestrator.wheels.plugins import OPENERS_IN_PYTHON
 
@@ -40,7 +39,7 @@ class PythonCode:
 
     def imports(self, name: str) -> Answer:
         """Whether an import statement has `name`. One in a test, too, shows that a file is meant to be imported."""
-        return any_of(module.ask(lambda syntax: name in syntax.imported, name) for module in self.by_path.values())
+        return any_of(module.imports(name) for module in self.by_path.values())
 
     def reads_file_of(self, name: str) -> Answer:
         """Whether any code reads the `__file__` of the module `name`, for whatever purpose."""
@@ -92,25 +91,6 @@ class PythonCode:
         named = self.names(base_name(library)) if openers and not is_found else NO
         if named.is_possible and (opened := named & self.uses(*OPENERS_IN_PYTHON)).is_possible:
             yield opened
-
-    def import_order(self, package: str) -> list[str]:
-        """Return the modules that importing `package` in a fresh process is certain to import, in order."""
-        order: dict[str, None] = {}
-        # A stack, not recursion: a chain of imports can be longer than our own limit.
-        stack = [iter(lineage(package))]
-        while stack:
-            name = next(stack[-1], None)
-            if name is None:
-                stack.pop()
-            elif name not in order:
-                order[name] = None
-                if name in self._by_name:
-                    stack.append(iter(self._by_name[name].import_order))
-        return list(order)
-
-    @cached_property
-    def _by_name(self) -> dict[str, SourceModule]:
-        return {module_name(path): module for path, module in self.by_path.items() if path.endswith(".py")}
 
 
 # A cut wheel has the very files of its source, so what cutting has read is not read again for checking.

@@ -27,6 +27,12 @@ def module_name(path: str) -> str:
     return _MODULE_SUFFIX.sub("", below_site).replace("/", ".")
 
 
+def top_names(wheel: Wheel) -> set[str]:
+    """Return the names that can be imported once the wheel is installed."""
+    modules = (path for path in wheel.files if path.endswith((".py", ".so", ".pyd")))
+    return {name for path in modules if (name := module_name(path).partition(".")[0]).isidentifier()}
+
+
 def lineage(module: str) -> list[str]:
     """Python imports `a` and `a.b` on its way to `a.b.c`. Return all three."""
     parts = module.split(".")

@@ -11,6 +11,11 @@ System = Literal["linux", "windows", "macos"]
 
 FORMATS: dict[System, Format] = {"linux": "elf", "windows": "pe", "macos": "macho"}
 SYSTEMS = {kind: system for system, kind in FORMATS.items()}
+MARKER_VALUES: dict[System, dict[str, str]] = {
+    "linux": {"platform_system": "Linux", "sys_platform": "linux", "os_name": "posix"},
+    "macos": {"platform_system": "Darwin", "sys_platform": "darwin", "os_name": "posix"},
+    "windows": {"platform_system": "Windows", "sys_platform": "win32", "os_name": "nt"},
+}
 _LINUX = re.compile(r"(?:linux|manylinux(?:\d+|_\d+_\d+)|musllinux_\d+_\d+)_(.+)")
 _MACOS = re.compile(r"macosx_\d+_\d+_(.+)")
 _LEGACY = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}

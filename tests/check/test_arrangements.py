@@ -4,6 +4,8 @@ import pytest
 from check_kit import error_codes, import_failure, paper_binary, paper_module, paper_wheel, verdicts
 from kit import extension, library, make_wheel
 
+from orchestrator.binaries.model import VersionNeed
+
 pytestmark = pytest.mark.quick
 
 ERROR, NOTE = {("error", "missing-library")}, {("note", "not-checked")}
@@ -61,6 +63,7 @@ def test_a_launcher_may_give_a_program_its_search_path():
     assert verdicts(paper_wheel({**files, "tools/__init__.py": LAUNCHER})) == NOTE
     assert verdicts(paper_wheel({**files, "demo/unrelated.py": LAUNCHER})) == ERROR
     assert verdicts(paper_wheel({**files, ".data/scripts/convert": "LD_LIBRARY_PATH=$lib exec $tool"})) == NOTE
+    assert verdicts(paper_wheel({**files, ".data/scripts/convert": "# no LD_LIBRARY_PATH\nexec $tool"})) == ERROR
 
 
 def test_the_launcher_may_be_another_distribution():
@@ -99,13 +102,35 @@ def test_what_the_project_may_never_load_is_a_warning():
     assert error_codes(paper_wheel({**opener, "demo/libsolver_link.so": broken})) == {"missing-library"}
 
 
-def test_a_symbol_of_a_library_that_is_not_linked_needs_global_loading():
-    files = {"demo/_C.so": paper_module(imports=["answer"]), "demo/libcore.so": paper_binary(exports=["answer"])}
-    assert error_codes(paper_wheel(files)) == {"missing-symbol"}
-    assert verdicts(paper_wheel({**files, "demo/__init__.py": "CDLL(core, RTLD_GLOBAL)"})) == set()
-    assert verdicts(paper_wheel({**files, "demo/__init__.py": "print 'old'; CDLL(core, RTLD_GLOBAL)"})) == NOTE
-    assert error_codes(paper_wheel({**files, "demo/__init__.py": "# No RTLD_GLOBAL here."})) == {"missing-symbol"}
-    assert verdicts(paper_wheel({"demo/_C.so": files["demo/_C.so"]}, headers="Requires-Dist: base")) == NOTE
+@pytest.mark.parametrize(("core_calls", "is_error"), [(["dlopen"], False), ([], True)])
+@pytest.mark.parametrize("folder", ["plugins", "drivers"])
+def test_a_plug_in_is_known_by_what_could_open_it_and_not_by_its_name(folder, core_calls, is_error):
+    driver = paper_binary(["libcore.so", "libpq.so.5"], search=("$ORIGIN/../lib",))
+    files = {"demo/lib/libcore.so": paper_binary(imports=core_calls), f"demo/{folder}/libsql.so": driver}
+    assert bool(error_codes(paper_wheel(files))) == is_error
+
+
+@pytest.mark.parametrize(("code", "is_error"), [("run([here / 'tests/server'])", True), ("# tests/server", False)])
+def test_a_program_among_the_tests_is_none_if_the_package_runs_it(code, is_error):
+    assert bool(error_codes(paper_wheel({"demo/tests/server": PROGRAM, "demo/__init__.py": code}))) == is_error
+
+
+def test_a_module_with_a_standard_name_is_no_spare_copy_inside_a_package():
+    files = {"demo/_ssl.so": paper_module(["libssl.so.3"], name="_ssl"), "demo/__init__.py": ""}
+    assert error_codes(paper_wheel(files)) == {"missing-library"}
+
+
+@pytest.mark.parametrize(("needs", "severity"), [(["libz-0123abcd.so"], "error"), ([], "warning")])
+def test_a_bundled_library_may_be_too_new_only_if_no_module_links_it(needs, severity):
+    bundled = paper_binary(["libc.so.6"], versions_needed=(VersionNeed("libc.so.6", "GLIBC_2.34"),))
+    files = {"demo/_C.so": paper_module(needs, search=("$ORIGIN/../demo.libs",)), "demo.libs/libz-0123abcd.so": bundled}
+    assert verdicts(paper_wheel(files)) == {(severity, "wrong-tag")}
+
+
+def test_a_module_that_links_nothing_may_count_on_a_requirement():
+    files = {"demo/_C.so": paper_module(imports=["answer"])}
+    assert verdicts(paper_wheel(files, headers="Requires-Dist: base")) == NOTE
+    assert error_codes(paper_wheel(files, headers="Requires-Dist: numpy")) == {"missing-symbol"}
 
 
 def test_a_spare_copy_of_a_linked_library_does_not_supply_what_that_lacks():

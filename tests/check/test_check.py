@@ -26,7 +26,10 @@ def base_wheel(folder, version, code, *flags, **options):
     core = library(folder / version / "libcore.so", code, *flags, **options)
     binding = extension(core.parent, "_C", "1", needs=[core], runpath="$ORIGIN/lib")
     return core, make_wheel(
-        folder, {"base/__init__.py": "", "base/_C.so": binding, "base/lib/libcore.so": core}, "base", version
+        folder,
+        {"base/__init__.py": "from . import _C", "base/_C.so": binding, "base/lib/libcore.so": core},
+        "base",
+        version,
     )
 
 
@@ -62,10 +65,9 @@ def test_a_missing_symbol_names_both_sides_even_when_the_pin_rejects(tmp_path):
     )
 
 
-def test_a_library_is_loaded_already_only_if_it_is_required(tmp_path):
+def test_what_is_said_of_the_requirement_on_a_host(tmp_path):
     core, base = base_wheel(tmp_path, "1.0", "int answer(void) { return 1; }")
-    assert error_codes(addon_wheel(tmp_path, core, requires=["numpy"]), base) == {"missing-library"}
-    assert error_codes(addon_wheel(tmp_path, core, requires=["numpy"])) == {"missing-library"}
+    assert verdicts(addon_wheel(tmp_path, core, requires=["numpy"]), base) == {("warning", "undeclared-requirement")}
     assert ("warning", "loose-pin") in verdicts(addon_wheel(tmp_path, core), base)
     cuda = addon_wheel(tmp_path, core, requires=["base", "unknown"], needs=[library(tmp_path / "libcore_cuda.so")])
     assert "CPU build" in findings(cuda, base, severity="error")[0]["hint"]

@@ -55,7 +55,7 @@ def bindings_pair(native_files, thin_files, requires=""):
 
 
 def test_relocated_bindings_rely_on_the_native_wheel_and_its_code():
-    thin_files = {"demo_bindings/demo/_C.so": paper_module(["libcore.so"], ["answer"])}
+    thin_files = {"demo/_C.so": paper_module(["libcore.so"], ["answer"])}
     preload = {"demo/__init__.py": "ctypes.CDLL(here + '/libcore.so')"}
     native, thin = bindings_pair({"demo/libcore.so": CORE, **preload}, thin_files)
     assert found(native, thin) == []
@@ -64,7 +64,9 @@ def test_relocated_bindings_rely_on_the_native_wheel_and_its_code():
 
 
 def test_relocated_bindings_rely_on_what_the_native_wheel_requires():
-    pair = bindings_pair({}, {"demo_bindings/demo/_C.so": paper_module(["libcore.so"])}, "Requires-Dist: base==1.0")
+    pair = bindings_pair(
+        {"demo/__init__.py": "import base._C"}, {"demo/_C.so": paper_module(["libcore.so"])}, "Requires-Dist: base==1.0"
+    )
     assert verdicts(*pair) == {("note", "not-checked")}
     files = {"base/libcore.so": CORE, "base/_C.so": paper_module(["libcore.so"], search=("$ORIGIN",))}
     assert found(*pair, paper_wheel(files, name="base")) == []

@@ -3,7 +3,7 @@
 import zipfile
 
 import pytest
-from check_kit import WINDOWS_TAG, paper_binary, paper_module, paper_wheel, verdicts
+from check_kit import WINDOWS_TAG, found, paper_binary, paper_module, paper_wheel, verdicts
 from kit import TOOLS, compile_to, make_wheel, module_code, require, run
 
 from orchestrator.binaries.model import Import, Need
@@ -82,7 +82,7 @@ def test_the_wheel_that_requires_the_libraries_may_add_their_folder():
     assert verdicts(libraries) == NOTE
     init = "import os; os.environ['PATH'] = os.path.dirname(__file__) + '\\\\Qt6\\\\bin'"
     user = paper_wheel({"qt/__init__.py": init}, WINDOWS_TAG, "qt", headers="Requires-Dist: qt-libraries")
-    assert verdicts(libraries, user) == set()
+    assert "qt/__init__.py may arrange" in found(libraries, user)[0].message
 
 
 @pytest.mark.quick

@@ -159,16 +159,12 @@ def test_imports_and_exact_strings():
     assert code("environ['MANPATH']  # not 'PATH'").by_path[INIT].has_string("PATH") == NO
 
 
-def test_import_order():
-    files = {
-        "demo/__init__.py": "import os\nfrom . import a\nimport demo.sub.late",
-        "demo/a.py": "from .sub._first import thing\nimport demo\ndef later():\n    import never",
-        "demo/sub/__init__.py": "from .. import _second",
-        "demo/sub/late.py": "from . import _C\nimport after",
-    }
-    order = code_of(paper_wheel(files)).import_order("demo.sub")
-    expected = ["demo", "os", "demo.a", "demo.sub", "demo._second", "demo.sub._first", "demo.sub._first.thing"]
-    assert order == [*expected, "demo.sub.late", "demo.sub._C", "after"]
+def test_imports_in_order():
+    source = "import os.path\nfrom .. import a\nif x:\n    import_module('.b', __name__)\ndef f():\n    import never"
+    steps = code_of(paper_wheel({"demo/sub/c.py": source})).by_path["demo/sub/c.py"].steps("linux")
+    certain = ["os", "os.path", "demo", "demo.a"]
+    assert [step.imported for step in steps if step.is_certain] == certain
+    assert [step.imported for step in steps] == [*certain, "demo", "demo.sub", "demo.sub.b"]
 
 
 def test_a_cut_wheel_shares_what_was_read_of_its_source():
