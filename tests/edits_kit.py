@@ -1,5 +1,6 @@
 """Seeded random edits to a small project. After each, a warm build must give what a build from nothing gives."""
 
+import json
 import os
 import random
 import re
@@ -9,7 +10,7 @@ import sys
 import traceback
 from pathlib import Path
 
-from kit import Build, contents, modes, pair_in, run, write
+from kit import Build, append, contents, modes, pair_in, run, write
 
 from orchestrator.building import matrix
 from orchestrator.building.native_source import NativeSource
@@ -18,6 +19,36 @@ from orchestrator.recipe.loading import recipe_for_source
 from orchestrator.system.progress import Progress
 
 _STEPS_OF_A_RUN = ("shutil.copyfile", "os.remove", "os.rename", "subprocess.Popen")
+
+# What no build tool keeps track of: a file that the assembler embeds, a program and what it reads, and a nested build.
+_UNTRACKED = {
+    "core/untracked.c": """#include <made.h>
+__asm__(".pushsection .rodata\\n.incbin \\"embedded.bin\\"\\n.popsection");
+int inner(void);
+int untracked(void) { return MADE + inner(); }
+""",
+    "include/embedded.bin": "0",
+    "data/generator.txt": "0",
+    "inner/inner.c": """#include "../include/value.h"
+#include "../bind/inner.h"
+int inner(void) { return INNER + VALUE; }
+""",
+    "bind/inner.h": "#define INNER 0\n",
+    "inner/rules.ninja": """rule compile
+  command = cc -fPIC -MD -MF $out.d -c $in -o $out && ar rcD libinner.a $out
+  depfile = $out.d
+  deps = gcc
+build inner.o: compile ../../inner/inner.c
+""",
+}
+_UNTRACKED_RULES = """if(NATIVE)
+  add_custom_command(OUTPUT generated/made.h COMMAND plain-generate ../data/generator.txt > generated/made.h)
+  add_custom_command(OUTPUT inner/libinner.a COMMAND mkdir -p inner
+    COMMAND cp ../inner/rules.ninja inner/build.ninja COMMAND ninja -C inner)
+  target_sources(core PRIVATE ${CMAKE_BINARY_DIR}/generated/made.h ${CMAKE_BINARY_DIR}/inner/libinner.a)
+  target_link_libraries(core PRIVATE ${CMAKE_BINARY_DIR}/inner/libinner.a)
+endif()
+"""
 
 
 class _Fuse(Progress):
@@ -33,10 +64,17 @@ class _Fuse(Progress):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
+def _comparable(path, data):
+    """A kept tree still marks the sources that its earlier builds read, so its manifest may name more."""
+    if path.endswith("/split-build.json"):
+        return str(json.loads(data) | {"sources": None})
+    return re.sub(rb"split-build\.json,.*", b"", data) if path.endswith("/RECORD") else data
+
+
 class Trial:
     """The project `plain`, with a folder that stands for the system's headers and libraries."""
 
-    def __init__(self, folder, seed=0):
+    def __init__(self, folder, seed=0, is_watched=True):
         self.build = Build(folder, "tests/projects/plain")
         self.source, self.system = self.build.source, folder / "system"
         self.random = random.Random(seed)
@@ -44,6 +82,11 @@ class Trial:
         self.env = {"CPATH": str(self.system / "include"), "LIBRARY_PATH": str(self.system), "PLAIN_LIBRARY": "outside"}
         write(self.system, {"include/outside.h": "#define OUTSIDE outside()\nint outside(void);\n"})
         self.system_library()
+        write(self.source, _UNTRACKED)
+        append(self.source / "CMakeLists.txt", _UNTRACKED_RULES)
+        self.env["PATH"] = f"{self.system / 'bin'}{os.pathsep}{os.environ['PATH']}"
+        self.env["SPLIT_BUILD_NO_STRACE"] = "" if is_watched else "1"
+        self.program()
 
     def run(self, fuse=-1):
         """Build in a fork, which spares starting Python. Return the wheels, or None if the fuse burnt down."""
@@ -66,7 +109,9 @@ class Trial:
         assert status == 0
         wheels = pair_in(self.build.out)
         return {
-            (wheel.name, path): (data, modes(wheel)[path]) for wheel in wheels for path, data in contents(wheel).items()
+            (wheel.name, path): (_comparable(path, data), modes(wheel)[path])
+            for wheel in wheels
+            for path, data in contents(wheel).items()
         }
 
     def stale_files(self):
@@ -197,6 +242,25 @@ class Trial:
         run("ar", "rcD", "liboutside.a", "outside.o", cwd=self.system)
         os.utime(self.system / "liboutside.a", (1e9, 1e9))
 
+    def embedded_file(self):
+        self.put("include/embedded.bin", str(self.number()))
+
+    def hide_an_embedded_file(self):
+        self.toggle("local/embedded.bin", str(self.number()))
+
+    def generators_input(self):
+        self.put("data/generator.txt", str(self.number()))
+
+    def nested_header(self):
+        self.put("bind/inner.h", f"#define INNER {self.number()}\n")
+
+    def program(self):
+        self.put(self.system / "bin/plain-generate", f'#!/bin/sh\necho "#define MADE $(cat $1) + {self.number()}"\n')
+        (self.system / "bin/plain-generate").chmod(0o755)
+
+    def unread_file(self):
+        self.put("docs/notes.md", str(self.number()))
+
     def interrupt(self):
         """An edit, a run that is killed, and then perhaps the edit undone."""
         before = self.source.with_name("before")
@@ -215,12 +279,13 @@ EDITS = """
 change_a_header change_a_source change_data add delete rename chmod relink hide_a_header hide_a_system_header
 hide_a_header_from_python_only optional_header script_option script_generates cmake_generates secret_variable
 harmless_variable flags compiler generator recipe new_version stamp system_header system_library interrupt
+embedded_file hide_an_embedded_file generators_input nested_header program unread_file
 """.split()
 
 
-def random_trial(folder: Path, seed: int, count: int):
+def random_trial(folder: Path, seed: int, count: int, is_watched: bool):
     """Yield the edits of each round, and the files that were stale after it."""
-    trial = Trial(folder, seed)
+    trial = Trial(folder, seed, is_watched)
     trial.run()
     # The commonest edits come oftener.
     weighted = [*EDITS, "change_a_source", "change_a_header", "add", "interrupt", "interrupt"]

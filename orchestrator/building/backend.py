@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 from orchestrator.building.diagnosis import diagnose
 from orchestrator.errors import BuildError, InputError
 from orchestrator.inputs.hashing import signature_at
+from orchestrator.inputs.strace import tracing
+from orchestrator.inputs.trace import Trace
 from orchestrator.recipe.globs import expand
 from orchestrator.recipe.loading import read_toml
 from orchestrator.recipe.model import Builder, Words
@@ -54,6 +56,8 @@ class Shell:
     env: Mapping[str, str]
     placeholders: Mapping[str, str]
     log: Log
+    trace: Trace | None = None
+    """Where to note what the commands read."""
 
     @property
     def out(self) -> Path:
@@ -62,9 +66,15 @@ class Shell:
     def run(self, command: Words) -> None:
         """Raise BuildError, with the first error of the log, if the command fails."""
         try:
-            self.log.run([expand(word, self.placeholders) for word in command], self.tree, self.env)
+            self.run_as_it_is([expand(word, self.placeholders) for word in command], self.env)
         except CommandError as error:
             raise self.explained(error) from error
+
+    def run_as_it_is(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+        """Raise CommandError if the command fails."""
+        with ExitStack() as stack:
+            tracer = stack.enter_context(tracing(self.trace, self.tree, env)) if self.trace else []
+            self.log.run(command, self.tree, env, tracer)
 
     def explained(self, error: CommandError) -> BuildError:
         diagnosis = diagnose(self.log.path, error.status, self.tree, self.source)
@@ -122,7 +132,7 @@ class Backend:
         shell, environment = self.shell, self.environment
 
         def runner(cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None) -> None:
-            shell.log.run(cmd, shell.tree, {**shell.env, **(extra_environ or {})})
+            shell.run_as_it_is(cmd, {**shell.env, **(extra_environ or {})})
 
         try:
             project = ProjectBuilder(shell.tree, str(environment.python), runner)

@@ -1,27 +1,105 @@
-"""The inputs that each job last had, so that a rebuild can say why it happens."""
+"""What earlier builds read, which says where to look in the cache, and why a job builds again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
 
 from orchestrator.building.task import Task
+from orchestrator.cache.store import CachedWheel
+from orchestrator.inputs.freshness import Evidence, SourceReads
 from orchestrator.inputs.key import Inputs, summary_of
 from orchestrator.system import records
 
-_SUFFIX = ".last.json"
+_SUFFIX = ".last-run.json"
+_KIND = "reads"
+_RECENT = 12
+"""Each branch that was built lately may have read other files."""
 
 
-def last_inputs(task: Task) -> Inputs | None:
-    return records.load(task.paths.beside(_SUFFIX), Inputs)
+class BuildNotes(msgspec.Struct, frozen=True):
+    """What the cache keeps with a wheel."""
+
+    evidence: Evidence = msgspec.field(name="provenance")
 
 
-def remember(task: Task, inputs: Inputs) -> None:
-    records.save_if_changed(task.paths.beside(_SUFFIX), inputs)
+Notes = TypeVar("Notes", bound=BuildNotes)
 
 
-def why_rebuilt(task: Task, inputs: Inputs, last: Inputs | None, objections: Sequence[str]) -> str:
+@dataclass(frozen=True)
+class CacheAnswer(Generic[Notes]):
+    inputs: Inputs
+    hit: CachedWheel[Notes] | None = None
+    objections: Sequence[str] = ()
+    """Why a wheel that was built from the same source will not do."""
+
+
+class LastRun(msgspec.Struct, frozen=True):
+    inputs: Inputs
+    reads: SourceReads
+
+
+def last_run(task: Task) -> LastRun | None:
+    return records.load(task.paths.beside(_SUFFIX), LastRun)
+
+
+def remember(task: Task, inputs: Inputs, reads: SourceReads) -> None:
+    records.save_if_changed(task.paths.beside(_SUFFIX), LastRun(inputs, reads))
+
+
+def store_reads(task: Task, base: Inputs, reads: SourceReads) -> None:
+    """Note what a build with the inputs `base` read: for this very source, and among the recent ones."""
+    store, name, label = task.project.store, records.digest(reads), f"{task.project.recipe.project.name} {task.name}"
+    recent = [other for other in store.get(_KIND, _recent_key(task, base), list[str]) or () if other != name]
+    store.put(_KIND, name, label, reads)
+    store.put(_KIND, base.key, label, [name])
+    store.put(_KIND, _recent_key(task, base), label, [name, *recent][:_RECENT])
+
+
+def cached_wheel(task: Task, kind: str, base: Inputs, seen_by_build: Inputs, form: type[Notes]) -> CacheAnswer[Notes]:
+    """Look for a current wheel with the inputs `base`, among the builds whose reads were stored for `seen_by_build`."""
+    objections: list[str] = []
+    for reads in _likely_reads(task, seen_by_build):
+        inputs = task.judge.inputs_by(reads, base)
+        hit = task.project.store.get_wheel(kind, inputs.key, form)
+        if hit is None:
+            continue
+        # Two builds may have the same inputs, and have looked for different files that were not there.
+        own_inputs = (
+            inputs if hit.notes.evidence.reads == reads else task.judge.inputs_by(hit.notes.evidence.reads, base)
+        )
+        objections = own_inputs.changes_since(inputs) or task.judge.objections_to(hit.notes.evidence, inputs)
+        if not objections:
+            return CacheAnswer(inputs, hit)
+    return CacheAnswer(base, objections=objections)
+
+
+def _likely_reads(task: Task, base: Inputs) -> Iterator[SourceReads]:
+    """Yield what earlier builds read, the likeliest first. Each gives one key to try."""
+    store = task.project.store
+    last = last_run(task)
+    if last:
+        yield last.reads
+    tried = {records.digest(last.reads)} if last else set()
+    # Another machine's build of this very source is found even if our own list of recent ones lacks it.
+    for key in (base.key, _recent_key(task, base)):
+        for name in store.get(_KIND, key, list[str]) or ():
+            if name not in tried and (reads := store.get(_KIND, name, SourceReads)):
+                tried.add(name)
+                yield reads
+
+
+def _recent_key(task: Task, base: Inputs) -> str:
+    return records.digest("recent", task.spec.phase, base.facts)
+
+
+def why_rebuilt(task: Task, base: Inputs, objections: Sequence[str]) -> str:
     """Finish the sentence "building because". `objections` are those to a cached wheel with these inputs."""
-    if task.project.settings.force and last == inputs:
+    last = last_run(task)
+    changes = task.judge.inputs_by(last.reads, base).changes_since(last.inputs) if last else []
+    if task.project.settings.force and last and not changes:
         return "of --force"
-    changes = inputs.changes_since(last) if last else []
     if reasons := [*objections, *changes]:
         return summary_of(reasons)
     return "the cache no longer has it" if last else "it has not been built here before"

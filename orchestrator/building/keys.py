@@ -1,16 +1,20 @@
 """The inputs of each phase, from which its cache key is made."""
 
+import os
 import platform
 import sysconfig
 from collections.abc import Sequence
+from pathlib import Path
 
 from orchestrator.binaries.names import base_name, is_library_name
 from orchestrator.building.plan import JobSpec, build_tables, recipe_tables
 from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
+from orchestrator.building.watching import why_unwatched
 from orchestrator.inputs.key import NAME_ONLY, Inputs
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.variables import keyed_value
+from orchestrator.source.metadata import declared_by, licence_files_in
 from orchestrator.source.refresh import Roles, is_compile_unit
 from orchestrator.source.trees import Setup
 from orchestrator.system import records
@@ -20,9 +24,10 @@ from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier, is_header
+from orchestrator.wheels.paths import folder_of, join
 
-# Entries of the first format do not say what their builds read of the system, so none may be a hit.
-_KEY_FORMAT = 2
+# Entries of earlier formats were made without watching their builds, so none may be a hit.
+_KEY_FORMAT = 3
 
 
 def _configuration(project: SourceProject, spec: JobSpec) -> dict[str, str]:
@@ -81,7 +86,7 @@ def _without_version(project: SourceProject, files: dict[str, str]) -> dict[str,
 
 
 def native_inputs(project: SourceProject, spec: JobSpec) -> Inputs:
-    """Return the inputs without the listed files that the build turns out to read: the judge adds those."""
+    """Return every file that is not python-only. The judge goes from these to what a build turns out to read."""
     is_python_only = matcher(project.recipe.project.python_only)
     is_shared = matcher(project.recipe.project.shared_sources)
     files = {}
@@ -121,9 +126,31 @@ def key_for_any_python(task: Task) -> str:
     return Inputs(_configuration(task.project, task.spec), task.project.fingerprints).key
 
 
-def raw_python_key(task: Task, native: Wheel | None) -> str:
-    """Return the key of the python phase's wheel as it was built. --set-version counts if it reaches the build."""
-    return records.digest("for any stamp", unstamped_python_inputs(task, native).key)
+def raw_python_inputs(task: Task, native: Wheel | None) -> Inputs:
+    """Return the inputs of the python phase's wheel as it was built. --set-version counts if it reaches the build."""
+    return unstamped_python_inputs(task, native).with_facts({"the stamped version": "any"})
+
+
+def read_by_us(task: Task) -> set[str]:
+    """Return the source files that we ourselves read for a build, which no trace of it shows."""
+    project = task.project
+    paths = {"pyproject.toml", *([project.declared_version.file] if project.declared_version else [])}
+    if task.spec.installs_to_prefix:
+        library_source = project.source / project.recipe.native.library_source
+        licences = [*declared_by(project.source).licence_files, *licence_files_in(library_source)]
+        paths |= {
+            "PKG-INFO",
+            "setup.cfg",
+            *(Path(os.path.relpath(file, project.source)).as_posix() for file in licences),
+        }
+    return paths
+
+
+def listed_by_us(task: Task) -> set[str]:
+    """Return the folders in which we look for licence files, for a wheel that we make ourselves."""
+    if not task.spec.installs_to_prefix:
+        return set()
+    return {"", join("", task.project.recipe.native.library_source), *map(folder_of, read_by_us(task))}
 
 
 def tree_setup(
@@ -147,6 +174,7 @@ def tree_setup(
         toolchain=records.digest(toolchain, is_python and _interpreter(task)),
         settings=records.digest(_version_facts(project, spec), headers, is_python and _borrowed_packages(task)),
         libraries=records.digest(libraries),
+        is_watched=why_unwatched(task) is None,
     )
 
 
@@ -154,15 +182,17 @@ def roles(task: Task) -> Roles:
     project = task.project.recipe.project
     is_python_only, is_verbatim = matcher(project.python_only), matcher(project.verbatim)
     is_shared = matcher(project.shared_sources)
+    declared = task.project.declared_version
+    version_file = declared.file if declared else None
     if task.spec.phase == "native":
-        return Roles(lambda path: is_python_only(path) or is_shared(path), is_python_only)
+        return Roles(lambda path: is_python_only(path) or is_shared(path), is_python_only, version_file)
     has_native_phase = task.project.recipe.build.mode == "phases"
 
     def is_inert(path: str) -> bool:
         is_library_source = has_native_phase and is_compile_unit(path) and not is_python_only(path)
         return is_library_source or is_verbatim(path)
 
-    return Roles(is_inert, is_python_only)
+    return Roles(is_inert, is_python_only, version_file)
 
 
 def _interpreter(task: Task) -> object:

@@ -4,12 +4,10 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-import msgspec
-
 from orchestrator.binaries.names import base_name
 from orchestrator.building import keys
 from orchestrator.building.environment import preparing_environments
-from orchestrator.building.history import last_inputs, remember, why_rebuilt
+from orchestrator.building.history import BuildNotes, cached_wheel, remember, store_reads, why_rebuilt
 from orchestrator.building.phase import PhaseBuild
 from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
@@ -17,8 +15,9 @@ from orchestrator.cache.store import Store
 from orchestrator.cutting.phases import native_of_phase
 from orchestrator.errors import InputError
 from orchestrator.finish.shipment import Built
-from orchestrator.inputs.freshness import Evidence, ListedReads
-from orchestrator.inputs.key import Inputs, source_marks
+from orchestrator.inputs.freshness import Evidence
+from orchestrator.inputs.key import Inputs
+from orchestrator.inputs.marks import source_marks
 from orchestrator.recipe.model import Recipe
 from orchestrator.repair.generated.package import with_version
 from orchestrator.system.files import remove, sha256_of
@@ -29,17 +28,17 @@ from orchestrator.wheels.read import peek_wheel, read_sound_wheel
 from orchestrator.wheels.write import stage
 
 _RAW = ".raw"
+_RAW_KEY = "last"
 
 
-class _NativeNotes(msgspec.Struct, frozen=True):
+class _NativeNotes(BuildNotes, frozen=True):
     declared: str | None
     """The version that the source declared when this was built."""
-    evidence: Evidence = msgspec.field(name="provenance")
 
 
 class _RawNotes(_NativeNotes, frozen=True):
     key: str
-    """Of its inputs, with the listed files that the build read."""
+    """Of its inputs, by what the build read."""
 
 
 @dataclass(frozen=True)
@@ -65,27 +64,23 @@ def native_wheel(task: Task, may_build: bool, followers: Sequence[Task] = ()) ->
         found = NativeLookup() if is_forced else look_up_native(task, base)
         if not found.built and not may_build:
             hint = "Run `split-build all`, or give a finished native wheel with --native-wheel."
-            raise InputError(f"There is no native wheel for this source: {_why(task, base, found)}.", hint)
+            raise InputError(
+                f"There is no native wheel for this source: {why_rebuilt(task, base, found.objections)}.", hint
+            )
         built = found.built or _build_unless_cached(task, base, followers)
         return replace(built, seconds=time.monotonic() - started)
 
 
 def look_up_native(task: Task, base: Inputs) -> NativeLookup:
-    """Never builds. `base` are the inputs without the listed files, which only the last build could name."""
-    project = task.project
-    reads = project.store.get("reads", base.key, ListedReads)
-    if reads is None:
-        return NativeLookup()
-    inputs = task.judge.with_files(base, reads.listed)
-    hit = project.store.get_wheel("native", inputs.key, _NativeNotes)
-    if hit is None:
-        return NativeLookup()
-    evidence = msgspec.structs.replace(hit.notes.evidence, reads=reads)
-    if objections := task.judge.objections_to(evidence, inputs):
-        return NativeLookup(objections=objections)
-    remember(task, inputs)
-    project.progress.say("reused from the cache")
-    return NativeLookup(_stamped(task, Built(peek_wheel(hit.path), hit.sha256, "cached"), hit.notes.declared), evidence)
+    """Never builds. `base` has every file that is not python-only. Only a build could tell which of them count."""
+    found = cached_wheel(task, "native", base, base, _NativeNotes)
+    if found.hit is None:
+        return NativeLookup(objections=found.objections)
+    hit = found.hit
+    remember(task, found.inputs, hit.notes.evidence.reads)
+    task.project.progress.say("reused from the cache")
+    built = Built(peek_wheel(hit.path), hit.sha256, "cached")
+    return NativeLookup(_stamped(task, built, hit.notes.declared), hit.notes.evidence)
 
 
 def repaired_native(raw: Wheel, inputs: Inputs, project: SourceProject, recipe: Recipe) -> NativeWheel[Wheel]:
@@ -111,7 +106,7 @@ def _build_unless_cached(task: Task, base: Inputs, followers: Sequence[Task]) ->
             return found.built
         if not task.project.settings.force and (built := _cut_again(task, base)):
             return built
-        task.project.progress.say(f"building because {_why(task, base, found)}")
+        task.project.progress.say(f"building because {why_rebuilt(task, base, found.objections)}")
         with preparing_environments(followers):
             return _build(task, base)
 
@@ -119,7 +114,7 @@ def _build_unless_cached(task: Task, base: Inputs, followers: Sequence[Task]) ->
 def _build(task: Task, base: Inputs) -> Built:
     project = task.project
     raw = PhaseBuild(task).run()
-    notes = _NativeNotes(project.declared_version.written if project.declared_version else None, raw.evidence)
+    notes = _NativeNotes(raw.evidence, project.declared_version.written if project.declared_version else None)
     if not raw.disturbance:
         # Before the repair, which may refuse it.
         _keep_raw(task, base, raw.wheel, notes)
@@ -130,10 +125,10 @@ def _keep_raw(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes) -> None
     """Keep the wheel as it was built, so that a change in how to cut it compiles nothing."""
     project = task.project
     raw_base = keys.without_cutting(base, project, task.spec)
-    key = task.judge.with_files(raw_base, notes.evidence.reads.listed).key
+    key = task.judge.inputs_by(notes.evidence.reads, raw_base).key
     stored = raw if isinstance(raw, StoredWheel) else stage(raw, project.scratch)
     remove(task.paths.beside(_RAW))
-    _raw_store(task).put_wheel("native", raw_base.key, stored.path, _RawNotes(notes.declared, notes.evidence, key))
+    _raw_store(task).put_wheel("native", _RAW_KEY, stored.path, _RawNotes(notes.evidence, notes.declared, key))
 
 
 def _raw_store(task: Task) -> Store:
@@ -145,29 +140,31 @@ def _cut_again(task: Task, base: Inputs) -> Built | None:
     """Return an earlier build's wheel, repaired anew, if nothing has changed but how to cut it."""
     project = task.project
     raw_base = keys.without_cutting(base, project, task.spec)
-    hit = _raw_store(task).get_wheel("native", raw_base.key, _RawNotes)
+    hit = _raw_store(task).get_wheel("native", _RAW_KEY, _RawNotes)
     if hit is None:
         return None
-    inputs = task.judge.with_files(raw_base, hit.notes.evidence.reads.listed)
+    inputs = task.judge.inputs_by(hit.notes.evidence.reads, raw_base)
     if inputs.key != hit.notes.key or task.judge.objections_to(hit.notes.evidence, inputs):
         return None
     project.progress.say("nothing that the build sees has changed, so its last files are used again")
     raw = read_sound_wheel(hit.path, project.scratch)
-    notes = _NativeNotes(hit.notes.declared, task.judge.for_new_repair(hit.notes.evidence, raw))
+    notes = _NativeNotes(task.judge.for_new_repair(hit.notes.evidence, raw), hit.notes.declared)
     return _finished(task, base, raw, notes, may_cache=True)
 
 
 def _finished(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes, may_cache: bool) -> Built:
     project = task.project
-    inputs = task.judge.with_files(base, notes.evidence.reads.listed)
+    reads = notes.evidence.reads
     with project.progress.step(task.title("repair")):
-        native = repaired_native(raw, inputs, project, project.recipe)
-        manifest = native.manifest.updated(sources=source_marks(inputs.files))
+        possible_inputs = task.judge.with_files(base, reads.listed)
+        native = repaired_native(raw, possible_inputs, project, project.recipe)
+        manifest = native.manifest.updated(sources=source_marks(possible_inputs, reads))
         wheel = stage(native.wheel.with_manifest(manifest), project.scratch)
     if may_cache:
+        inputs = task.judge.inputs_by(reads, base)
         sha256 = project.store.put_wheel("native", inputs.key, wheel.path, notes)
-        project.store.put("reads", base.key, wheel.filename, notes.evidence.reads)
-        remember(task, inputs)
+        store_reads(task, base, reads)
+        remember(task, inputs, reads)
     else:
         sha256 = sha256_of(wheel.path)
     return _stamped(task, Built(peek_wheel(wheel.path), sha256, "built"), notes.declared)
@@ -187,9 +184,3 @@ def _stamped(task: Task, built: Built, declared_then: str | None) -> Built:
     wheel = stage(with_version(built.wheel, version), project.scratch)
     project.progress.say(f"stamped as {version}")
     return Built(wheel, sha256_of(wheel.path), "restamped" if built.origin == "cached" else "built", built_as=built_as)
-
-
-def _why(task: Task, base: Inputs, found: NativeLookup) -> str:
-    last = last_inputs(task)
-    read_then = task.judge.listed_among(filter(last.counts_contents_of, last.files)) if last else set()
-    return why_rebuilt(task, task.judge.with_files(base, read_then), last, found.objections)

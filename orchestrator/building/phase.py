@@ -15,15 +15,19 @@ from orchestrator.building.environment import build_requirements, environment_of
 from orchestrator.building.prefix import wheel_of_prefix
 from orchestrator.building.sharing import is_sharing, sharing_objects
 from orchestrator.building.task import Task
+from orchestrator.building.watching import Watch, watching
 from orchestrator.errors import BadWheelError, BuildError, InputError
 from orchestrator.inputs.build_folders import build_folders
-from orchestrator.inputs.freshness import Evidence, ListedReads
+from orchestrator.inputs.freshness import Evidence, SourceReads
 from orchestrator.inputs.header_trace import NO_TRACE, HeaderTrace
+from orchestrator.inputs.key import Inputs
+from orchestrator.inputs.observation import Observation
 from orchestrator.inputs.reads import generates_outside, paths_inside
-from orchestrator.inputs.system_state import SystemState
-from orchestrator.inputs.system_use import FinishedBuild, programs_run
+from orchestrator.inputs.system_state import SystemState, changed_since
+from orchestrator.inputs.system_use import FinishedBuild, outside, users_own_programs
 from orchestrator.recipe.model import Words
 from orchestrator.recipe.variables import unkeyed_variables_in
+from orchestrator.source.refresh import Refresh
 from orchestrator.source.trees import Setup
 from orchestrator.system import records
 from orchestrator.system.files import empty_folder, remove, scratch_folder
@@ -35,6 +39,7 @@ from orchestrator.wheels.native import NativeWheel
 from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.read import read_sound_wheel
 
+_ALWAYS_RUN = ("as", "ld")
 _TOP_LEVEL_SCRIPT = re.compile(r"[^/]+\.(py|sh|cmake|mk)|CMakeLists\.txt|meson\.build|Makefile")
 
 
@@ -45,7 +50,7 @@ class RawBuild:
     wheel: Wheel
     tree: Path
     read: set[str] | None
-    """The files of the tree that Ninja read, generated ones included. None for a build without Ninja."""
+    """The files of the tree that it did more with than pack. None if it was not watched, and Ninja did not run it."""
     evidence: Evidence
     disturbance: str | None
     """What changed while it was being built. Such a wheel must not be cached."""
@@ -64,15 +69,18 @@ class PhaseBuild:
 
     def run(self) -> RawBuild:
         """Build, keeping from the tree's last build whatever is certain to be current."""
-        if not self._is_warm():
+        last = records.load(self._system_path, SystemState) or SystemState()
+        if not self._is_warm(last):
             self.clean()
+            last = SystemState()
+        has_other_answers = self._task.judge.system.changes_in(last)
         with scratch_folder() as folder:
             trace = HeaderTrace(folder)
             shell = self._shell(self._what, self._task.name, trace.placeholders)
-            self.tree.update(self._setup, keys.roles(self._task), shell.env)
+            at_least = Refresh.CONFIGURATION if has_other_answers else Refresh.SOURCES
+            self.tree.update(self._setup, keys.roles(self._task), shell.env, at_least)
             with self.tree.building():
-                with sharing_objects(self._task, shell) as compiling:
-                    wheel = self._build(compiling)
+                watch, wheel = self._watched_build(shell)
                 finished = FinishedBuild(
                     wheel=wheel,
                     reads=self.tree.note_results(wheel, shell.env),
@@ -83,13 +91,25 @@ class PhaseBuild:
                     search=self._recipe.repair.search,
                 )
                 system = self._system_state(finished)
-        return self._result(finished, system)
+        return self._result(finished, system, self._disturbance(last, system, watch.started_ns))
 
-    def _is_warm(self) -> bool:
-        """Whether the tree was last built with this toolchain, on a system that has not changed since."""
+    def _watched_build(self, shell: Shell) -> tuple[Watch, Wheel]:
+        try:
+            with sharing_objects(self._task, shell) as compiling, watching(self._task, self.tree, compiling) as watch:
+                watch.wheel = self._build(watch.shell)
+                return watch, watch.wheel
+        except (BuildError, KeyboardInterrupt):
+            # The objects that it did make are used again, unless one of these files changes first.
+            if self.tree.observation:
+                last = records.load(self._system_path, SystemState) or SystemState()
+                records.save(self._system_path, last | self.tree.observation.system)
+            raise
+
+    def _is_warm(self, last: SystemState) -> bool:
+        """Whether the tree was last built with this toolchain, and with the system's files as they are now."""
         if self._project.settings.force or not self.tree.is_built_with(self._setup):
             return False
-        return not self._system_changes()
+        return not self._task.judge.system.changes_in(last.without_questions())
 
     def clean(self) -> None:
         """Remove what builds added. In the python phase this is a step of its own, with the recipe's command."""
@@ -181,43 +201,68 @@ class PhaseBuild:
         hint = "Set `project.version-file` in the recipe, or give --set-version."
         raise InputError("An installed library has no version of its own, and the source declares none.", hint)
 
+    @property
+    def _seen(self) -> Observation | None:
+        """What the tree's builds read, if that is known in full."""
+        seen = self.tree.observation
+        return seen if seen and not seen.blind_spot else None
+
     def _system_state(self, finished: FinishedBuild) -> SystemState:
-        """Record the system's files that the build used, and the programs and variables that its scripts name."""
-        project, spec = self._project, self._task.spec
+        """Record the system's files and programs that the build used, and the variables that its scripts name."""
+        project, probe = self._project, self._task.judge.system
         inside = (project.folder, project.scratch, self.tree.path)
+        variables = unkeyed_variables_in(self._scripts(finished))
+        if self._seen:
+            # The repair bundles these libraries, and a hit of ccache runs no assembler.
+            seen = self._seen.system
+            known = probe.state_of({*seen.files, *outside(finished.loaded_libraries(), inside)}, _ALWAYS_RUN, variables)
+            return known | seen | probe.state_of_places((), seen.noticed, seen.listings)
+        commands = [command[0] for command in self._task.spec.commands if command[0].isidentifier()]
+        own = users_own_programs(probe.env)
+        state = probe.state_of(finished.files_outside(inside), {*_ALWAYS_RUN, *commands, *own}, variables)
+        possible = {name: state.programs.pop(name) for name in own.difference(_ALWAYS_RUN, commands)}
+        partly_seen = self.tree.observation.system if self.tree.observation else SystemState()
+        return partly_seen | state | SystemState(possible_programs=possible)
+
+    def _scripts(self, finished: FinishedBuild) -> str:
+        """Return the text of the build's scripts. No trace shows which variables a program reads."""
         configuring = paths_inside(self.tree.path, finished.reads.configuring)
-        names = [path for path in project.snapshot if path in configuring or _TOP_LEVEL_SCRIPT.fullmatch(path)]
+        names = [path for path in self._project.snapshot if path in configuring or _TOP_LEVEL_SCRIPT.fullmatch(path)]
         files = [self.tree.path / name for name in names]
         texts = [file.read_text("utf-8", "replace") for file in files if file.is_file()]
-        scripts = "\n".join([*texts, *(" ".join(command) for command in spec.commands)])
-        programs = programs_run(scripts, spec.commands, spec.env)
-        return self._task.judge.system.state_of(finished.files_outside(inside), programs, unkeyed_variables_in(scripts))
+        return "\n".join([*texts, *(" ".join(command) for command in self._task.spec.commands)])
 
-    def _result(self, finished: FinishedBuild, system: SystemState) -> RawBuild:
+    def _result(self, finished: FinishedBuild, system: SystemState, disturbance: str | None) -> RawBuild:
         task, tree = self._task, self.tree
-        disturbance = self._disturbance()
         if disturbance:
             self._project.progress.warn(f"{disturbance} during the build, so the next run builds this wheel again.")
             tree.distrust()
         else:
             records.save(self._system_path, system)
+        read = paths_inside(tree.path, finished.reads.everything) if finished.reads.is_complete else None
+        reads = self._source_reads(finished, read, system)
+        if self._seen:
+            read = self._seen.used | (read or set())
         if is_sharing(task) and generates_outside([tree.path, tree.build_folder], finished.env):
             # ccache makes the paths in dependency files relative. Ninja does not match those to its absolute ones,
             # and would generate a header again without compiling its users.
             tree.distrust()
-        read = paths_inside(tree.path, finished.reads.everything) if finished.reads.is_complete else None
-        listed = ListedReads()
-        if task.spec.phase == "native":
-            compiled = paths_inside(tree.path, finished.compiled_files(tree.path))
-            listed = task.judge.listed_reads(keys.native_inputs(self._project, task.spec), read, compiled, system)
-        evidence = Evidence(system, str(tree.path) if tree.holds_other_files() else None, listed)
+        evidence = Evidence(system, str(tree.path) if tree.holds_other_files() else None, reads)
         return RawBuild(finished.wheel, tree.path, read, evidence, disturbance)
 
-    def _system_changes(self) -> list[str]:
-        last = records.load(self._system_path, SystemState)
-        return self._task.judge.system.changes_in(last) if last else []
+    def _source_reads(self, finished: FinishedBuild, read: set[str] | None, system: SystemState) -> SourceReads:
+        task, is_native = self._task, self._task.spec.phase == "native"
+        base = keys.native_inputs(self._project, task.spec) if is_native else Inputs({}, self._project.fingerprints)
+        if self._seen:
+            return task.judge.seen_reads(base, self._seen, keys.read_by_us(task), keys.listed_by_us(task))
+        if not is_native:
+            return SourceReads()
+        compiled = paths_inside(self.tree.path, finished.compiled_files(self.tree.path))
+        return task.judge.listed_reads(base, read, compiled, system)
 
-    def _disturbance(self) -> str | None:
+    def _disturbance(self, last: SystemState, now: SystemState, started_ns: int) -> str | None:
+        """Return what changed while the build ran, so that we cannot tell which state of it the build saw."""
         if self.tree.source_changed():
             return "The checkout changed"
-        return next(iter(self._system_changes()), None)
+        changed = [f"{path} changed" for path in changed_since(now.files, started_ns)] if self._seen else []
+        return next(iter([*changed, *self._task.judge.system.changes_in(last.without_questions())]), None)

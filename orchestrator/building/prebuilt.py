@@ -10,7 +10,8 @@ from orchestrator.building.from_release import for_linking
 from orchestrator.building.task import Task
 from orchestrator.errors import InputError
 from orchestrator.finish.shipment import Built
-from orchestrator.inputs.key import NAME_ONLY, mark_of, source_marks, summary_of
+from orchestrator.inputs.key import NAME_ONLY, summary_of
+from orchestrator.inputs.marks import differences_from, mark_of
 from orchestrator.system.files import sha256_of
 from orchestrator.verify.targets import host_platform
 from orchestrator.wheels.manifest import Manifest
@@ -65,14 +66,4 @@ def _misfit(task: Task, wheel: Wheel) -> str | None:
 
 def _source_changes(task: Task, manifest: Manifest) -> list[str]:
     inputs = task.judge.with_files(keys.native_inputs(task.project, task.spec), recorded_reads(task, manifest))
-    ours, theirs = source_marks(inputs.files), manifest.sources
-    changes = []
-    for path in inputs.files:
-        mark = mark_of(path)
-        if mark not in theirs:
-            changes.append(f"{path} is new")
-        elif theirs[mark] != ours[mark]:
-            changes.append(f"{path} differs")
-    if removed := len(theirs.keys() - ours.keys()):
-        changes.append(f"{removed} of its source files are not here")
-    return changes
+    return differences_from(manifest.sources, inputs)

@@ -12,7 +12,7 @@ import msgspec
 from orchestrator.binaries.names import base_name
 from orchestrator.cache.folder import OWN_FOLDERS, project_folder, run_scratch
 from orchestrator.cache.remote import Remote
-from orchestrator.cache.store import Store
+from orchestrator.cache.store import STORE_FOLDER, Store
 from orchestrator.errors import SplitBuildError
 from orchestrator.finish.outcome import ObjectCount
 from orchestrator.recipe.globs import matcher
@@ -27,6 +27,7 @@ from orchestrator.source.trees import Tree, TreePaths
 from orchestrator.system import records
 from orchestrator.system.files import is_partial
 from orchestrator.system.progress import Progress
+from orchestrator.system.urls import local_folder
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.names import is_variants_file
 from orchestrator.wheels.packages import identifier
@@ -60,6 +61,8 @@ class SourceProject:
     progress: Progress
     object_counts: dict[Path, ObjectCount] = field(default_factory=dict)
     """What this run's whole builds have compiled, by tree."""
+    said_unwatched: list[str] = field(default_factory=list)
+    """Why this run's builds cannot be watched, once the user has been told."""
 
     @cached_property
     def folder(self) -> Path:
@@ -130,6 +133,8 @@ class SourceProject:
         settings, project = self.settings, self.recipe.project
         # Not all of --cache-dir or --out, which may be folders that hold source files too.
         ours = [*(settings.cache_dir / name for name in OWN_FOLDERS), *settings.indexes, self.source / ASIDE]
+        if shared_cache := local_folder(settings.cache_url) if settings.cache_url else None:
+            ours.append(shared_cache / STORE_FOLDER)
         if self.recipe_path and self.recipe_path.name != "pyproject.toml":
             ours.append(self.recipe_path)
         inside = [path.resolve() for path in ours if path.resolve().is_relative_to(self.source)]

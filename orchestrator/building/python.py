@@ -3,13 +3,13 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import msgspec
 from packaging.version import Version
 
 from orchestrator.building import keys
 from orchestrator.building.from_release import completed
-from orchestrator.building.history import last_inputs, remember, why_rebuilt
+from orchestrator.building.history import BuildNotes, cached_wheel, last_run, remember, store_reads, why_rebuilt
 from orchestrator.building.phase import PhaseBuild
 from orchestrator.building.task import Task
 from orchestrator.building.verbatim import updated_wheel
@@ -17,7 +17,6 @@ from orchestrator.cutting.phases import thin_of_phase
 from orchestrator.errors import BuildError
 from orchestrator.finish.outcome import Origin
 from orchestrator.finish.shipment import Built
-from orchestrator.inputs.freshness import Evidence
 from orchestrator.inputs.key import Inputs
 from orchestrator.system.files import sha256_of
 from orchestrator.wheels.model import StoredWheel, Wheel
@@ -26,10 +25,9 @@ from orchestrator.wheels.read import peek_wheel, read_sound_wheel
 from orchestrator.wheels.write import stage
 
 
-class _PythonNotes(msgspec.Struct, frozen=True):
+class _PythonNotes(BuildNotes, frozen=True):
     read: list[str]
-    """The `.py` files that Ninja ran or parsed."""
-    evidence: Evidence = msgspec.field(name="provenance")
+    """The `.py` files that the build did more with than pack."""
 
 
 def python_wheel(task: Task, native: Built | None) -> Built:
@@ -46,25 +44,26 @@ class _PythonStep:
     task: Task
     native: Built | None
     inputs: Inputs
+    """With every source file. Only a build can tell which of them count."""
 
     def run(self) -> Built:
         """Take the cheapest way that is certain to give what a build from nothing would."""
         task, project = self.task, self.task.project
         if project.settings.force:
             return self._built()
-        hit = project.store.get_wheel("python", self.inputs.key, _PythonNotes)
-        if hit is None:
+        found = cached_wheel(task, "python", self.inputs, self._raw_inputs, _PythonNotes)
+        if found.objections:
+            return self._built(found.objections)
+        if found.hit is None:
             return self._updated() or self._restamped() or self._built()
-        if objections := task.judge.objections_to(hit.notes.evidence, self.inputs):
-            return self._built(objections)
         project.progress.say("reused from the cache")
-        remember(task, self.inputs)
-        return Built(peek_wheel(hit.path), hit.sha256, "cached")
+        remember(task, found.inputs, found.hit.notes.evidence.reads)
+        return Built(peek_wheel(found.hit.path), found.hit.sha256, "cached")
 
     def _updated(self) -> Built | None:
         """Return the last wheel with edited modules put into it, if a build would only copy those."""
         task, project = self.task, self.task.project
-        last = last_inputs(task)
+        last = run.inputs if (run := last_run(task)) else None
         hit = project.store.get_wheel("python", last.key, _PythonNotes) if last else None
         if last is None or hit is None:
             return None
@@ -80,22 +79,25 @@ class _PythonStep:
     def _restamped(self) -> Built | None:
         """Return an earlier build's wheel, finished anew, if nothing that reaches the build has changed."""
         project = self.task.project
-        hit = project.store.get_wheel("python", self._raw_key(), _PythonNotes)
-        if hit is None or self.task.judge.objections_to(hit.notes.evidence, self.inputs):
+        hit = cached_wheel(self.task, "python", self._raw_inputs, self._raw_inputs, _PythonNotes).hit
+        if hit is None:
             return None
         project.progress.say("only the version or the cut changed, so the last build's files are used again")
         raw = read_sound_wheel(hit.path, project.scratch)
-        notes = _PythonNotes(hit.notes.read, self.task.judge.for_new_repair(hit.notes.evidence, raw))
+        notes = _PythonNotes(self.task.judge.for_new_repair(hit.notes.evidence, raw), hit.notes.read)
         return self._cached(self._finished(raw), notes, "restamped")
 
     def _built(self, objections: Sequence[str] = ()) -> Built:
         task, project = self.task, self.task.project
-        project.progress.say(f"building because {why_rebuilt(task, self.inputs, last_inputs(task), objections)}")
+        project.progress.say(f"building because {why_rebuilt(task, self.inputs, objections)}")
         raw = PhaseBuild(task, NativeWheel.of(self.native.wheel) if self.native else None).run()
-        notes = _PythonNotes(sorted(path for path in raw.read or () if path.endswith(".py")), raw.evidence)
+        notes = _PythonNotes(raw.evidence, sorted(path for path in raw.read or () if path.endswith(".py")))
         # Before the repair, which may refuse it.
         if isinstance(raw.wheel, StoredWheel) and not raw.disturbance:
-            project.store.put_wheel("python", self._raw_key(), raw.wheel.path, notes)
+            key = task.judge.inputs_by(raw.evidence.reads, self._raw_inputs).key
+            project.store.put_wheel("python", key, raw.wheel.path, notes)
+        if not raw.disturbance:
+            store_reads(task, self._raw_inputs, raw.evidence.reads)
         with project.progress.step(task.title("repair")):
             wheel = self._finished(raw.wheel)
             if raw.disturbance:
@@ -103,8 +105,9 @@ class _PythonStep:
                 return Built(staged, sha256_of(staged.path), "built")
             return self._cached(wheel, notes, "built")
 
-    def _raw_key(self) -> str:
-        return keys.raw_python_key(self.task, self.native.wheel if self.native else None)
+    @cached_property
+    def _raw_inputs(self) -> Inputs:
+        return keys.raw_python_inputs(self.task, self.native.wheel if self.native else None)
 
     def _finished(self, raw: Wheel) -> Wheel:
         project, stamp = self.task.project, self.task.spec.version
@@ -130,6 +133,7 @@ class _PythonStep:
     def _cached(self, wheel: Wheel, notes: _PythonNotes, origin: Origin) -> Built:
         project = self.task.project
         staged = stage(wheel, project.scratch)
-        sha256 = project.store.put_wheel("python", self.inputs.key, staged.path, notes)
-        remember(self.task, self.inputs)
+        inputs = self.task.judge.inputs_by(notes.evidence.reads, self.inputs)
+        sha256 = project.store.put_wheel("python", inputs.key, staged.path, notes)
+        remember(self.task, inputs, notes.evidence.reads)
         return Built(staged, sha256, origin)

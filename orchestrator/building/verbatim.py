@@ -17,7 +17,7 @@ def updated_wheel(
 
     `before` has the fingerprints of the source that it was built from.
     """
-    if before.keys() != project.fingerprints.keys():
+    if not all(before.get(path, "").startswith(("file:", "exec:")) and path in project.snapshot for path in edited):
         return None
     patched = {patch.file for patch in project.recipe.patches}
     copies_in_source = Counter(before.values())

@@ -1,19 +1,41 @@
-"""A cache that machines share, at an fsspec URL. When it fails, the build goes on without it."""
+"""A cache that machines share, in a folder or at an fsspec URL. When it fails, the build goes on without it."""
 
 import json
+import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from orchestrator.system.files import empty_folder
 from orchestrator.system.progress import Progress
-from orchestrator.system.urls import open_url
+from orchestrator.system.urls import local_folder, open_url
+
+
+class _LocalFiles:
+    """The three calls of fsspec that we use, so that a plain folder needs no extra."""
+
+    def cat_file(self, path: str) -> bytes:
+        return Path(path).read_bytes()
+
+    def get_file(self, path: str, target: str) -> None:
+        shutil.copyfile(path, target)
+
+    def put_file(self, source: str, path: str) -> None:
+        # Other machines may be reading it, or writing the same entry.
+        partial = Path(f"{path}.{os.urandom(8).hex()}")
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, partial)
+        partial.replace(path)
 
 
 class Remote:
     def __init__(self, url: str, progress: Progress) -> None:
         self._url, self._progress = url, progress
-        self._files, root = open_url(url)
+        folder = local_folder(url)
+        self._files: Any
+        self._files, root = (_LocalFiles(), str(folder)) if folder else open_url(url)
         self._root = f"{root}/store-v1"
         self._down = False
 

@@ -13,10 +13,10 @@ from orchestrator.errors import SplitBuildError
 from orchestrator.inputs.build_folders import build_folders
 from orchestrator.inputs.ninja import ninja_of
 from orchestrator.source.refresh import is_compile_unit
-from orchestrator.source.snapshot import folders_of
 from orchestrator.system import process, records
 from orchestrator.system.files import write_whole
 from orchestrator.wheels.packages import is_header
+from orchestrator.wheels.paths import folders_of
 
 _FOLDER_FLAGS = ("-isystem", "-iquote", "-idirafter", "-I")
 # With these, a tool that runs a command would write into the checkout.

@@ -56,7 +56,7 @@ class EditableState(msgspec.Struct, kw_only=True):
     def of(cls, task: Task, inputs: Inputs, raw: RawBuild) -> "EditableState":
         """Return the state of a new full build. One that was disturbed gets no evidence, so it is never current."""
         return cls(
-            inputs=task.judge.with_files(inputs, raw.evidence.reads.listed),
+            inputs=task.judge.inputs_by(raw.evidence.reads, inputs),
             read=None if raw.read is None else raw.read & task.project.snapshot.keys(),
             evidence=None if raw.disturbance else raw.evidence,
         )

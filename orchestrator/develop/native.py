@@ -13,7 +13,7 @@ from orchestrator.develop.compile_commands import update_database
 from orchestrator.develop.distribution import Action, Distribution, EditableState, changes_since, payload_of
 from orchestrator.develop.relinking import NinjaShortcut
 from orchestrator.finish.shipment import Built
-from orchestrator.inputs.freshness import Changes, Evidence, ListedReads
+from orchestrator.inputs.freshness import Changes, Evidence, SourceReads
 from orchestrator.inputs.hashing import signature
 from orchestrator.inputs.key import Inputs
 from orchestrator.system import records
@@ -74,7 +74,7 @@ class NativeStep:
     def _renew(self, changes: Changes) -> Action:
         if self._prebuilt:
             listed = recorded_reads(self.task, NativeWheel.of(self.built.wheel).manifest)
-            self._install_finished(self.built, Evidence(reads=ListedReads(sorted(listed))))
+            self._install_finished(self.built, Evidence(reads=SourceReads(sorted(listed))))
             return "given"
         # After a mere edit the tree is warm, and a cached wheel would make the bindings build again.
         if changes.edited is None and not self._project.settings.force:
@@ -98,15 +98,16 @@ class NativeStep:
         return bool(binaries)
 
     def _install_finished(self, built: Built, evidence: Evidence) -> None:
-        listed = evidence.reads.listed
-        inputs = self.task.judge.with_files(self._inputs, listed)
-        state = EditableState(inputs=inputs, read=set(listed), evidence=evidence)
+        inputs = self.task.judge.inputs_by(evidence.reads, self._inputs)
+        state = EditableState(inputs=inputs, read=set(evidence.reads.listed), evidence=evidence)
         self._install(read_sound_wheel(built.path, self._project.scratch), state)
 
     def _build(self) -> None:
         raw = PhaseBuild(self.task).run()
         state = EditableState.of(self.task, self._inputs, raw)
-        wheel = unbundled.native(raw.wheel, state.inputs, self._project)
+        wheel = unbundled.native(
+            raw.wheel, self.task.judge.with_files(self._inputs, raw.evidence.reads.listed), self._project
+        )
         NinjaShortcut(self.task).note(state.build, raw, wheel, NativeWheel.of(wheel).manifest.moved)
         update_database(self.task)
         self._install(wheel, state)

@@ -15,10 +15,12 @@ import msgspec
 
 from orchestrator.binaries.model import Binary
 from orchestrator.binaries.names import library_stem
+from orchestrator.building import keys
 from orchestrator.building.environment import environment_of, open_shell
 from orchestrator.building.phase import RawBuild
 from orchestrator.building.prefix import binary_at
 from orchestrator.building.task import Task
+from orchestrator.building.watching import watching
 from orchestrator.develop.distribution import Distribution, EditableState, new_build_id
 from orchestrator.inputs.build_folders import ninja_folders
 from orchestrator.inputs.hashing import signature_at
@@ -98,7 +100,9 @@ class NinjaShortcut:
             others = {path for path in others if not path.endswith(_ARCHIVES)}
         others = {path for path in others if not _is_unshipped_library(Path(path), raw.wheel)}
         snapshot = self._task.project.snapshot
-        units = filter(is_compile_unit, snapshot.keys() & (raw.read or set()))
+        roles = keys.roles(self._task)
+        compiled = filter(is_compile_unit, snapshot.keys() & (raw.read or set()))
+        units = (path for path in compiled if self._mirror.is_left_to_build_tool(path, roles))
         record = _Record(
             build=build,
             tree_signature=self._tree_signature(),
@@ -151,6 +155,8 @@ class NinjaShortcut:
 
     def _is_covered(self, state: EditableState, compiled: set[str]) -> bool:
         """An edit may have added an #include, of a file that nothing watches yet."""
+        if state.evidence and state.evidence.reads.seen:
+            return self._task.judge.covers(state.evidence, self._mirror.observation)
         sources = paths_inside(self._mirror.path, compiled)
         in_cache = os.path.join(self._task.project.folder, "")
         system_files = {path for path in compiled if not os.path.normpath(path).startswith(in_cache)}
@@ -165,9 +171,9 @@ class NinjaShortcut:
         shell = open_shell(task, tree, environment, native, f"The {task.spec.phase} phase", NO_TRACE)
         try:
             tree.copy_in(to_copy)
-            with tree.building():
+            with tree.building(), watching(task, tree, shell) as watch:
                 for folder in record.folders:
-                    shell.run((ninja_of(Path(folder), shell.env), "-C", folder, "-j", "{jobs}"))
+                    watch.shell.run((ninja_of(Path(folder), shell.env), "-C", folder, "-j", "{jobs}"))
         finally:
             # So that Ninja alone serves again once a compiler error is mended.
             record.copied = to_copy

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from orchestrator.errors import BuildError, SplitBuildError
 from orchestrator.system.files import move_whole, remove, replacing, sha256_of
-from orchestrator.system.urls import is_url, open_url
+from orchestrator.system.urls import local_folder, open_url
 
 # Installers refuse a page that is served with any other type, and an object store serves the type that it was told.
 _CONTENT_TYPES = {
@@ -43,11 +43,8 @@ class Storage(Protocol):
 
 
 def open_storage(place: str) -> Storage:
-    if place.startswith("file://"):
-        return Folder(Path(open_url(place)[1]))
-    if is_url(place):
-        return Bucket(place)
-    return Folder(Path(place).expanduser())
+    folder = local_folder(place)
+    return Folder(folder) if folder else Bucket(place)
 
 
 class Folder:

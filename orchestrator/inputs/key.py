@@ -11,6 +11,8 @@ from orchestrator.system import records
 NAME_ONLY = "shared"
 """Stands for the fingerprint of a file whose contents do not count."""
 ABSENT = "absent"
+EXECUTABLE = "executable"
+"""The same as NAME_ONLY, for a file with an execute bit."""
 _NAMED = 5
 
 
@@ -28,7 +30,7 @@ class Inputs(msgspec.Struct, frozen=True, dict=True):
         return Inputs({**self.facts, **facts}, self.files)
 
     def counts_contents_of(self, path: str) -> bool:
-        return self.files.get(path, NAME_ONLY) != NAME_ONLY
+        return self.files.get(path, NAME_ONLY) not in (NAME_ONLY, EXECUTABLE)
 
     def changes_since(self, earlier: "Inputs") -> list[str]:
         return differences(earlier.facts, self.facts) + differences(earlier.files, self.files)
@@ -49,12 +51,3 @@ def differences(before: Mapping[str, str], after: Mapping[str, str]) -> list[str
 def summary_of(changes: Sequence[str]) -> str:
     more = f", and {len(changes) - _NAMED} more" if len(changes) > _NAMED else ""
     return ", ".join(changes[:_NAMED]) + more
-
-
-def source_marks(files: Mapping[str, str]) -> dict[str, str]:
-    """Return what a published native wheel says about its sources: enough to compare, and not their names."""
-    return {mark_of(path): mark_of(value) for path, value in files.items()}
-
-
-def mark_of(text: str) -> str:
-    return records.digest(text)[:10]

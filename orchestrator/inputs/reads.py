@@ -28,10 +28,12 @@ class Reads:
     declared: set[str] = field(default_factory=set)
     """The inputs of other commands, such as generators and linkers."""
     configuring: set[str] = field(default_factory=set)
+    nested: set[str] = field(default_factory=set)
+    """What was compiled by builds that Ninja runs as one step of its own, and so does not look into."""
 
     @property
     def everything(self) -> set[str]:
-        return self.compiled | self.declared | self.configuring
+        return self.compiled | self.declared | self.configuring | self.nested
 
 
 def ninja_reads(roots: list[Path], env: Mapping[str, str]) -> Reads | None:
@@ -47,11 +49,14 @@ def ninja_reads(roots: list[Path], env: Mapping[str, str]) -> Reads | None:
         compiled = answers(Ninja.compiled_files)
     except SplitBuildError:
         return None
+    nested: set[str] = set()
     try:
-        return Reads(True, compiled, answers(Ninja.declared_inputs), answers(Ninja.configure_inputs))
+        for log in (log for ninja in ninjas for log in ninja.folder.glob("*/**/.ninja_deps")):
+            nested.update(_under(log.parent, Ninja(log.parent, env).compiled_files()))
+        return Reads(True, compiled, answers(Ninja.declared_inputs), answers(Ninja.configure_inputs), nested)
     except SplitBuildError:
-        # Before version 1.11, Ninja cannot list a target's inputs.
-        return Reads(False, compiled)
+        # Before version 1.11, Ninja cannot list a target's inputs. Nor can any without its build.ninja.
+        return Reads(False, compiled, nested=nested)
 
 
 def generates_outside(roots: list[Path], env: Mapping[str, str]) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from orchestrator.inputs.hashing import hash_files
 from orchestrator.system import records
@@ -26,6 +27,25 @@ class SystemState(msgspec.Struct, frozen=True):
     """A hash of the program that each name finds on PATH."""
     variables: dict[str, str] = {}
     """Hashes of variables that are in no key, and that the project's scripts name."""
+    sought: dict[str, bool] = {}
+    """Where compilers looked, and whether something was there."""
+    noticed: dict[str, bool] = {}
+    """The same for other programs. A name with no folder was looked for on PATH."""
+    listings: dict[str, str] = {}
+    """A hash of the names in each folder that was listed."""
+    possible_programs: dict[str, str] = {}
+    """For a build that was not watched, the programs in the user's own folders on PATH."""
+
+    def __or__(self, later: "SystemState") -> "SystemState":
+        return SystemState(*(mine | theirs for mine, theirs in zip(astuple(self), astuple(later), strict=True)))
+
+    @property
+    def paths(self) -> list[str]:
+        return [*self.files, *self.sought, *self.noticed, *self.listings]
+
+    def without_questions(self) -> "SystemState":
+        """Leave out what programs other than compilers only looked at. Configuring again deals with that."""
+        return replace(self, noticed={}, listings={})
 
 
 @dataclass(frozen=True)
@@ -44,13 +64,34 @@ class SystemProbe:
             variables={name: records.digest(self.env.get(name)) for name in variables},
         )
 
+    def state_of_places(
+        self, sought: Iterable[str], noticed: Iterable[str], listed: Iterable[str], names: Iterable[str] = ()
+    ) -> SystemState:
+        return SystemState(
+            sought={path: os.path.exists(path) for path in sought},
+            noticed={place: self._exists(place) for place in (*noticed, *names)},
+            listings={folder: records.digest(_names_in(folder)) for folder in listed},
+        )
+
+    def _exists(self, place: str) -> bool:
+        paths = [place] if os.path.isabs(place) else [f"{folder}/{place}" for folder in os.get_exec_path(self.env)]
+        return any(map(os.path.exists, paths))
+
     def changes_in(self, then: SystemState) -> list[str]:
         """Return a phrase for each thing that is no longer as it was."""
-        now = self.state_of(then.files, then.programs, then.variables)
-        changed = [path for path in then.files if then.files[path] != now.files[path]]
-        changed += [f"the program {name}" for name in then.programs if then.programs[name] != now.programs[name]]
-        changed += [name for name in then.variables if then.variables[name] != now.variables[name]]
-        return [f"{name} changed" for name in changed]
+        now = self.state_of(then.files, [*then.programs, *then.possible_programs], then.variables)
+        now |= self.state_of_places(then.sought, then.noticed, then.listings)
+        # Another shell has another PATH, and most of these programs have no part in the build.
+        still_there = {name: was for name, was in then.possible_programs.items() if now.programs[name] != _ABSENT}
+        changed = _differing(then.files, now.files) + _differing(then.variables, now.variables)
+        changed += [f"the program {name}" for name in _differing(then.programs | still_there, now.programs)]
+        changed += [f"the folder {folder}" for folder in _differing(then.listings, now.listings)]
+        places = now.sought | now.noticed
+        appeared = _differing(then.sought | then.noticed, places)
+        return [
+            *(f"{name} changed" for name in changed),
+            *(f"{place} was {'added' if places[place] else 'removed'}" for place in appeared),
+        ]
 
     def _hashes(self, paths: Iterable[str]) -> dict[str, str]:
         hashes = {}
@@ -67,6 +108,14 @@ class SystemProbe:
         return hashes | hash_files(Path(), statuses, self.memory_path)
 
 
+def _differing(then: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
+    return [name for name, was in then.items() if was != now[name]]
+
+
+def _names_in(folder: str) -> list[str]:
+    return sorted(set(os.listdir(folder)) - {"__pycache__"}) if os.access(f"{folder}/", os.R_OK) else []
+
+
 def _header_names(folder: str) -> list[str]:
     """Return names such as zlib.h and openssl/ssl.h."""
     names = [*glob.glob("*", root_dir=folder), *glob.glob("*/*", root_dir=folder)]
@@ -74,5 +123,11 @@ def _header_names(folder: str) -> list[str]:
 
 
 def changed_since(paths: Iterable[str], time_ns: int) -> list[str]:
-    """Return the files that were written at or after a time. Package managers set back all times but this one."""
-    return [path for path in paths if os.path.isfile(path) and os.stat(path).st_ctime_ns >= time_ns]
+    """Return the files that were written at or after a time."""
+    statuses = {path: os.stat(path) for path in paths if os.path.isfile(path)}
+    return [path for path, status in statuses.items() if _written_ns(status) >= time_ns]
+
+
+def _written_ns(status: os.stat_result) -> int:
+    # Package managers set back all times but the change time. That also moves when uv links a file somewhere else.
+    return status.st_ctime_ns if status.st_nlink == 1 else status.st_mtime_ns

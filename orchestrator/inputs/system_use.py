@@ -1,8 +1,7 @@
-"""Working out which of the system's headers, libraries and programs a finished build used."""
+"""Where a build cannot be watched: which of the system's files it used, by the records that its tools left."""
 
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,17 +23,12 @@ _INCLUDE_FOLDER = re.compile(rf"(?<!\S)-(?:I|isystem|iquote) ?{_WORD}")
 _LIBRARY_PATH = re.compile(r"""(?<![^\s"'=,])/[^\s"',:]+\.(?:a|o|so|dylib|tbd)(?:\.\d+)*(?![^\s"',])""")
 _CMAKE_FOUND_FILE = re.compile(r"^(?!CMAKE_)\w+:FILEPATH=(.+)$", re.M)
 _FLAGS_IN_NINJA = re.compile(r"^ *(?:LINK_\w+|INCLUDES|DEFINES|FLAGS|ARGS|command) = .*$", re.M)
-# As in `subprocess.run(["protoc", ...])`, `find_program('protoc')` or `COMMAND protoc`.
-_PROGRAM_IN_SCRIPT = re.compile(
-    r"""(?:(?:run|call|output|Popen|spawn|system|find_program)\(\s*\[?\s*["']|(?:cmd|command) = \[["']|COMMAND\s+)"""
-    r"""([\w.+-]+)["'\s]"""
-)
 # These do not count, because a copy of CMake in an environment comes and goes.
 _CMAKES_OWN_FILE = re.compile(r"/share/cmake[\d.-]*/(Modules|Templates)/")
 _SYSTEM_INCLUDE = "/usr/include"
 _INCLUDE_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _FLAG_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
-_ALWAYS_RUN = ("as", "ld")
+_SYSTEM_PROGRAMS = ("/usr/", "/bin/", "/sbin/", "/opt/homebrew/", "/System/", "/mnt/c/")
 # The interpreter has its own place in a key, and these do not shape a wheel.
 _HARMLESS_PROGRAM = re.compile(r"(python|pip)[\d.]*|uv|git|ninja|cmake|meson|s?ccache")
 
@@ -65,23 +59,17 @@ class FinishedBuild:
     def compiled_files(self, tree: Path) -> set[str]:
         return self.reads.compiled | {os.path.join(tree, name) for name in self.headers}
 
-    def files_outside(self, folders: Iterable[Path]) -> set[str]:
+    def files_outside(self, folders: Sequence[Path]) -> set[str]:
         """Return what it used outside `folders`. Some of these paths were tried in vain, and some are folders."""
-        inside = tuple(os.path.join(folder, "") for folder in folders)
-
-        def outside(paths: Iterable[str]) -> set[str]:
-            absolute = filter(os.path.isabs, paths)
-            return {path for path in absolute if not os.path.join(os.path.normpath(path), "").startswith(inside)}
-
-        used = self.reads.compiled | self.reads.declared | self.headers
+        used = self.reads.compiled | self.reads.declared | self.reads.nested | self.headers
         used |= {path for path in self.reads.configuring if not _CMAKES_OWN_FILE.search(path)}
         used |= set(_LIBRARY_PATH.findall(self.commands))
         for folder in self.build_folders:
             used.update(_CMAKE_FOUND_FILE.findall(_text(folder / "CMakeCache.txt")))
-        used = set(filter(os.path.isfile, outside(used)))
+        used = set(filter(os.path.isfile, outside(used, folders)))
         used = {path for path in used if not _HARMLESS_PROGRAM.fullmatch(os.path.basename(path).removesuffix(".exe"))}
         libraries = [*self._linked_libraries(), *self.loaded_libraries()]
-        return used | outside([*libraries, *self._hiding_places(used), *self._package_files()])
+        return used | outside([*libraries, *self._hiding_places(used), *self._package_files()], folders)
 
     def _hiding_places(self, used: Iterable[str]) -> list[str]:
         """Return where a new header would be found before one that the build read."""
@@ -141,16 +129,24 @@ class FinishedBuild:
         return [folder for name in variables for folder in self.env.get(name, "").split(os.pathsep) if folder]
 
 
+def outside(paths: Iterable[str], folders: Iterable[Path]) -> set[str]:
+    inside = tuple(os.path.join(folder, "") for folder in folders)
+    absolute = filter(os.path.isabs, paths)
+    return {path for path in absolute if not os.path.join(os.path.normpath(path), "").startswith(inside)}
+
+
 def libraries_to_bundle(wheel: Wheel, env: Mapping[str, str], search: Sequence[str]) -> set[str]:
     """Return the outside libraries that a repair may copy into a wheel that was built earlier."""
     return set(FinishedBuild(wheel, Reads(), set(), (), Path(os.devnull), env, search).loaded_libraries())
 
 
-def programs_run(scripts: str, commands: Iterable[Sequence[str]], env: Mapping[str, str]) -> set[str]:
-    """Return the programs on PATH that the recipe's commands or the project's scripts name."""
-    names = {*_ALWAYS_RUN, *_PROGRAM_IN_SCRIPT.findall(scripts), *(command[0] for command in commands)}
-    names = {name for name in names if not _HARMLESS_PROGRAM.fullmatch(name) and os.path.basename(name) == name}
-    return {name for name in names if shutil.which(name, path=env.get("PATH"))}
+def users_own_programs(env: Mapping[str, str]) -> set[str]:
+    """Return the names of the programs on PATH that are neither the system's nor a Python's. A build may run any."""
+    if sys.platform == "win32":
+        return set()
+    folders = [Path(folder) for folder in os.get_exec_path(env) if not f"{folder}/".startswith(_SYSTEM_PROGRAMS)]
+    own = [folder for folder in folders if folder.is_absolute() and not (folder / "python3").exists()]
+    return {path.name for folder in own for path in folder.glob("*") if not _HARMLESS_PROGRAM.fullmatch(path.name)}
 
 
 @cache

@@ -10,16 +10,18 @@ import msgspec
 
 from orchestrator.inputs.build_folders import build_folders, staging_folders
 from orchestrator.inputs.hashing import signature_at
+from orchestrator.inputs.observation import Observation
 from orchestrator.inputs.reads import Reads, ninja_reads
 from orchestrator.source.additions import files_at, outermost_additions
 from orchestrator.source.authorship import Authorship
-from orchestrator.source.refresh import Roles
-from orchestrator.source.snapshot import Snapshot, folders_of
+from orchestrator.source.refresh import Refresh, Roles
+from orchestrator.source.snapshot import Snapshot
 from orchestrator.source.trees import Setup, Tree, TreePaths
 from orchestrator.system import records
 from orchestrator.system.files import remove
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folders_of
 
 ASIDE = ".split-build-aside"
 """Holds the user's own build output while we build."""
@@ -65,6 +67,7 @@ class Checkout(Tree):
         self.build_folder = paths.beside(".in-place-build")
         self._state_path, self._state = state_path, _read_state(state_path)
         self._snapshot, self._read_snapshot, self._progress = snapshot, read_snapshot, progress
+        self._observation: Observation | None = None
         self._packed: set[str] = set()
         self._saw_other_files = False
 
@@ -96,8 +99,15 @@ class Checkout(Tree):
     def distrust(self) -> None:
         """Every build here starts from nothing."""
 
-    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str]) -> None:
+    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str], at_least: Refresh = Refresh.SOURCES) -> None:
         """The checkout is the source."""
+
+    def note_observation(self, seen: Observation) -> None:
+        self._observation = seen
+
+    @property
+    def observation(self) -> Observation | None:
+        return self._observation
 
     @contextmanager
     def building(self) -> Iterator[None]:

@@ -13,17 +13,19 @@ from orchestrator.errors import BuildError, SplitBuildError
 from orchestrator.inputs.build_folders import build_folders, installed_files, ninja_folders, staging_folders
 from orchestrator.inputs.hashing import signature_at
 from orchestrator.inputs.ninja import Ninja
+from orchestrator.inputs.observation import Observation
 from orchestrator.inputs.reads import DEPFILE_SUFFIXES, Reads, make_reads, ninja_reads, paths_inside
 from orchestrator.inputs.system_state import changed_since
 from orchestrator.source import stale_outputs
 from orchestrator.source.additions import files_at, outermost_additions
 from orchestrator.source.git import History
-from orchestrator.source.refresh import Refresh, Roles, SourceEdit, refresh_for
-from orchestrator.source.snapshot import Snapshot, SourceFile, folders_of
+from orchestrator.source.refresh import Knowledge, Refresh, Roles, SourceEdit, refresh_for
+from orchestrator.source.snapshot import Snapshot, SourceFile
 from orchestrator.source.trees import Setup, Tree, TreePaths
 from orchestrator.system import records
 from orchestrator.system.files import remove, sha256_of
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.paths import folders_of
 
 _NEARLY_FULL = 256 << 20
 
@@ -44,6 +46,10 @@ class _MirrorState(msgspec.Struct):
     tracked: set[str] = set()
     """The source files whose edits the build tool notices."""
     configuring: set[str] = set()
+    nested: set[str] = set()
+    observation: Observation | None = None
+    awaits_observation: bool = False
+    """If this outlasts a build, we were killed before we could note what it read."""
 
 
 class Mirror(Tree):
@@ -58,8 +64,28 @@ class Mirror(Tree):
         self._half_updated = paths.beside(".updating")
         self._half_built = paths.beside(".unfinished")
 
+    @property
+    def observation(self) -> Observation | None:
+        return self._state.observation
+
+    def note_observation(self, seen: Observation) -> None:
+        self._state.observation = self._state.observation | seen if self._state.observation else seen
+        self._state.awaits_observation = False
+        self._save()
+
+    def is_left_to_build_tool(self, path: str, roles: Roles) -> bool:
+        """Whether the build tool does all that an edit of the file's contents calls for."""
+        file = self._snapshot[path]
+        return refresh_for(SourceEdit(path, file, file), roles, self._knowledge) is Refresh.SOURCES
+
+    @property
+    def _knowledge(self) -> Knowledge:
+        state = self._state
+        seen = state.observation if state.observation and not state.observation.blind_spot else None
+        return Knowledge(state.tracked, state.configuring, state.nested, seen)
+
     def is_built_with(self, setup: Setup) -> bool:
-        if self._half_updated.exists():
+        if self._half_updated.exists() or self._state.awaits_observation:
             return False
         # A killed compiler leaves half an object with a fresh time. Of the build tools, only Ninja notices.
         if self._half_built.exists() and not ninja_folders(self._roots):
@@ -75,10 +101,10 @@ class Mirror(Tree):
         self._state = _MirrorState(copies=self._state.copies)
         self._save()
 
-    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str]) -> None:
+    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str], at_least: Refresh = Refresh.SOURCES) -> None:
         edits = self._edits()
         ninjas = [Ninja(folder, env) for folder in ninja_folders(self._roots)]
-        refresh = self._refresh_for(setup, edits, roles, env)
+        refresh = max(at_least, self._refresh_for(setup, edits, roles, env))
         if refresh > Refresh.SOURCES and not ninjas:
             # Make does not notice a changed command, and we cannot tell its objects from its other files.
             refresh = Refresh.EVERYTHING
@@ -109,6 +135,7 @@ class Mirror(Tree):
     def building(self) -> Iterator[None]:
         self._state.started_ns = time.time_ns()
         self._state.succeeded = False
+        self._state.awaits_observation = self._state.setup.is_watched
         self._save()
         self._half_built.touch()
         try:
@@ -198,7 +225,8 @@ class Mirror(Tree):
         if not state.tracked:
             # No tool kept a record, so a script of the project's own decides what is up to date.
             return Refresh.EVERYTHING
-        levels += [refresh_for(edit, roles, state.tracked, state.configuring) for edit in edits]
+        known = self._knowledge
+        levels += [refresh_for(edit, roles, known) for edit in edits]
         return max(levels)
 
     def _reads(self, env: Mapping[str, str]) -> Reads:
@@ -210,6 +238,7 @@ class Mirror(Tree):
     def _note_reads(self, reads: Reads) -> None:
         self._state.tracked = paths_inside(self.path, reads.compiled | reads.declared) & self._state.copies.keys()
         self._state.configuring = paths_inside(self.path, reads.configuring) & self._state.copies.keys()
+        self._state.nested = paths_inside(self.path, reads.nested) & self._state.copies.keys()
 
     def _discard(self, refresh: Refresh, edits: Sequence[SourceEdit], ninjas: Sequence[Ninja]) -> None:
         """Remove what the next build would reuse without noticing that it is out of date."""
@@ -220,6 +249,8 @@ class Mirror(Tree):
         if refresh is Refresh.LINKS:
             stale_outputs.relink(ninjas)
         elif refresh is Refresh.CONFIGURATION:
+            for path in self.observation.scripts_output if self.observation else ():
+                remove(Path(path))
             stale_outputs.reconfigure(ninjas, self._additions(), edits)
 
     def _remove_staged_files(self) -> None:

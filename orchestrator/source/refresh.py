@@ -4,8 +4,13 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
+from orchestrator.binaries.names import base_name
+from orchestrator.inputs.observation import Observation, Use
 from orchestrator.source.snapshot import SourceFile
+from orchestrator.wheels.packages import is_header
+from orchestrator.wheels.paths import folder_of, folders_above
 
 _COMPILE_UNIT = re.compile(r"\.(c|cc|cpp|cxx|c\+\+|cu|hip|m|mm|s|f|f90)$", re.I)
 _NEVER_INCLUDED = re.compile(r"\.(py|pyi|md|rst)$", re.I)
@@ -60,23 +65,79 @@ class Roles:
     is_inert: Callable[[str], bool]
     """The phase only copies the file, or does not use it."""
     is_python_only: Callable[[str], bool]
+    version_file: str | None = None
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What is known of how the tree's earlier builds used the source."""
+
+    tracked: Collection[str] = ()
+    """The files whose edits the build tool notices."""
+    configuring: Collection[str] = ()
+    nested: Collection[str] = ()
+    seen: Observation | None = None
+    """None unless every build was watched."""
+
+    @cached_property
+    def embedded_names(self) -> set[str]:
+        """The names of the files that went into objects, though no dependency file says so, as with `.incbin`."""
+        uses = self.seen.uses if self.seen else {}
+        in_objects = (path for path, use in uses.items() if use & (Use.COMPILED | Use.ASSEMBLED))
+        return {base_name(path) for path in in_objects if path not in self.tracked and path not in self.nested}
+
+    def has_looked_at(self, path: str) -> bool:
+        if self.seen is None or path in self.seen.uses:
+            return True
+        places = [path, *folders_above(path)]
+        looked = [place in self.seen.sought or place in self.seen.noticed for place in places]
+        return any(looked) or any(folder_of(place) in self.seen.listed for place in places)
 
 
 def is_compile_unit(path: str) -> bool:
     return _COMPILE_UNIT.search(path) is not None
 
 
-def refresh_for(edit: SourceEdit, roles: Roles, tracked: Collection[str], configuring: Collection[str]) -> Refresh:
-    """Decide for one edit. The build tool watches the `tracked` files, and configuring reads the others."""
+def refresh_for(edit: SourceEdit, roles: Roles, known: Knowledge) -> Refresh:
+    """Decide for one edit."""
+    path = edit.path
     if edit.touches_a_link:
         # Build tools compare the time of a link's target, which may be older than the objects.
         return Refresh.EVERYTHING
-    if edit.path in configuring:
+    if path in known.configuring:
         # What the old script generated would stay, and what the new one generates may hide a header.
         return Refresh.EVERYTHING if edit.is_of_a_script else Refresh.CONFIGURATION
-    if edit.is_of_contents and (edit.path in tracked or roles.is_inert(edit.path)):
+    if known.seen:
+        return _refresh_by_use(edit, known.seen.use_of(path), roles, known)
+    is_exempt = roles.is_python_only(path) or roles.is_inert(path)
+    if edit.is_of_contents and (path in known.tracked or roles.is_inert(path)) and path not in known.nested:
         return Refresh.SOURCES
-    if edit.is_of_a_script and not (roles.is_python_only(edit.path) or roles.is_inert(edit.path)):
+    # A glob may find other files now, and a new header may hide an old one.
+    is_for_compilers = path in known.nested or (not edit.is_of_contents and (is_compile_unit(path) or is_header(path)))
+    if is_exempt or is_for_compilers or path == roles.version_file:
+        return Refresh.CONFIGURATION
+    # Anything at all may have read it.
+    return Refresh.EVERYTHING
+
+
+def _refresh_by_use(edit: SourceEdit, use: Use, roles: Roles, known: Knowledge) -> Refresh:
+    path = edit.path
+    is_tracked = path in known.tracked
+    if not use and (edit.is_of_contents or not known.has_looked_at(path)):
+        return Refresh.SOURCES
+    if base_name(path) in known.embedded_names or (Use.ASSEMBLED in use and not is_compile_unit(path)):
         return Refresh.EVERYTHING
-    # A glob may find other files now, or something that the build tool does not know of reads this one.
+    if (
+        edit.is_of_a_script
+        and use & (Use.BY_SCRIPT | Use.BY_CONFIGURING)
+        and not is_tracked
+        and path != roles.version_file
+    ):
+        return Refresh.EVERYTHING
+    # A command may keep its result where we cannot tell, as a nested build does.
+    if Use.BY_COMMAND in use and not is_tracked and path != roles.version_file:
+        return Refresh.EVERYTHING
+    is_used_outside_the_tool = use & (Use.BY_SCRIPT | Use.BY_CONFIGURING | Use.COMPILED_APART) or path in known.nested
+    if edit.is_of_contents and not is_used_outside_the_tool and (is_tracked or roles.is_inert(path)):
+        return Refresh.SOURCES
     return Refresh.CONFIGURATION

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,6 +15,7 @@ from orchestrator.inputs.hashing import hash_files
 from orchestrator.recipe.globs import matcher
 from orchestrator.source.git import is_in_checkout, run_git
 from orchestrator.system.progress import Progress
+from orchestrator.wheels.paths import folders_of
 from orchestrator.wheels.record import encode_digest
 
 _NEVER_SOURCE = {".git", ".hg", ".svn", "__pycache__"}
@@ -69,17 +70,6 @@ def take_snapshot(source: Path, selection: Selection, memory_path: Path, progres
     for path, status in finder.files.items():
         snapshot[path] = SourceFile("exec" if status.st_mode & stat.S_IXUSR else "file", hashes[path])
     return {path: snapshot[path] for path in sorted(snapshot)}
-
-
-def folders_of(paths: Collection[str]) -> set[str]:
-    """Return every folder that holds one of `paths`, however deep."""
-    folders: set[str] = set()
-    for path in paths:
-        folder = path.rpartition("/")[0]
-        while folder and folder not in folders:
-            folders.add(folder)
-            folder = folder.rpartition("/")[0]
-    return folders
 
 
 class _FileLister:

@@ -11,6 +11,7 @@ from orchestrator.source.additions import files_at, remove_empty_folders
 from orchestrator.source.refresh import SourceEdit
 from orchestrator.system.files import remove
 
+_OBJECTS = (".o", ".obj")
 _NAME_IN_INCLUDE = re.compile(rb"""["</]([^"<>/\s]+)[">]""")
 
 
@@ -40,6 +41,9 @@ def reconfigure(ninjas: Sequence[Ninja], additions: Iterable[Path], edits: Seque
         ninja.forget_outputs_except(objects)
         for name in CONFIGURATION_FILES:
             remove(ninja.folder / name)
+        # Nothing says what the objects of a nested build were made from.
+        own_objects = _places(ninja, ninja.objects()) | outputs
+        _remove_all(file for file in files_at(ninja.folder) if file.suffix in _OBJECTS and file not in own_objects)
         if deleted:
             # Configuring copies files into the build folder, and never takes one away.
             _remove_all(file for file in files_at(ninja.folder) if file.name in deleted)

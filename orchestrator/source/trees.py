@@ -8,6 +8,7 @@ from typing import Protocol
 
 import msgspec
 
+from orchestrator.inputs.observation import Observation
 from orchestrator.inputs.reads import Reads
 from orchestrator.source.refresh import Refresh, Roles
 from orchestrator.wheels.model import Wheel
@@ -45,9 +46,11 @@ class Setup(msgspec.Struct, frozen=True):
     """What configuring may look at, such as the version."""
     libraries: str = ""
     """The native libraries that the bindings link."""
+    is_watched: bool = False
+    """What is seen of a tree's builds is whole only if all of them were watched."""
 
     def refresh_since(self, earlier: "Setup") -> Refresh:
-        if self.toolchain != earlier.toolchain:
+        if (self.toolchain, self.is_watched) != (earlier.toolchain, earlier.is_watched):
             return Refresh.EVERYTHING
         if self.settings != earlier.settings:
             return Refresh.CONFIGURATION
@@ -60,6 +63,10 @@ class Tree(Protocol):
     build_folder: Path
     """The folder for `{build}`, outside the tree."""
 
+    @property
+    def observation(self) -> Observation | None:
+        """What its builds were seen to do since it was clean."""
+
     def is_built_with(self, setup: Setup) -> bool:
         """Whether anything that the last build left can serve a build with this setup."""
 
@@ -69,8 +76,11 @@ class Tree(Protocol):
     def distrust(self) -> None:
         """Make the next build start from nothing."""
 
-    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str]) -> None:
+    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str], at_least: Refresh = Refresh.SOURCES) -> None:
         """Make the tree match the source, with nothing stale in it that a build would reuse."""
+
+    def note_observation(self, seen: Observation) -> None:
+        """Take note of what a build was seen to do, before `building` ends."""
 
     @contextmanager
     def building(self) -> Iterator[None]:

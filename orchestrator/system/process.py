@@ -58,14 +58,19 @@ class Log:
         path.write_bytes(b"")
         return cls(path, progress)
 
-    def run(self, command: Command, cwd: Path, env: Mapping[str, str]) -> None:
-        """Run a command with its output in the log. Raise CommandError if it fails."""
+    def run(self, command: Command, cwd: Path, env: Mapping[str, str], under: Command = ()) -> None:
+        """Run a command with its output in the log, perhaps `under` a tracer. Raise CommandError if it fails."""
+        # Only a plain start tells a missing program from one that failed.
+        if under and not shutil.which(
+            cwd / command[0] if os.sep in str(command[0]) else command[0], path=env.get("PATH")
+        ):
+            under = ()
         mask = masker(env)
         last_lines: deque[str] = deque(maxlen=_LINES_KEPT)
         with self.path.open("a", encoding="utf-8", errors="backslashreplace", buffering=1) as file:
             # Masked before quoting, which would break up a secret that holds a quote.
             file.write(f"$ {shlex.join(mask(str(word)) for word in command)}\n")
-            with _own_group(command, cwd, env) as child:
+            with _own_group([*under, *command], cwd, env) as child:
                 for line in map(mask, child.stdout or ()):
                     file.write(line)
                     self.progress.output(line.rstrip())

@@ -1,6 +1,8 @@
 """Opening an fsspec URL, for the shared cache and the index."""
 
+from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from orchestrator.errors import InputError
 
@@ -9,11 +11,20 @@ def is_url(place: str) -> bool:
     return "://" in place
 
 
+def local_folder(place: str) -> Path | None:
+    """Return the folder that a plain path or a file:// URL names, or None for another URL."""
+    if place.startswith("file://"):
+        # Imported late, because it brings all of Python's HTTP code.
+        from urllib.request import url2pathname
+
+        return Path(url2pathname(urlsplit(place).path))
+    return None if is_url(place) else Path(place).expanduser().absolute()
+
+
 def open_url(url: str) -> tuple[Any, str]:
     """The file system, and the URL's path in it."""
     protocol = url.partition("://")[0]
     options: dict[str, dict[str, object]] = {
-        "file": {"auto_mkdir": True},
         # The defaults retry a dead server for minutes.
         "s3": {"config_kwargs": {"connect_timeout": 10, "retries": {"max_attempts": 1}}},
     }

@@ -18,8 +18,8 @@ from orchestrator.system import process
 from orchestrator.system.urls import is_url
 
 _UV_INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
-_UV_INDEX_KEYS = {"index", "index-url", "extra-index-url", "no-index"}
-_PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert", "proxy")
+_UV_INDEX_KEYS = {"index-url", "extra-index-url", "no-index"}
+_PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert", "proxy", "constraint")
 # Later ones win.
 _PIP_SCOPES = ("global", "user", "site", "env")
 # As in `    global.find-links: a`, with more of the value on lines of the same depth.
@@ -46,7 +46,7 @@ def index_settings(source: Path | None, env: Mapping[str, str]) -> IndexSettings
     variables = {}
 
     # Where the user has told uv of an index, pip's must not override it.
-    if _UV_INDEX_KEYS.isdisjoint(uv) and not any(env.get(name) for name in _UV_INDEX_VARIABLES):
+    if not _names_an_index(uv, env):
         if pip.get("no-index", "").lower() in _TRUE:
             arguments.append("--no-index")
         if url := pip.get("index-url"):
@@ -55,6 +55,10 @@ def index_settings(source: Path | None, env: Mapping[str, str]) -> IndexSettings
             variables["UV_EXTRA_INDEX_URL"] = " ".join(extras)
             # pip takes the best version from all indexes; uv stops at the first that has the name.
             variables["UV_INDEX_STRATEGY"] = uv.get("index-strategy", "unsafe-best-match")
+    # uv's own constraints hold as well, and a flag would take the place of its variable.
+    if constraints := pip.get("constraint", "").split():
+        files = [*map(os.path.expanduser, constraints), *env.get("UV_CONSTRAINT", "").split()]
+        arguments += [f"--constraints={file}" for file in files if file != os.devnull]
     # pip passes over a folder that is missing, where uv stops.
     links = [os.path.expanduser(link) for link in pip.get("find-links", "").split()]
     links = [_as_url(link) for link in links if is_url(link) or os.path.exists(link)]
@@ -66,6 +70,12 @@ def index_settings(source: Path | None, env: Mapping[str, str]) -> IndexSettings
     if links:
         variables["UV_FIND_LINKS"] = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
     return IndexSettings(variables, arguments)
+
+
+def _names_an_index(uv: Mapping[str, Any], env: Mapping[str, str]) -> bool:
+    """An explicit index serves only the packages that name it, so it does not count."""
+    has_general_index = any(isinstance(index, dict) and not index.get("explicit") for index in uv.get("index", ()))
+    return has_general_index or not _UV_INDEX_KEYS.isdisjoint(uv) or any(map(env.get, _UV_INDEX_VARIABLES))
 
 
 def with_absolute_links(env: Mapping[str, str]) -> dict[str, str]:
@@ -137,7 +147,8 @@ def _uv_settings(start: Path, env: Mapping[str, str]) -> dict[str, Any]:
         tables = [*(_toml(folder / "uv/uv.toml") for folder in folders), nearest]
     settings: dict[str, Any] = {}
     for table in tables:
-        settings |= table | table.get("pip", {})
+        # uv joins the lists of its files.
+        settings |= table | table.get("pip", {}) | {"index": [*table.get("index", ()), *settings.get("index", ())]}
     return settings
 
 

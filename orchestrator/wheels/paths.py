@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from orchestrator.binaries.model import Binary
 from orchestrator.wheels.file import DATA
@@ -25,6 +25,17 @@ def folders_above(path: str) -> Iterator[str]:
     """Yield the folders that hold it, the innermost first."""
     while path := folder_of(path):
         yield path
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Return every folder that holds one of `paths`, however deep."""
+    folders: set[str] = set()
+    for path in paths:
+        folder = path.rpartition("/")[0]
+        while folder and folder not in folders:
+            folders.add(folder)
+            folder = folder.rpartition("/")[0]
+    return folders
 
 
 def join(folder: str, name: str) -> str:

@@ -82,8 +82,8 @@ def test_a_listed_file_that_the_native_build_read_is_a_native_input(plain, gener
     assert "other.c.o" not in plain("native", "-v", env=env).stderr
 
 
-def test_shared_sources_all_count_without_ninja(plain):
-    env = {"PLAIN_GENERATOR": "Unix Makefiles"}
+def test_shared_sources_all_count_without_ninja_or_strace(plain):
+    env = {"PLAIN_GENERATOR": "Unix Makefiles", "SPLIT_BUILD_NO_STRACE": "1"}
     edit(plain.recipe, ', "/bind/"]', ']\nshared-sources = ["/bind/"]')
     plain("native", env=env)
     append(plain.source / "bind/module.c", "\n")

@@ -2,8 +2,9 @@ import random
 
 import pytest
 
+from orchestrator.inputs.observation import Observation, Use
 from orchestrator.inputs.reads import names_in_depfile
-from orchestrator.source.refresh import Refresh, Roles, SourceEdit, refresh_for
+from orchestrator.source.refresh import Knowledge, Refresh, Roles, SourceEdit, refresh_for
 from orchestrator.source.snapshot import SourceFile
 
 pytestmark = pytest.mark.quick
@@ -23,15 +24,36 @@ ROLES = Roles(
         (SourceEdit("pkg/module.py", None, NEW), Refresh.CONFIGURATION),
         (SourceEdit("test/test_it.py", OLD, NEW), Refresh.CONFIGURATION),
         (SourceEdit("core.c", OLD, None), Refresh.CONFIGURATION),
-        (SourceEdit("README.md", OLD, NEW), Refresh.CONFIGURATION),
+        (SourceEdit("README.md", OLD, NEW), Refresh.EVERYTHING),
         (SourceEdit("config.h.in", OLD, NEW), Refresh.CONFIGURATION),
         (SourceEdit("CMakeLists.txt", OLD, NEW), Refresh.EVERYTHING),
         (SourceEdit("helper.py", OLD, NEW), Refresh.EVERYTHING),
         (SourceEdit("core.c", OLD, SourceFile("link", "other.c")), Refresh.EVERYTHING),
     ],
 )
-def test_what_an_edit_takes_away(edit, refresh):
-    assert refresh_for(edit, ROLES, {"core.c", "generator.py"}, {"CMakeLists.txt", "config.h.in"}) is refresh
+def test_what_an_edit_takes_away_from_a_build_that_was_not_watched(edit, refresh):
+    assert refresh_for(edit, ROLES, Knowledge({"core.c", "generator.py"}, {"CMakeLists.txt", "config.h.in"})) is refresh
+
+
+@pytest.mark.parametrize(
+    ("path", "use", "refresh"),
+    [
+        ("README.md", 0, Refresh.SOURCES),
+        ("README.md", Use.BY_SCRIPT, Refresh.CONFIGURATION),
+        ("tracked.h", Use.COMPILED, Refresh.SOURCES),
+        ("tracked.h", Use.COMPILED | Use.BY_CONFIGURING, Refresh.CONFIGURATION),
+        ("tracked.h", Use.COMPILED | Use.COMPILED_APART, Refresh.CONFIGURATION),
+        ("tracked.h", Use.COMPILED | Use.ASSEMBLED, Refresh.EVERYTHING),
+        ("tracked.h", Use.BY_COMMAND, Refresh.SOURCES),
+        ("table.txt", Use.BY_COMMAND, Refresh.EVERYTHING),
+        ("table.bin", Use.COMPILED, Refresh.EVERYTHING),
+        ("helper.py", Use.BY_SCRIPT, Refresh.EVERYTHING),
+        ("pkg/module.py", Use.PACKED, Refresh.SOURCES),
+    ],
+)
+def test_what_an_edit_takes_away_by_how_the_file_was_used(path, use, refresh):
+    known = Knowledge({"tracked.h"}, seen=Observation(uses={path: int(use)} if use else {}))
+    assert refresh_for(SourceEdit(path, OLD, NEW), ROLES, known) is refresh
 
 
 def test_depfiles_as_compilers_write_them():
