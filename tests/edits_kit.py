@@ -10,11 +10,12 @@ import sys
 import traceback
 from pathlib import Path
 
-from kit import Build, append, contents, modes, pair_in, run, write
+from kit import Build, Venv, append, contents, modes, pair_in, run, write
 
 from orchestrator.building import matrix
 from orchestrator.building.native_source import NativeSource
 from orchestrator.building.project import Settings, open_project
+from orchestrator.develop.editable import develop
 from orchestrator.recipe.loading import recipe_for_source
 from orchestrator.system.progress import Progress
 
@@ -97,8 +98,7 @@ class Trial:
                 os.environ.update(self.env)
                 loaded = recipe_for_source(self.source, None)
                 with open_project(self.source, loaded, Settings(self.build.cache), _Fuse(fuse)) as project:
-                    plans = matrix.prepare(project, {"default": self.version}, [sys.executable])
-                    matrix.build(plans, self.build.out, "none", NativeSource())
+                    self.work(project)
             except BaseException:
                 traceback.print_exc()
                 os._exit(1)
@@ -107,6 +107,19 @@ class Trial:
         if status == -signal.SIGKILL:
             return None
         assert status == 0
+        return self.results()
+
+    def work(self, project):
+        plans = matrix.prepare(project, {"default": self.version}, [sys.executable])
+        matrix.build(plans, self.build.out, "none", NativeSource())
+
+    def kept_folders(self):
+        return [self.build.cache]
+
+    def start_afresh(self):
+        """A build needs nothing made ready."""
+
+    def results(self):
         wheels = pair_in(self.build.out)
         return {
             (wheel.name, path): (_comparable(path, data), modes(wheel)[path])
@@ -117,11 +130,12 @@ class Trial:
     def stale_files(self):
         """Return the files in which a warm build differs from one that starts with no cache, at the same paths."""
         self.warm = self.run()
-        cache = self.build.cache
-        kept = cache.rename(cache.with_name("kept"))
+        kept = {folder: folder.rename(folder.with_suffix(".kept")) for folder in self.kept_folders()}
+        self.start_afresh()
         cold = self.run()
-        shutil.rmtree(cache)
-        kept.rename(cache)
+        for folder, aside in kept.items():
+            shutil.rmtree(folder)
+            aside.rename(folder)
         return sorted({name for name, _ in self.warm.items() ^ cold.items()})
 
     def number(self):
@@ -283,14 +297,63 @@ embedded_file hide_an_embedded_file generators_input nested_header program unrea
 """.split()
 
 
-def random_trial(folder: Path, seed: int, count: int, is_watched: bool):
+class DevelopTrial(Trial):
+    """The same edits under `develop`, with branches and an environment that is restored from an image."""
+
+    def __init__(self, folder, seed=0, is_watched=True):
+        super().__init__(folder, seed, is_watched)
+        self.venv = Venv(folder / "env")
+
+    def work(self, project):
+        (plan,) = matrix.prepare(project, {"default": None}, [str(self.venv.python)])
+        develop(plan, None, debug=False)
+
+    def results(self):
+        """The binaries' code and data, and the files that importing the package would find."""
+        found = {("listing", self.venv.output(_LISTING)): None}
+        for path in self.venv.site.glob("plain*/**/*.so"):
+            sections = run("objdump", "-s", "-j", ".text", "-j", ".data", "-j", ".rodata", path).stdout
+            found[path.name, re.sub(r"(?m)^ [0-9a-f]+ ", "", sections)] = None
+        return found
+
+    def kept_folders(self):
+        return [self.build.cache, self.venv.path]
+
+    def start_afresh(self):
+        Venv(self.venv.path)
+
+    def switch_branch(self):
+        """The other branch starts as a copy of this one."""
+        other, leaving = self.source.with_name("other branch"), self.source.with_name("leaving")
+        if not other.exists():
+            shutil.copytree(self.source, other, symlinks=True)
+        self.source.rename(leaving)
+        other.rename(self.source)
+        leaving.rename(other)
+
+    def restore_environment(self):
+        image = self.venv.path.with_name("image")
+        if image.exists():
+            shutil.rmtree(self.venv.path)
+            image.rename(self.venv.path)
+        else:
+            shutil.copytree(self.venv.path, image, symlinks=True)
+
+
+_LISTING = """import pkgutil, plain.words
+print([module.name for module in pkgutil.iter_modules(plain.__path__)], open(plain.words.__file__).read())"""
+
+
+def random_trial(folder: Path, seed: int, count: int, is_watched: bool, develops: bool = False):
     """Yield the edits of each round, and the files that were stale after it."""
-    trial = Trial(folder, seed, is_watched)
+    trial = (DevelopTrial if develops else Trial)(folder, seed, is_watched)
     trial.run()
     # The commonest edits come oftener.
     weighted = [*EDITS, "change_a_source", "change_a_header", "add", "interrupt", "interrupt"]
+    if develops:
+        weighted += ["change_a_source", "rename", "switch_branch", "restore_environment"] * 4
     for _ in range(count):
-        names = trial.random.sample(weighted, trial.random.choice([1, 2]))
+        names = trial.random.sample(weighted, trial.random.choice([1, 2, 3]))
         for name in names:
             getattr(trial, name)()
         yield names, trial.stale_files()

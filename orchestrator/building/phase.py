@@ -54,6 +54,8 @@ class RawBuild:
     evidence: Evidence
     disturbance: str | None
     """What changed while it was being built. Such a wheel must not be cached."""
+    ran: set[str] | None = None
+    """The programs and libraries in its environment that it ran or loaded. None if it was not watched."""
 
 
 class PhaseBuild:
@@ -248,7 +250,7 @@ class PhaseBuild:
             # and would generate a header again without compiling its users.
             tree.distrust()
         evidence = Evidence(system, str(tree.path) if tree.holds_other_files() else None, reads)
-        return RawBuild(finished.wheel, tree.path, read, evidence, disturbance)
+        return RawBuild(finished.wheel, tree.path, read, evidence, disturbance, self._seen.ran if self._seen else None)
 
     def _source_reads(self, finished: FinishedBuild, read: set[str] | None, system: SystemState) -> SourceReads:
         task, is_native = self._task, self._task.spec.phase == "native"

@@ -47,6 +47,10 @@ def _summary(editable: Editable) -> str:
     if editable.patched:
         lines.append("The recipe patches these, so run `split-build develop` again after editing one:")
         lines += [f"  {path}" for path in editable.patched]
+    if editable.resolving_to_checkout:
+        lines.append("In these, `Path(__file__).resolve()` leads to the checkout, which lacks the built files.")
+        lines.append("If one needs those, list it under `develop.copy` in the recipe:")
+        lines += [f"  {path}" for path in editable.resolving_to_checkout]
     if editable.compile_commands:
         lines.append(f"For clangd and editors: {editable.compile_commands}")
     return "\n".join(lines)

@@ -7,15 +7,15 @@ from pathlib import Path
 from orchestrator.binaries.names import base_name
 from orchestrator.building import keys
 from orchestrator.building.from_release import completed
-from orchestrator.building.phase import PhaseBuild
+from orchestrator.building.phase import PhaseBuild, RawBuild
 from orchestrator.building.task import Task
 from orchestrator.check import judging
 from orchestrator.develop import unbundled
 from orchestrator.develop.compile_commands import update_database
 from orchestrator.develop.distribution import Action, Distribution, EditableState, changes_since, payload_of
-from orchestrator.develop.installed import Symlink
-from orchestrator.develop.modules import Modules, Placer, sources_of
+from orchestrator.develop.modules import Modules, Placer, copied_data, sources_of
 from orchestrator.develop.native import NativeStep
+from orchestrator.develop.overlay import finder_files
 from orchestrator.develop.relinking import NinjaShortcut
 from orchestrator.findings import stop_on_errors
 from orchestrator.finish.usage import unused_native
@@ -24,10 +24,11 @@ from orchestrator.source.refresh import is_compile_unit
 from orchestrator.system import records
 from orchestrator.toolchain.environments import install_requirements, requirements_of
 from orchestrator.toolchain.interpreters import find_interpreter
-from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
-from orchestrator.wheels.paths import folder_of, join
+from orchestrator.wheels.packages import top_of
+from orchestrator.wheels.paths import folder_of, join, search_folders
 from orchestrator.wheels.read import read_sound_wheel
 
 
@@ -43,7 +44,7 @@ class BindingsStep:
         self._last = Distribution.find(task)
 
     def run(self) -> Action:
-        changes = changes_since(self._last, self.task, self._inputs())
+        changes = changes_since(self._last, self.task, self._inputs(self._last.state.native_used if self._last else ()))
         if self._last:
             self.distribution = self._last
         if not changes:
@@ -56,11 +57,15 @@ class BindingsStep:
             self._build()
         return "built"
 
-    def _inputs(self) -> Inputs:
+    def _inputs(self, native_used: Collection[str]) -> Inputs:
         facts = {"the checkout's place": str(self._project.source), **keys.cutting_facts(self._project, self.task.spec)}
+        facts["[develop] in the recipe"] = records.digest(self._project.recipe.develop)
         if native := self._installed_native():
             # By its identity and not its contents, so that an edit inside a library leaves the bindings as they are.
             facts["the native distribution"] = records.digest(native.ref)
+        if self._native and native_used:
+            rows = self._native.distribution.installed.rows
+            facts["a native binary that the build runs"] = records.digest([rows.get(path) for path in native_used])
         return keys.unstamped_python_inputs(self.task, None, native.wheel.name if native else "").with_facts(facts)
 
     def _installed_native(self) -> NativeWheel[StoredWheel] | None:
@@ -78,14 +83,17 @@ class BindingsStep:
         # First what can fail without leaving a trace: a patch may no longer apply.
         placer = Placer(last.state.modules, wheel, self._project.source, self._project.recipe.patches)
         removed = [place for source, place in places.items() if source not in inputs.files]
-        modules = [placer.place(place, source) for source, place in places.items() if source in inputs.files]
+        copies = {place: placer.place(place, source) for source, place in places.items() if source in inputs.files}
         binaries = self._relinked(last, to_compile) if to_compile else []
         if binaries is None:
             return None
         for place in removed:
             placer.modules.forget(place)
+        removed += [place for place, copy in copies.items() if copy is None and place in last.state.paths]
         last.state.inputs = inputs
-        last.change(self.task, [*binaries, *modules, *placer.finder_files()], removed)
+        last.change(
+            self.task, [*binaries, *filter(None, copies.values()), *self._finder(wheel, placer.modules)], removed
+        )
         return "relinked" if binaries else "updated"
 
     def _places_of_modules(self, changed: Collection[str], state: EditableState) -> dict[str, str]:
@@ -125,13 +133,24 @@ class BindingsStep:
         raw = PhaseBuild(self.task, native).run()
         wheel = self._finished(raw.wheel)
         self._install_requirements([wheel, *([native.wheel] if native else [])])
-        state = EditableState.of(self.task, self._inputs(), raw)
+        native_used = self._native_used(raw)
+        state = EditableState.of(self.task, self._inputs(native_used), raw)
+        state.native_used = native_used
         state.extensions = [path for path, binary in wheel.binaries.items() if binary.extension]
         state.linked_with = self._native.distribution.digest if self._native else ""
         contents = self._with_live_modules(wheel, raw.wheel, state.modules)
         NinjaShortcut(self.task).note(state.build, raw, wheel, {})
         update_database(self.task)
         self.distribution = Distribution.install(self.task, self._last, wheel, contents, state)
+
+    def _native_used(self, raw: RawBuild) -> list[str]:
+        """Return the native files that the build ran, such as a code generator. Linking one is not running it."""
+        if self._native is None:
+            return []
+        state = self._native.distribution.state
+        if raw.ran is None:
+            return sorted(state.paths) if state.has_programs else []
+        return sorted(state.paths & {path.partition("/site-packages/")[2] for path in raw.ran})
 
     def _finished(self, raw: Wheel) -> Wheel:
         """Raise BuildError if the build made bindings that ignore the libraries."""
@@ -152,7 +171,8 @@ class BindingsStep:
             # The next run must not take these packages for a change.
             self.task = replace(self.task, interpreter=find_interpreter(str(python)))
 
-    def _with_live_modules(self, wheel: Wheel, raw: Wheel, modules: Modules) -> list[WheelFile | Symlink]:
+    def _with_live_modules(self, wheel: Wheel, raw: Wheel, modules: Modules) -> list[WheelFile]:
+        """Return what to install: the built files, the patched modules, and the finder for all others."""
         project = self._project
         placer = Placer(modules, wheel, project.source, project.recipe.patches)
         sources = sources_of(raw, project.snapshot)
@@ -160,4 +180,14 @@ class BindingsStep:
             placer.place_finished(file, raw.files[file.path], sources[file.path]) if file.path in sources else file
             for file in payload_of(wheel)
         ]
-        return [*contents, *placer.finder_files()]
+        modules.data = copied_data(wheel, modules, project.snapshot)
+        searched = (folder for path, binary in wheel.binaries.items() for folder in search_folders(binary, path))
+        modules.neighbours = {top_of(path) for path in (*searched, *wheel.binaries)} - {"", "..", top_of(DATA)}
+        # Native code may read a copy of data beside itself. Type checkers would read a copy of a stub.
+        installed = [
+            file for file in contents if file and not (file.path.endswith(".pyi") and file.path in modules.data)
+        ]
+        return [*installed, *self._finder(wheel, modules)]
+
+    def _finder(self, wheel: Wheel, modules: Modules) -> list[WheelFile]:
+        return finder_files(wheel, modules, self._project.source, self._project.recipe)

@@ -11,19 +11,23 @@ import msgspec
 
 from orchestrator.building.phase import RawBuild
 from orchestrator.building.task import Task
-from orchestrator.develop.installed import Installed, Symlink
+from orchestrator.develop.installed import Installed
 from orchestrator.develop.modules import Modules
 from orchestrator.errors import InputError
 from orchestrator.inputs.freshness import Changes, Evidence
 from orchestrator.inputs.key import Inputs
+from orchestrator.repair.generated.template import generate
+from orchestrator.source.refresh import is_compile_unit
 from orchestrator.system import records
-from orchestrator.system.files import remove
+from orchestrator.system.files import remove, write_whole
 from orchestrator.toolchain.interpreters import Interpreter
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import identifier
+from orchestrator.wheels.packages import identifier, is_header
 
-_SCHEMA = 1
+_SCHEMA = 2
+"""Version 1 had links to the checkout in site-packages. The installer removes those when it replaces such a one."""
+_PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "repack"\nbackend-path = ["."]\n'
 
 Action = Literal["unchanged", "updated", "relinked", "built", "cached", "given"]
 
@@ -38,7 +42,7 @@ class EditableState(msgspec.Struct, kw_only=True):
     schema: int = _SCHEMA
     inputs: Inputs
     read: set[str] | None = None
-    """The source files that Ninja read."""
+    """The source files that the build did more with than pack."""
     evidence: Evidence | None = msgspec.field(name="provenance", default=None)
     build: str = msgspec.field(default_factory=new_build_id)
     """Ties it to one state of the build tree."""
@@ -51,6 +55,17 @@ class EditableState(msgspec.Struct, kw_only=True):
     """The paths of its extension modules."""
     linked_with: str = ""
     """For the bindings, a hash of the native distribution that their tree has."""
+    native_used: list[str] = []
+    """For the bindings, the native programs and libraries that their build may have run."""
+    has_programs: bool = False
+
+    @property
+    def inputs_of_binaries(self) -> set[str]:
+        """The source files whose edits are known to call for a build. Where nothing is known, C and C++ files."""
+        counted = set(filter(self.inputs.counts_contents_of, self.inputs.files))
+        if self.evidence and self.evidence.reads.seen:
+            return counted if not self.modules.sources else counted & (self.read or set())
+        return {path for path in counted if path in (self.read or ()) or is_compile_unit(path) or is_header(path)}
 
     @classmethod
     def of(cls, task: Task, inputs: Inputs, raw: RawBuild) -> "EditableState":
@@ -73,7 +88,12 @@ class Distribution:
         for path in site_of(task.interpreter).glob(f"*.dist-info/{_state_name(task)}"):
             state = records.load(path, EditableState)
             installed = Installed(path.parent)
-            if state and state.schema == _SCHEMA and installed.has_all(state.paths):
+            if (
+                state
+                and state.schema == _SCHEMA
+                and installed.has_all(state.paths)
+                and installed.private_folder.is_dir()
+            ):
                 return cls(installed, state)
         return None
 
@@ -83,12 +103,13 @@ class Distribution:
         task: Task,
         last: "Distribution | None",
         wheel: Wheel,
-        contents: Sequence[WheelFile | Symlink],
+        contents: Sequence[WheelFile],
         state: EditableState,
     ) -> "Distribution":
         """Install `wheel`, with `contents` in place of its own files in site-packages."""
         project = task.project
         state.outline = _outline_of(wheel)
+        state.has_programs = any(binary.executable for binary in wheel.binaries.values())
         if last and last.state.outline == state.outline:
             distribution = cls(last.installed, state)
             state.paths = last.state.paths
@@ -104,7 +125,7 @@ class Distribution:
         """A hash of its files."""
         return records.digest({path: self.installed.rows[path].digest for path in self.state.paths})
 
-    def change(self, task: Task, wanted: Iterable[WheelFile | Symlink], unwanted: Collection[str] = ()) -> None:
+    def change(self, task: Task, wanted: Iterable[WheelFile], unwanted: Collection[str] = ()) -> None:
         """Replace and remove files, and then save the state."""
         items = list(wanted)
         state_path = self.installed.info_path(_state_name(task))
@@ -112,10 +133,23 @@ class Distribution:
         remove(self.installed.site / state_path)
         self.state.paths = (self.state.paths - set(unwanted)) | {item.path for item in items}
         # The installer recorded the wheel that it was given, which lay in a scratch folder.
-        origin = {"url": task.project.source.as_uri(), "dir_info": {"editable": task.spec.phase == "python"}}
-        items.append(WheelFile.of(self.installed.info_path("direct_url.json"), json.dumps(origin)))
+        items.append(WheelFile.of(self.installed.info_path("direct_url.json"), json.dumps(self._origin(task))))
         items.append(WheelFile.of(state_path, json.dumps(msgspec.to_builtins(self.state))))
         self.installed.change(items, unwanted)
+
+    def _origin(self, task: Task) -> object:
+        """Return what `pip freeze` is to name. The checkout builds the project, and not its native half."""
+        private = self.installed.private_folder
+        private.mkdir(exist_ok=True)
+        if task.spec.phase == "python":
+            return {"url": task.project.source.as_uri(), "dir_info": {"editable": True}}
+        info, filename = self.installed.folder.name, self.installed.without_files().filename
+        write_whole(
+            private / "repack.py",
+            generate("repack.py", "repack", SITE="../site-packages", INFO=info, WHEEL=filename).read(),
+        )
+        write_whole(private / "pyproject.toml", _PYPROJECT.encode())
+        return {"url": private.as_uri(), "dir_info": {}}
 
 
 def changes_since(last: Distribution | None, task: Task, inputs: Inputs) -> Changes:

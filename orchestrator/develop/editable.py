@@ -1,5 +1,9 @@
 """`develop`: install a checkout as an editable pair, and keep that up to date."""
 
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -11,9 +15,11 @@ from orchestrator.building.task import Task, VariantTasks
 from orchestrator.develop.bindings import BindingsStep
 from orchestrator.develop.compile_commands import database_path
 from orchestrator.develop.debugging import for_debugging
-from orchestrator.develop.distribution import Action, beside_trees
+from orchestrator.develop.distribution import Action, Distribution, site_of
 from orchestrator.develop.import_check import ImportCheck
 from orchestrator.develop.native import NativeStep
+from orchestrator.develop.overlay import has_inputs, renew_private_folder, resolving_to_checkout
+from orchestrator.develop.uv_project import uv_advice
 from orchestrator.errors import InputError
 from orchestrator.toolchain.interpreters import active_python
 
@@ -35,6 +41,8 @@ class Editable:
     patched: list[Path]
     """The checkout's modules whose edits need `develop` again."""
     compile_commands: Path | None
+    resolving_to_checkout: list[Path]
+    """The modules in which `Path(__file__).resolve()` does not lead to the built files."""
 
 
 def environment_python(named: list[str]) -> str:
@@ -73,10 +81,20 @@ def develop(plan: VariantTasks, native_wheel: Path | None, debug: bool) -> Edita
     bindings = graph.add(
         Job("python", task, lambda task: renew(BindingsStep(task, native.result if native else None)), needs)
     )
-    graph.add(Job("load", task, lambda _: check.run(bindings.result.distribution), [bindings]))
-    # Two runs must not write the same files of one environment.
-    with FileLock(beside_trees(task, ".lock")):
+
+    def finish(_: Task) -> None:
+        steps: list[NativeStep | BindingsStep] = [native.result, bindings.result] if native else [bindings.result]
+        # The folder lacks its inputs if a run was cut short.
+        if any(part.action != "unchanged" for part in parts) or not has_inputs(steps[-1].distribution.installed):
+            _renew_overlay(task, [step.distribution for step in steps])
+        check.run(bindings.result.distribution)
+
+    graph.add(Job("load", task, finish, [bindings]))
+    with _environment_locked(task):
         graph.run()
+    if advice := uv_advice(task.project.source, Path(task.interpreter.executable)):
+        task.project.progress.warn(advice)
+    installed = bindings.result.distribution.installed
     source, modules = task.project.source, bindings.result.distribution.state.modules
     database = database_path(task)
     return Editable(
@@ -85,7 +103,36 @@ def develop(plan: VariantTasks, native_wheel: Path | None, debug: bool) -> Edita
         parts=parts,
         patched=sorted(source / modules.sources[place] for place in modules.patched),
         compile_commands=database if database.exists() else None,
+        resolving_to_checkout=[source / path for path in resolving_to_checkout(installed, modules)],
     )
+
+
+def _renew_overlay(task: Task, distributions: Sequence[Distribution]) -> None:
+    project, bindings = task.project, distributions[-1]
+    modules = bindings.state.modules
+    live = {*modules.sources.values(), *(path for path in project.snapshot if path.endswith((".md", ".rst", ".pyi")))}
+    inputs = {path for one in distributions for path in one.state.inputs_of_binaries} & project.snapshot.keys()
+    hashes = {path: project.snapshot[path].content for path in inputs - live if project.snapshot[path].kind != "link"}
+    renew_private_folder(bindings.installed, modules, project.source, hashes)
+
+
+@contextmanager
+def _environment_locked(task: Task) -> Iterator[None]:
+    """Two runs must not write into one environment, whatever their checkouts and caches."""
+    site = site_of(task.interpreter)
+    if sys.platform == "win32":
+        with FileLock(site.with_name("split-build.lock")):
+            yield
+    else:
+        import fcntl
+
+        # The folder itself is locked, so that no file is left behind.
+        folder = os.open(site, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
 
 
 def _check_is_environment(task: Task) -> None:

@@ -1,17 +1,15 @@
 """One distribution in the developer's environment, whose files are replaced one by one.
 
-Every file lies in site-packages and is listed in RECORD. So installers can remove it, and it needs no cache.
+Every file lies in the environment, and RECORD lists it or its folder. So installers can remove it.
 """
 
 import os
-import shutil
 import sys
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 from packaging.tags import parse_tag
@@ -24,17 +22,16 @@ from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.manifest import MANIFEST_NAME, Manifest
 from orchestrator.wheels.metadata import Metadata
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.record import RecordRow, format_record, parse_record
 from orchestrator.wheels.write import stage
 
 _NO_HASH = RecordRow("", "")
 
 
-class Symlink(NamedTuple):
-    """A path in site-packages that leads to a file of the checkout."""
-
-    path: str
-    target: Path
+def private_folder_of(wheel: Wheel) -> str:
+    """Return the way from site-packages to the folder for what must not lie there."""
+    return f"../{identifier(wheel.key)}.editable"
 
 
 @dataclass
@@ -57,6 +54,10 @@ class Installed:
     @property
     def site(self) -> Path:
         return self.folder.parent
+
+    @cached_property
+    def private_folder(self) -> Path:
+        return Path(os.path.normpath(self.site / private_folder_of(self.without_files())))
 
     def info_path(self, name: str) -> str:
         return f"{self.folder.name}/{name}"
@@ -85,38 +86,32 @@ class Installed:
         entry_points = [WheelFile.of(file.name, file.read_bytes()) for file in self.folder.glob("entry_points.txt")]
         return self.without_files().with_files(files).with_info(entry_points)
 
-    def change(self, wanted: Iterable[WheelFile | Symlink], unwanted: Collection[str] = ()) -> None:
+    def change(self, wanted: Iterable[WheelFile], unwanted: Collection[str] = ()) -> None:
         """Write those of `wanted` that differ from what is there, and remove `unwanted`."""
         for path in unwanted:
             self._remove(path)
         changed = [item for item in wanted if not self._holds(item)]
         # RECORD first, so that an uninstall finds all that an interrupted run wrote.
         self.rows.update({item.path: _NO_HASH for item in changed})
+        self.rows[private_folder_of(self.without_files())] = _NO_HASH
         self._save_record()
         for item in changed:
             self._write(item)
         self._save_record()
 
-    def _holds(self, item: WheelFile | Symlink) -> bool:
+    def _holds(self, item: WheelFile) -> bool:
         place = f"{self.site}/{item.path}"
         if item.path not in self.rows:
             return False
-        if isinstance(item, Symlink):
-            return os.path.islink(place) and os.readlink(place) == str(item.target)
         if self.rows[item.path].digest != item.digest or not os.path.exists(place):
             return False
         return sys.platform == "win32" or os.stat(place).st_mode & 0o100 == item.mode & 0o100
 
-    def _write(self, item: WheelFile | Symlink) -> None:
-        # By renaming: a running Python may have the old library mapped, and the old path may lead into the checkout.
+    def _write(self, item: WheelFile) -> None:
+        # By renaming, because a running Python may have the old library mapped.
         with replacing(self.site / item.path) as partial:
-            if isinstance(item, WheelFile):
-                item.extract(partial)
-                self.rows[item.path] = RecordRow(item.digest, str(item.size))
-            elif sys.platform == "win32":
-                shutil.copyfile(item.target, partial)  # links need a privilege there
-            else:
-                partial.symlink_to(item.target)
+            item.extract(partial)
+        self.rows[item.path] = RecordRow(item.digest, str(item.size))
         self._remove_bytecode(item.path)
 
     def _remove(self, path: str) -> None:

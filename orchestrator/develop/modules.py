@@ -1,4 +1,4 @@
-"""Which of a wheel's modules are the checkout's own, and how each is installed so that its edits are live."""
+"""Which of a wheel's modules are the checkout's own, and so are not installed."""
 
 import hashlib
 import re
@@ -10,18 +10,14 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.binaries.names import base_name
-from orchestrator.develop.installed import Symlink
 from orchestrator.recipe.model import Patch
 from orchestrator.repair.generated.loader import loader_name
-from orchestrator.repair.generated.template import generate
 from orchestrator.repair.patches import apply_patches
 from orchestrator.source.snapshot import Snapshot
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.packages import identifier, top_of
-from orchestrator.wheels.paths import folder_of, join
+from orchestrator.wheels.paths import folder_of, folders_above, join
 from orchestrator.wheels.record import digest_of
-from orchestrator.wheels.startup import start_files
 
 _FOLLOWS_LINKS = re.compile(rb"\.resolve\(|realpath\(")
 
@@ -37,6 +33,12 @@ class Modules(msgspec.Struct):
     """Those that the recipe patches, each with the SHA-256 of the text that was patched."""
     shifted: set[str] = set()
     """Those whose patches add or remove lines."""
+    resolving: set[str] = set()
+    """Those that follow links in their own path."""
+    data: set[str] = set()
+    """The other files that the build only copied from a package's folder."""
+    neighbours: set[str] = set()
+    """The folders of site-packages to which the binaries' search paths lead."""
 
     @property
     def folders(self) -> dict[str, str]:
@@ -48,6 +50,7 @@ class Modules(msgspec.Struct):
         self.sources.pop(place, None)
         self.patched.pop(place, None)
         self.shifted.discard(place)
+        self.resolving.discard(place)
 
 
 def sources_of(raw: Wheel, snapshot: Snapshot) -> dict[str, str]:
@@ -69,6 +72,18 @@ def sources_of(raw: Wheel, snapshot: Snapshot) -> dict[str, str]:
             if beside in snapshot and snapshot[beside].wheel_digest == file.digest:
                 found.sources[file.path] = beside
     return found.sources
+
+
+def copied_data(raw: Wheel, modules: Modules, snapshot: Snapshot) -> set[str]:
+    """Return the wheel's files, other than modules, that lie in the checkout just where their package does."""
+    folders = modules.folders
+    data = set()
+    for place, file in raw.files.items():
+        package = next((folder for folder in folders_above(place) if folder in folders), None)
+        source = snapshot.get(join(folders[package], place.removeprefix(f"{package}/"))) if package else None
+        if source and source.wheel_digest == file.digest and place not in modules.sources and not file.binary:
+            data.add(place)
+    return data
 
 
 def _surest_source(file: WheelFile, twins: list[str], snapshot: Snapshot) -> str | None:
@@ -97,47 +112,28 @@ class Placer:
         for patch in patches:
             self._patches[patch.file].append(patch)
 
-    def place(self, place: str, source: str) -> WheelFile | Symlink:
-        """Return what goes at `place`. Raise BuildError if one of its patches no longer applies."""
+    def place(self, place: str, source: str) -> WheelFile | None:
+        """Return the patched copy that goes at `place`, if any. Raise BuildError if a patch no longer applies."""
         self.modules.forget(place)
         self.modules.sources[place] = source
         code = (self._checkout / source).read_bytes()
         patched = self._patched(place, code)
-        if patched != code:
-            self.modules.patched[place] = hashlib.sha256(code).hexdigest()
-            if patched.count(b"\n") != code.count(b"\n"):
-                self.modules.shifted.add(place)
-            return WheelFile.of(place, patched)
         if b"__file__" in code and _FOLLOWS_LINKS.search(code):
-            # Through a link it would look for built files in the checkout. The finder still runs the checkout's text.
-            return WheelFile.of(place, code)
-        return Symlink(place, self._checkout / source)
+            self.modules.resolving.add(place)
+        if patched == code:
+            return None
+        self.modules.patched[place] = hashlib.sha256(code).hexdigest()
+        if patched.count(b"\n") != code.count(b"\n"):
+            self.modules.shifted.add(place)
+        return WheelFile.of(place, patched)
 
-    def place_finished(self, file: WheelFile, raw: WheelFile, source: str) -> WheelFile | Symlink:
+    def place_finished(self, file: WheelFile, raw: WheelFile, source: str) -> WheelFile | None:
         """Return what stands in for `file` of the finished wheel, which the build made as `raw`."""
         if file.digest not in (raw.digest, digest_of(self._patched(file.path, raw.read()))):
             if f"import {loader_name(self._wheel)}".encode() not in file.read():
                 return file
             self.modules.hooked.add(file.path)
         return self.place(file.path, source)
-
-    def finder_files(self) -> list[WheelFile]:
-        """Return the finder, and the files through which Python installs it when it starts."""
-        modules = self.modules
-        name = f"_{identifier(self._wheel.key)}_editable"
-        finder = generate(
-            f"{name}.py",
-            "editable",
-            CHECKOUT=str(self._checkout),
-            SOURCES=dict(sorted(modules.sources.items())),
-            FOLDERS=dict(sorted(modules.folders.items())),
-            PATCHED=dict(sorted(modules.patched.items())),
-            SHIFTED=sorted(modules.shifted),
-            HOOKED=sorted(modules.hooked),
-            PAIR_LOADER=loader_name(self._wheel),
-            TOP_NAMES=sorted({top_of(place).removesuffix(".py") for place in modules.sources}),
-        )
-        return [finder, *start_files(name)]
 
     def _patched(self, place: str, code: bytes) -> bytes:
         manifest = self._wheel.manifest

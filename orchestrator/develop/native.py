@@ -76,8 +76,7 @@ class NativeStep:
             listed = recorded_reads(self.task, NativeWheel.of(self.built.wheel).manifest)
             self._install_finished(self.built, Evidence(reads=SourceReads(sorted(listed))))
             return "given"
-        # After a mere edit the tree is warm, and a cached wheel would make the bindings build again.
-        if changes.edited is None and not self._project.settings.force:
+        if not self._project.settings.force:
             found = look_up_native(self.task, self._wheel_inputs)
             if found.built and found.evidence:
                 self._install_finished(found.built, found.evidence)

@@ -55,6 +55,8 @@ class Observation(msgspec.Struct, frozen=True):
     """A hit of ccache shows the headers that were found, and not where the compiler would have looked first."""
     scripts_output: set[str] = set()
     """What the project's own script wrote into build folders, by absolute path."""
+    ran: set[str] = set()
+    """The programs and libraries of installed packages that it ran or loaded, by absolute path."""
     system: SystemState = msgspec.field(default_factory=SystemState)
     blind_spot: str = ""
 
@@ -74,6 +76,7 @@ class Observation(msgspec.Struct, frozen=True):
             listed=self.listed | later.listed,
             through_ccache=self.through_ccache or later.through_ccache,
             scripts_output=self.scripts_output | later.scripts_output,
+            ran=self.ran | later.ran,
             system=self.system | later.system,
             blind_spot=self.blind_spot or later.blind_spot,
         )
@@ -108,6 +111,7 @@ class TreeTrace:
             listed=self._inside(trace.listed) & self._folders,
             through_ccache=bool(trace.seen_by_ccache),
             scripts_output={path for path in trace.written_by_scripts if path.startswith(ninja_prefixes)},
+            ran={path for path in map(os.path.normpath, trace.run | trace.loaded) if "/site-packages/" in path},
             system=system,
             blind_spot=trace.blind_spot or self._foreign_object(),
         )

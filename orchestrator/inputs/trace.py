@@ -32,7 +32,7 @@ TRACED_CALLS = (
 )
 
 # As in `openat(AT_FDCWD</work>, "a.h", O_RDONLY) = 3</work/a.h>`. strace escapes quotes and angle brackets in paths.
-_CALL = re.compile(rb"(\w+)\((.*)\) += (-?\d+|\?)(?:<([^>]*)>| (\w+))?")
+_CALL = re.compile(rb"(\w+)\((.*)\) += (-?\d+)(?:<([^>]*)>(?:\(deleted\))?| (E\w+) \([^<>]*\))?$")
 _PATH = re.compile(rb'(?:(?:AT_FDCWD|\d+)<([^>]*)>, )?"([^"\\]*(?:\\.[^"\\]*)*)"')
 _DESCRIPTOR = re.compile(rb"\d+<([^>]*)>")
 _ADDRESS = re.compile(rb", 0x[0-9a-f]+")
@@ -76,6 +76,8 @@ class Trace:
     looked_at: set[str] = field(default_factory=set)
     listed: set[str] = field(default_factory=set)
     run: set[str] = field(default_factory=set)
+    loaded: set[str] = field(default_factory=set)
+    """The shared libraries that programs other than linkers and build tools opened."""
     written: set[str] = field(default_factory=set)
     written_by_scripts: set[str] = field(default_factory=set)
     made_folders: set[str] = field(default_factory=set)
@@ -157,7 +159,10 @@ class TraceReader:
                 return
             self._known_calls.add(known)
         call = _CALL.match(text)
-        if call is None or call[3] == b"?":
+        if call is None:
+            # A call that was interrupted has no result, and is logged again if it is repeated.
+            if b" = ?" not in text:
+                raise ValueError(text)
             return
         name, arguments, result = call[1].decode(), call[2], int(call[3])
         if name in _FORKS and result > 0:
@@ -228,6 +233,8 @@ class TraceReader:
 
     def _read_by_other(self, process: _Process, path: str, real: str) -> None:
         trace = self._trace
+        if ".so" in path and real and stage_of(process.program) is Stage.SCRIPT:
+            trace.loaded.add(real)
         twin = process.last_opened if _are_twins(path, process.last_opened) else ""
         self._settle_read(process, path)
         process.last_read = FileRead(path, process.stage, trace.compilers_started, twin, process.writes_wheel)

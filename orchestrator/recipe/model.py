@@ -194,6 +194,12 @@ class Check(Table, frozen=True, kw_only=True):
     accept: Annotated[tuple[Accept, ...], doc("Findings that are known and harmless.")] = ()
 
 
+class Develop(Table, frozen=True, kw_only=True):
+    copy: Annotated[
+        Words, doc("Source globs of modules in which `Path(__file__).resolve()` must lie beside the built files.")
+    ] = ()
+
+
 class Option(Table, frozen=True, kw_only=True):
     requires: Annotated[Words, doc("Variables that must be on wherever this one is.")] = ()
     conflicts: Annotated[Words, doc("Variables that must be off wherever this one is on.")] = ()
@@ -229,6 +235,7 @@ class Recipe(Table, frozen=True, kw_only=True):
     ] = ()
     verify: Verify = Verify()
     check: Check = Check()
+    develop: Develop = Develop()
     options: dict[str, Option] = {}
     variants: dict[str, Variant] = {}
     overrides: tuple[Override, ...] = ()

@@ -104,7 +104,7 @@ def _requirement_problems(recipe: Recipe) -> Iterator[_Problem]:
 def _glob_problems(recipe: Recipe) -> Iterator[_Problem]:
     project, split = recipe.project, recipe.split
     over_sources = (project.python_only, project.shared_sources, project.verbatim, project.exclude, project.include)
-    for globs in (*over_sources, split.move, split.keep, split.drop):
+    for globs in (*over_sources, split.move, split.keep, split.drop, recipe.develop.copy):
         try:
             matcher(globs)
         except (ValueError, re.error):

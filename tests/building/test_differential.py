@@ -1,7 +1,7 @@
 """A warm or cached result equals a build from nothing. `scripts/trials/run try-edits` runs many more rounds."""
 
 import pytest
-from edits_kit import Trial, random_trial
+from edits_kit import DevelopTrial, Trial, random_trial
 
 
 @pytest.mark.parametrize(("seed", "is_watched"), [(1, True), (2, True), (3, False)])
@@ -29,3 +29,15 @@ def test_edits_that_build_tools_overlook(tmp_path, edits, is_watched):
         assert trial.stale_files() == [], together
         assert trial.warm != before, f"{together} changed nothing, and so tests nothing"
         before = trial.warm
+
+
+def test_develop_after_renames_branches_and_a_restored_environment(tmp_path):
+    trial = DevelopTrial(tmp_path)
+    trial.run()
+    for together in (
+        "restore_environment switch_branch add rename change_a_header",
+        "switch_branch restore_environment",
+    ):
+        for name in together.split():
+            getattr(trial, name)()
+        assert trial.stale_files() == [], together

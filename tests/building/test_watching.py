@@ -32,7 +32,7 @@ def test_only_what_a_build_read_is_its_input(plain, tmp_path):
     assert plain.origins("all", "--no-verify") == ["cached", "cached"]
     assert plain.origins("python", "--no-verify", "--native-wheel", native) == ["given", "cached"]
     write(plain.source, {"bind/copied.txt": "new", "plain/words.py": "", "plain/new.py": ""})
-    assert plain.origins("native", "--no-verify") == ["cached"]
+    assert plain.origins("native") == ["cached"]
     for path in ("bind/table.txt", "core/new.c", "local/value.h"):
         write(plain.source, {path: "/**/"})
         assert path.partition("/")[0] in plain("python", status=2).stderr
@@ -43,7 +43,7 @@ def test_a_copy_that_is_compiled_makes_its_original_an_input(plain):
     write(plain.source, {"bind/late.h": ""})
     before_the_build(plain, "__import__('shutil').copy('bind/late.h', 'include')")
     append(plain.source / "core/other.c", "#include <late.h>\n")
-    plain("native", "--no-verify")
+    plain("native")
     append(plain.source / "bind/late.h", "\n")
     assert "bind/late.h changed" in plain("python", status=2).stderr
 
@@ -52,9 +52,9 @@ def test_what_a_script_reads_and_seeks_outside_the_source(plain, tmp_path):
     outside = write(tmp_path / "outside", {"read.txt": "", "listed/a": "", "unread.txt": ""})
     code = f"import os; os.chdir('{outside}'); open('read.txt'); os.listdir('listed'); os.path.exists('sought')"
     before_the_build(plain, f"__import__('subprocess').check_call(['{sys.executable}', '-c', {code!r}])")
-    plain("native", "--no-verify")
+    plain("native")
     write(outside, {"unread.txt": "new", "other.txt": ""})
-    assert plain.origins("native", "--no-verify") == ["cached"]
+    assert plain.origins("native") == ["cached"]
     for name, said in (
         ("read.txt", "read.txt changed"),
         ("listed/b", "listed changed"),
@@ -82,7 +82,7 @@ def test_a_like_machine_takes_the_wheels_from_a_shared_folder(plain, tmp_path):
 def test_no_secret_of_a_trace_is_kept(plain):
     code = "import os, subprocess; key = os.environ['PLAIN_TOKEN']; subprocess.call(['true', key]); os.path.exists(key)"
     before_the_build(plain, code)
-    assert CANNOT_WATCH in plain("native", "--no-verify", env={"PLAIN_TOKEN": "hunter2hunter2"}).stderr
+    assert CANNOT_WATCH in plain("native", env={"PLAIN_TOKEN": "hunter2hunter2"}).stderr
     assert not [path for path in plain.cache.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
 
 
@@ -103,7 +103,7 @@ def test_where_it_cannot_watch_it_says_so_once_and_takes_the_long_way(plain, obs
 def test_a_server_that_the_build_starts_does_not_hold_it_up(plain):
     before_the_build(plain, "__import__('os').system('setsid sleep 600 >/dev/null 2>&1 &')")
     started = time.monotonic()
-    plain("native", "--no-verify")
+    plain("native")
     assert time.monotonic() - started < 500
 
 
@@ -112,6 +112,6 @@ def test_what_a_failed_build_read_still_counts(plain):
     write(plain.source, {"core/a.c": code, "include/table.bin": "first", "core/z.c": "not C"})
     plain("native", env={"MAX_JOBS": "1"}, status=1)
     write(plain.source, {"core/z.c": ""})
-    assert "a.c.o" not in plain("native", "--no-verify", "-v").stderr
+    assert "a.c.o" not in plain("native", "-v").stderr
     write(plain.source, {"include/table.bin": "second"})
-    assert "a.c.o" in plain("native", "--no-verify", "-v").stderr
+    assert "a.c.o" in plain("native", "-v").stderr

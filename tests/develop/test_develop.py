@@ -148,7 +148,7 @@ def test_installers_list_and_remove_it_and_it_outlives_the_cache(checkout, insta
     before = checkout.listing()
     env.pip("uninstall", "minitorch", "minitorch-no-python")
     assert "ModuleNotFoundError" in env.output("import minitorch", status=1)
-    assert not list(env.site.glob("*minitorch*"))
+    assert not list(env.path.rglob("*minitorch*"))
     assert checkout.listing() == before
 
 
@@ -376,12 +376,25 @@ def test_a_restored_environment_does_not_get_an_edit_that_was_undone(plain):
     assert value_in_library(plain) == 1
 
 
-def test_an_editable_whose_state_has_no_evidence_is_renewed_once(plain):
-    """Release 0.2 stored none with a native wheel from the cache, and no `reads` with any."""
+def test_an_editable_of_an_earlier_release_is_replaced(plain):
+    """Its state had version 1, and site-packages had a link for each module."""
     plain.develop()
-    for path in plain.env.site.glob("*.dist-info/split-build-develop-*.json"):
-        state = json.loads(path.read_text())
-        del state["provenance"]["reads"]
-        path.write_text(json.dumps(state | {"provenance": None} if "native.json" in path.name else state))
-    assert plain.develop() == ["built", "unchanged"]
+    site = plain.env.site
+    for path in site.glob("*.dist-info/split-build-develop-*.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"schema": 1}))
+    for name in ("__init__.py", "gone.py"):
+        (site / "plain" / name).symlink_to(plain.source / "plain" / name)
+        append(site / "plain-1.0.dist-info/RECORD", f"plain/{name},,\n")
+    assert plain.develop() == ["built", "built"]
+    assert not [path for path in site.rglob("*") if path.is_symlink()]
     assert plain.develop() == ["unchanged", "unchanged"]
+
+
+def test_a_return_to_a_branch_whose_native_wheel_is_cached_compiles_nothing_of_the_library(plain):
+    plain("native")
+    plain.develop()
+    edit(plain.source / "core/other.c", "1", "2")
+    assert plain.develop()[0] == "built"
+    edit(plain.source / "core/other.c", "2", "1")
+    actions, compiled = plain.compiled_by()
+    assert (actions[0], compiled - {"module.c.o"}) == ("cached", set())

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from kit import Venv, write
+from kit import Venv, cli, make_wheel, write
 
 from orchestrator.errors import InputError
 from orchestrator.toolchain.indexes import index_settings
@@ -29,3 +29,20 @@ def test_a_damaged_file_is_named(tmp_path, env):
     write(tmp_path, {"a-user/pip/pip.conf": "no section\n"})
     with pytest.raises(InputError, match=r"(?s)cannot be read.*pip\.conf"):
         index_settings(None, env)
+
+
+@pytest.mark.parametrize(("explicit", "pips_holds"), [("true", True), ("false", False)])
+def test_only_a_general_uv_index_takes_the_place_of_pips(tmp_path, env, explicit, pips_holds):
+    write(tmp_path, {"uv.toml": f'[[index]]\nname = "gpu"\nurl = "file:///gpu"\nexplicit = {explicit}\n'})
+    variables = index_settings(None, {**env, "PIP_INDEX_URL": "file:///pips"}).variables
+    assert ("UV_DEFAULT_INDEX" in variables) == pips_holds
+
+
+def test_verifying_keeps_pips_constraints_and_not_uvs_link_mode_or_hashes(tmp_path, demo_files):
+    for version in ("1.0", "2.0"):
+        make_wheel(tmp_path / "links", {"helper.py": f"VERSION = {version}"}, "helper", version, "py3-none-any")
+    init = "import helper, os; assert helper.VERSION == 1 and not os.path.islink(helper.__file__)\nfrom . import _C"
+    wheel = make_wheel(tmp_path, {**demo_files, "demo/__init__.py": init}, requires=["helper"])
+    write(tmp_path, {"caps.txt": "helper<2"})
+    pip = {"PIP_CONSTRAINT": str(tmp_path / "caps.txt"), "PIP_FIND_LINKS": str(tmp_path / "links"), "PIP_NO_INDEX": "1"}
+    cli("verify", wheel, env={**pip, "UV_LINK_MODE": "symlink", "UV_REQUIRE_HASHES": "1"})
