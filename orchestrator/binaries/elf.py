@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from orchestrator.binaries.debug_info import has_debug_info
 from orchestrator.binaries.elf_file import ElfFile, ProgramHeader, SegmentKind, Tag, read_header
 from orchestrator.binaries.elf_notes import x86_level
 from orchestrator.binaries.elf_symbols import SymbolTable
@@ -49,7 +50,9 @@ def read(path: Path, holes: Sequence[range] = ()) -> Binary | None:
         if file.entries:
             return _dynamic_binary(file)
         if header.kind == _FIXED_ADDRESS:
-            return Binary(format="elf", arch=_ARCHS[header.machine], executable=True)
+            return Binary(
+                format="elf", arch=_ARCHS[header.machine], executable=True, has_debug_info=has_debug_info(file)
+            )
         dynamic = file.segment(SegmentKind.DYNAMIC)
         if dynamic and dynamic.size:
             raise DamagedBinaryError("its dynamic section is empty")
@@ -85,6 +88,7 @@ def _dynamic_binary(file: ElfFile) -> Binary:
         forbids_dlopen=bool(file.tags.get(Tag.FLAGS_1, 0) & _NO_DLOPEN_FLAG),
         x86_level=x86_level(file) if arch == "x86_64" else 0,
         thread_storage=_thread_storage(file, symbols, arch),
+        has_debug_info=has_debug_info(file),
         gpu_sections=gpu_sections(file.window),
         elf_tables=ElfTables(header, symbols.entries, symbols.strings, symbols.versions, symbols.defined_versions),
     )

@@ -143,8 +143,8 @@ def recipe_tables(recipe: Recipe, phase: Phase) -> dict[str, object]:
     tables: dict[str, object] = {
         "project": without(recipe.project, default_variant=None, verbatim=(), nightly_bump="none"),
         "build": without(recipe.build, env={}, pass_env=(), launcher=None, configure=None),
-        # GPU code is pruned on the way out, from the wheel that the cache has.
-        "split": without(recipe.split, gpu_arch=(), gpu_variants=False),
+        # These change the cache's wheels on their way out.
+        "split": without(recipe.split, gpu_arch=(), gpu_variants=False, max_size=None, optional=(), debug_symbols=None),
         phase: without(recipe.builder(phase), env={}),
     }
     if phase == "native":

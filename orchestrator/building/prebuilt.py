@@ -27,7 +27,7 @@ def prebuilt_native(task: Task, path: Path) -> Built:
     if problem := _misfit(task, wheel):
         hint = "Use one that was built from this source, or build one with `split-build all`."
         raise InputError(f"{path.name} does not fit: {problem}.", hint)
-    native = NativeWheel.of(wheel)
+    native = NativeWheel.given(wheel)
     if not native.manifest.sources:
         compared = "its version and its symbols" if task.project.declared_version else "its symbols"
         message = f"{wheel.label} does not record its sources, so only {compared} are compared with this source."

@@ -133,6 +133,8 @@ class SourceProject:
         settings, project = self.settings, self.recipe.project
         # Not all of --cache-dir or --out, which may be folders that hold source files too.
         ours = [*(settings.cache_dir / name for name in OWN_FOLDERS), *settings.indexes, self.source / ASIDE]
+        if debug_folder := self.recipe.split.debug_symbols:
+            ours.append(Path(debug_folder, ".build-id"))
         if shared_cache := local_folder(settings.cache_url) if settings.cache_url else None:
             ours.append(shared_cache / STORE_FOLDER)
         if self.recipe_path and self.recipe_path.name != "pyproject.toml":

@@ -20,7 +20,6 @@ from orchestrator.linkage.site import Node
 from orchestrator.linkage.system import is_host_library
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.packages import module_name
 from orchestrator.wheels.paths import folder_of, is_vendored
 from orchestrator.wheels.pins import is_pinned
@@ -254,7 +253,10 @@ class _AbsenceCause:
         """Return the requirements that were not given, and that could hold the library."""
         wheel = unmet.node.wheel
         absent = [name for name in self._requirements.absent[wheel] if may_ship_libraries(name)]
-        natives = [needed.name for needed in NativeRef.all_needed_by(wheel) if canonicalize_name(needed.name) in absent]
+        siblings = (
+            wheel.manifest.native_names if wheel.manifest and (wheel.role == "thin" or wheel.manifest.parts) else []
+        )
+        natives = [name for name in siblings if canonicalize_name(name) not in self._requirements.given]
         if natives:
             return natives
         # Only the wheel that bundled a library has it under its hashed name.

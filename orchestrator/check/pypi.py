@@ -109,7 +109,7 @@ def _version_findings(label: str, version: Version) -> Iterator[Finding]:
 def _size_findings(label: str, size: int) -> Iterator[Finding]:
     if size > FILE_LIMIT:
         message = f"it is {size >> 20} MiB; PyPI's default limit is {FILE_LIMIT >> 20} MiB."
-        yield PYPI_SIZE.finding(message, "Ask PyPI for a higher limit, or use an index of your own.", wheel=label)
+        yield PYPI_SIZE.finding(message, PYPI_SIZE.remedy, wheel=label)
 
 
 def _metadata_findings(label: str, problems: Iterable[str]) -> Iterator[Finding]:

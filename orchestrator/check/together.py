@@ -37,7 +37,8 @@ def _absent_natives(wheels: Sequence[Wheel]) -> Iterator[Finding]:
     for thin in wheels:
         for needed in NativeRef.all_needed_by(thin):
             if not any(map(needed.names, wheels)):
-                message = f"{thin.title} loads only with {needed.name} {needed.version}, which was not given."
+                what = f"a part of {thin.title}" if needed.is_optional else thin.title
+                message = f"{what} loads only with {needed.name} {needed.version}, which was not given."
                 yield NOT_CHECKED.finding(message, "Give that wheel too.", wheel=thin.label)
 
 

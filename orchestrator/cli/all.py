@@ -18,6 +18,7 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_relocate(parser)
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
+    flags.add_shrinking(parser)
     source.add_configure_only(parser)
     parser.add_argument("--no-verify", action="store_true", help="do not verify")
 

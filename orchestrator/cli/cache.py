@@ -1,39 +1,29 @@
 """`cache`: list or prune the cache."""
 
-import re
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from orchestrator.cache.folder import CacheItem, list_items, prune
+from orchestrator.cli import flags
 from orchestrator.cli.common import cache_dir
 from orchestrator.errors import InputError
+from orchestrator.recipe.sizes import quantity_of
 from orchestrator.report.output import show, size_text, table, to_json
 
 SHARED_FLAGS = ("--cache-dir",)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400, "w": 604800}
 
 
-def _size(text: str) -> int:
-    units = {"": 1, "b": 1}
-    for power, prefix in enumerate("kmgt", 1):
-        units |= {prefix: 1000**power, f"{prefix}b": 1000**power, f"{prefix}ib": 1024**power}
-    return _quantity(text, units, "20GB")
-
-
 def _age(text: str) -> int:
-    return _quantity(text, _SECONDS, "12h or 30d")
-
-
-def _quantity(text: str, units: dict[str, int], example: str) -> int:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]*)", text.strip().lower())
-    if not found or found[2] not in units:
-        raise ArgumentTypeError(f"{text!r} is not like {example}")
-    return int(float(found[1]) * units[found[2]])
+    seconds = quantity_of(text, _SECONDS)
+    if seconds is None:
+        raise ArgumentTypeError(f"{text!r} is not like 12h or 30d")
+    return seconds
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("action", nargs="?", choices=["list", "prune"], default="list")
-    parser.add_argument("--max-size", type=_size, metavar="SIZE", help="prune until the rest fits, such as 20GB")
+    parser.add_argument("--max-size", type=flags.size, metavar="SIZE", help="prune until the rest fits, such as 20GB")
     parser.add_argument("--max-age", type=_age, metavar="AGE", help="prune what was last used longer ago, such as 30d")
 
 

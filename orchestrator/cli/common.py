@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from orchestrator.errors import InputError
 from orchestrator.findings import errors_in, has_errors
+from orchestrator.finish.delivery import check_out_folder
 from orchestrator.finish.outcome import Outcome
 from orchestrator.gpu.targets import EVERY_GPU, parse_gpu
 from orchestrator.recipe.loading import recipe_for_wheel
@@ -53,12 +54,21 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
         external=(*recipe.repair.external, *excluded),
         search=(*recipe.repair.search, *map(os.path.abspath, given.get("add_path", ()))),
     )
+    debug_folder = given.get("debug_symbols") or recipe.split.debug_symbols
     split = replace(
         recipe.split,
         relocate=given.get("relocate") or recipe.split.relocate,
         gpu_arch=tuple(given.get("gpu_arch") or recipe.split.gpu_arch),
         gpu_variants=given.get("gpu_variants") or recipe.split.gpu_variants,
+        max_size=recipe.split.max_size if given.get("max_size") is None else args.max_size,
+        debug_symbols=os.path.abspath(debug_folder) if debug_folder else None,
     )
+    if split.debug_symbols:
+        check_out_folder(Path(split.debug_symbols), "--debug-symbols")
+    if split.relocate == "bindings" and (split.optional or split.max_size is not None):
+        asked = "`split.optional`" if split.optional else "--max-size"
+        message = f"{asked} divides relocated libraries, and does not go with `--relocate bindings`."
+        raise InputError(message, "Use `--relocate libraries` or `auto`.")
     if given.get("gpu_variants") and not split.gpu_arch:
         raise InputError("--gpu-variants needs to know the architectures.", "Add --gpu-arch, such as `--gpu-arch all`.")
     for word in split.gpu_arch:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from orchestrator.recipe.model import Relocate
+from orchestrator.recipe.sizes import bytes_of
 from orchestrator.wheels.names import wheel_paths
 
 
@@ -43,6 +44,13 @@ def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
     return int(text)
+
+
+def size(text: str) -> int:
+    number = bytes_of(text)
+    if number is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 100MiB or 20GB")
+    return number
 
 
 class Wheels(argparse.Action):
@@ -103,6 +111,13 @@ def add_gpu_arch(parser: ArgumentParser) -> None:
     parser.add_argument("--gpu-arch", action="append", default=[], metavar="ARCH", help=each)
     together = "write them as wheel variants, in --out itself, beside the unpruned wheel; uv then chooses"
     parser.add_argument("--gpu-variants", action="store_true", help=together)
+
+
+def add_shrinking(parser: ArgumentParser) -> None:
+    limit = "write no larger wheel: divide the native one into parts. PyPI takes 100MiB"
+    parser.add_argument("--max-size", type=size, metavar="SIZE", help=limit)
+    apart = "take debug information out of the wheels, into this folder"
+    parser.add_argument("--debug-symbols", type=user_path, metavar="DIR", help=apart)
 
 
 def add_date(parser: ArgumentParser) -> None:

@@ -31,6 +31,7 @@ def add_flags(parser: ArgumentParser) -> None:
     flags.add_relocate(parser)
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
+    flags.add_shrinking(parser)
     add_configure_only(parser)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, wheel_recipe
 from orchestrator.cli.install_test import standard_of
+from orchestrator.cutting.advice import module_savings
 from orchestrator.cutting.released import SplitPlan
 from orchestrator.cutting.reuse import EarlierNatives
 from orchestrator.cutting.splitting import Splitter
@@ -16,7 +17,7 @@ from orchestrator.gpu.architectures import preview_gpu_code
 from orchestrator.report.findings import findings_text
 from orchestrator.report.gpu import gpu_sizes_text
 from orchestrator.report.output import show, to_json
-from orchestrator.report.splitting import cut_text, gain_text, placement_fields
+from orchestrator.report.splitting import cut_text, gain_text, module_savings_text, placement_fields
 from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.read import read_sound_wheel
 
@@ -31,6 +32,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--shared-from", action=flags.Wheels, default=[], metavar="WHEEL", help=supplier)
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
+    flags.add_shrinking(parser)
     flags.add_plat(parser)
     flags.add_checking(parser)
     flags.add_optional_verify(parser)
@@ -64,11 +66,13 @@ def _dry_run(args: Namespace, plans: list[SplitPlan], scratch: Path) -> int:
         preview = preview_gpu_code([wheel], wheel_recipe(args, wheel.name), scratch)
         gpu_code += preview.code
         findings += preview.findings
+    savings = [saving for cut in cuts for saving in module_savings(cut)]
     if args.json:
         files = [fields for cut in cuts for fields in placement_fields(cut)]
-        show(to_json(files=files, findings=findings, gpu_code=gpu_code))
+        show(to_json(files=files, findings=findings, gpu_code=gpu_code, module_savings=savings))
     else:
         show("\n".join(cut_text(cut, args.verbose) for cut in cuts))
+        show(module_savings_text(savings, args.verbose))
         show(gpu_sizes_text(gpu_code))
         show(findings_text(findings))
     return 0

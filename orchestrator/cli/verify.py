@@ -41,7 +41,9 @@ def run(args: Namespace) -> int:
 def _require_both_halves(wheels: WheelSet[StoredWheel]) -> None:
     given = {wheel.key for wheel in wheels}
     for wheel in wheels:
-        natives = [canonicalize_name(needed.name) for needed in NativeRef.all_needed_by(wheel)]
+        natives = [
+            canonicalize_name(needed.name) for needed in NativeRef.all_needed_by(wheel) if not needed.is_optional
+        ]
         for name in natives or [pin.name for pin in own_pins(wheel)]:
             if name not in given:
                 what = "native wheel" if natives else "bindings"

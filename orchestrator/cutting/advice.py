@@ -1,10 +1,12 @@
 """Whether a cut is worth making, whether the other layout would do better, and whether the recipe did as meant."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from orchestrator.cutting.relocation import Cut, Rule
 from orchestrator.findings import Finding
 from orchestrator.findings.splitting import BETTER_LAYOUT, MODULE_MOVED, SERVES_EVERY_PYTHON, SMALL_GAIN, UNUSED_GLOBS
+from orchestrator.parts.grouping import savings_by_module
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Split
 from orchestrator.wheels.paths import folder_of, join
@@ -73,3 +75,22 @@ def _moved_modules(cut: Cut) -> Iterator[Finding]:
             message = f"`split.move` takes {item.path} out of its package, so it cannot be imported."
             hint = "List it under `split.keep`."
             yield MODULE_MOVED.finding(message, hint, wheel=cut.source.label, file=item.path)
+
+
+@dataclass(frozen=True)
+class ModuleSaving:
+    """What leaving out the libraries that only one module needs would save."""
+
+    wheel: str
+    module: str
+    size: int
+    packed_size: int
+
+
+def module_savings(cut: Cut) -> list[ModuleSaving]:
+    """Return the modules that `split.optional` could gain by, the most rewarding first."""
+    source = cut.source
+    moved = [source.files[path] for path in cut.moved_binaries] if cut.layout == "libraries" else []
+    installed = savings_by_module(source.links, {file.path: file.size for file in moved})
+    packed = savings_by_module(source.links, {file.path: file.packed_size for file in moved})
+    return [ModuleSaving(source.label, module, size, packed[module]) for module, size in installed.items()]

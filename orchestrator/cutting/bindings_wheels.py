@@ -12,7 +12,7 @@ from orchestrator.repair.generated.package import build_id
 from orchestrator.repair.job import RepairJob
 from orchestrator.repair.pair import ReleaseRepairer
 from orchestrator.repair.relocated import RelocatedBindings, finish_native, finish_thin
-from orchestrator.wheels.manifest import MANIFEST_SCHEMA, Manifest
+from orchestrator.wheels.manifest import BINDINGS_SCHEMA, Manifest
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeWheel
 
@@ -51,7 +51,7 @@ def _bindings_of(cut: Cut, native: NativeWheel[Wheel], given: Manifest | None, j
     moving = [path for path, item in cut.relocations.items() if item.moves and not item.is_copy]
     placer = BindingPlacer(kept, moving, cut.package, given)
     placer.refuse_what_cannot_work()
-    manifest = native.manifest.updated(schema=MANIFEST_SCHEMA, role="thin", moved=cut.moved_binaries, edited={})
+    manifest = native.manifest.updated(schema=BINDINGS_SCHEMA, role="thin", moved=cut.moved_binaries, edited={})
     thin = wheel_of_moved_files(cut.source, cut.moved, manifest)
     thin = thin.with_tags(thin.interpreters, ReleaseRepairer(job).platform_tags(thin, ()))
     return RelocatedBindings(thin, kept, placer.placements(), library_renames(native.wheel, cut.remainder))
@@ -61,7 +61,7 @@ def _native_manifest(cuts: Sequence[Cut], shared: Wheel) -> Manifest:
     moved = {item.path: item.new_path for cut in cuts for item in cut.relocations.values() if item.moves}
     return Manifest(
         # Earlier releases would take the wheel that keeps the project's name for the thin one.
-        schema=MANIFEST_SCHEMA,
+        schema=BINDINGS_SCHEMA,
         role="native",
         layout="bindings",
         project=shared.name,

@@ -1,6 +1,6 @@
 """`--relocate auto`: make the release in each layout, and keep the smallest that passes the static checks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -17,6 +17,7 @@ from orchestrator.recipe.model import Recipe
 from orchestrator.wheels.manifest import Layout
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.narrowing import fewest_tag_sets, is_wide
+from orchestrator.wheels.pins import is_pinned
 from orchestrator.wheels.write import stage
 
 
@@ -81,9 +82,9 @@ class LayoutChooser:
 
     def choose(self, cut_release: CutRelease, reusing: bool) -> LayoutChoice:
         """`reusing` says that an earlier native wheel is at hand, which only the layout `libraries` can use."""
-        if reusing:
+        if reusing or self.recipe.split.optional:
             return self._smallest_of(["libraries"], cut_release)
-        if not self._repeated_size:
+        if not self._repeated_size and self._fits(wheel for wheels in self.platforms for wheel in wheels):
             reason = "\n  Each platform has only one wheel, so there is nothing to share."
             return self._left_whole(reason, "If the release has wheels for more Pythons, give them all together.")
         return self._smallest_of(get_args(Layout), cut_release)
@@ -119,10 +120,20 @@ class LayoutChooser:
         """The least for which a second name pays."""
         return self._repeated_size * WORTHWHILE_SHARE
 
+    def _fits(self, wheels: Iterable[StoredWheel]) -> bool:
+        limit = self.recipe.split.size_limit
+        return limit is None or all(wheel.size <= limit for wheel in wheels)
+
     def _comparison(self, candidate: LayoutChoice) -> str:
         return f"{candidate.size:,} bytes, against {self.whole_size:,} whole"
 
     def _lack_of_gain(self, candidate: LayoutChoice) -> str | None:
+        written = [wheel for platform in candidate.platforms for wheel in platform.staged]
+        # A native wheel of relocated libraries is divided on its way out.
+        if not self._fits(wheel for wheel in written if not (wheel.role == "native" and is_pinned(wheel))):
+            return "has a wheel over --max-size that cannot be divided."
+        if self.recipe.split.optional or not self._fits(wheel for wheels in self.platforms for wheel in wheels):
+            return None
         saved = self.whole_size - candidate.size
         if saved <= 0:
             return f"saves nothing: {self._comparison(candidate)}."

@@ -16,14 +16,14 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from orchestrator.binaries.names import base_name, is_library_name
-from orchestrator.cutting.binary_strings import BinaryStrings
 from orchestrator.cutting.build_files import BuildFiles
 from orchestrator.cutting.nearby_files import can_be_copied, clashes_when_flat, files_to_copy, must_keep_shape
 from orchestrator.cutting.programs import reason_for_program_to_stay
 from orchestrator.cutting.relocation import Reason, Rule, Side
 from orchestrator.cutting.resources import ResourceFinder, Resources
-from orchestrator.cutting.self_location import SelfLocation
 from orchestrator.cutting.underlinking import unlinked_supplier
+from orchestrator.linkage.binary_strings import BinaryStrings
+from orchestrator.linkage.self_location import SelfLocation
 from orchestrator.pycode.reader import code_of
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Split

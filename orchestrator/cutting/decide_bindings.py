@@ -6,9 +6,9 @@ What depends on Python's ABI moves. Everything else stays where it is.
 from collections.abc import Collection, Iterator
 
 from orchestrator.binaries.names import base_name
-from orchestrator.cutting.binary_strings import BinaryStrings
 from orchestrator.cutting.modules import BindingPlacer
 from orchestrator.cutting.relocation import Cut, Reason, Relocation, Rule
+from orchestrator.linkage.binary_strings import BinaryStrings
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
 from orchestrator.wheels.file import DATA

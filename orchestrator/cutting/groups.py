@@ -128,7 +128,7 @@ def given_native_for(
         if not _installs_wherever(native, sibling):
             hint = "Split all the release's wheels together, or retag this one with `wheel tags`."
             raise InputError(f"{native.label} does not install on the oldest systems of {sibling.label}.", hint)
-    return NativeWheel.of(native)
+    return NativeWheel.given(native)
 
 
 def _is_native_of(native: Wheel, wheel: Wheel, layout: Layout) -> bool:

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from orchestrator.cutting.binary_strings import WheelStrings
 from orchestrator.cutting.harmless import differs_harmlessly
 from orchestrator.cutting.relocation import Cut, Relocation, Rule
-from orchestrator.cutting.self_location import is_bundled
 from orchestrator.errors import InputError
 from orchestrator.findings import Finding
 from orchestrator.findings.splitting import ONE_BUILD_TAKEN
+from orchestrator.linkage.binary_strings import WheelStrings
+from orchestrator.linkage.self_location import is_bundled
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_import_library, is_runtime_data

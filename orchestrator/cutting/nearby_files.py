@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from orchestrator.cutting.binary_strings import BinaryStrings, WheelStrings
+from orchestrator.linkage.binary_strings import BinaryStrings, WheelStrings
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import Wheel

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 
 from orchestrator.binaries.names import base_name
-from orchestrator.cutting.binary_strings import WheelStrings
 from orchestrator.cutting.relocation import Reason, Rule
+from orchestrator.linkage.binary_strings import WheelStrings
 from orchestrator.linkage.reach import outside_needs
 from orchestrator.linkage.system import is_host_library
 from orchestrator.pycode.answer import Answer, any_of

@@ -9,7 +9,7 @@ PYPI_SIZE = Kind(
     "pypi-size",
     "warning",
     meaning="The file is over 100 MiB, which is the default limit.",
-    remedy="Ask PyPI for a higher limit, or use an index of your own.",
+    remedy="Split with `--max-size 100MiB`, ask PyPI for a higher limit, or use an index of your own.",
 )
 PYPI_LOCAL_VERSION = Kind(
     "pypi-local-version",

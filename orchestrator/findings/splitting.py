@@ -68,3 +68,21 @@ SERVES_EVERY_PYTHON = Kind(
     meaning="The wheel is tagged `abi3` or `py3`, and is its platform's only one. No other wheel can share with it.",
     remedy="Ship it whole, unless later releases are to reuse its native wheel.",
 )
+PARTS_MADE = Kind(
+    "parts-made",
+    "note",
+    meaning="The libraries were divided among several wheels, each with a project name of its own.",
+    remedy="Register each name on the index that you publish to.",
+)
+EXTRA_SAVES_NOTHING = Kind(
+    "extra-saves-nothing",
+    "warning",
+    meaning="Every library of an optional module is needed by something else too, or cannot move.",
+    remedy="`split --dry-run` shows what each module would save. List the modules that share those libraries together.",
+)
+DEBUG_INFO_KEPT = Kind(
+    "debug-info-kept",
+    "note",
+    meaning="`--debug-symbols` leaves Windows and macOS binaries as they are.",
+    remedy="Keep the .pdb or .dSYM files of their builds.",
+)

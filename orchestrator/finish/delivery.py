@@ -19,13 +19,15 @@ class _Parcel(NamedTuple):
 
     delivered: Delivered
     transfer: Transfer
+    build_id: str | None = None
+    """Only of a part that a build made."""
 
 
-def check_out_folder(out: Path) -> None:
+def check_out_folder(out: Path, flag: str = "--out") -> None:
     """Raise InputError, before any work is done, if `out` cannot be made a folder."""
     existing = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     if not existing.is_dir():
-        raise InputError(f"--out {out}: {existing} is not a folder.", "Give a folder.")
+        raise InputError(f"{flag} {out}: {existing} is not a folder.", "Give a folder.")
 
 
 def deliver(passed: Sequence[Passed]) -> Outcome:
@@ -36,15 +38,24 @@ def deliver(passed: Sequence[Passed]) -> Outcome:
         outcome.add(item.outcome)
         for written in item.written:
             for parcel in _parcels(written):
-                parcels.setdefault(parcel.transfer.target, parcel)
+                _check_same_division(parcels.setdefault(parcel.transfer.target, parcel), parcel)
     inputs = {path for item in passed for path in item.shipment.inputs}
     shipments = [written.shipment for item in passed for written in item.written]
     others = [Transfer(path, shipment.folder / path.name) for shipment in shipments for path in shipment.other_files]
+    debug_files = {target: source for shipment in shipments for target, source in shipment.debug_files.items()}
+    others += [Transfer(source, target) for target, source in debug_files.items()]
     with scratch_folder() as scratch:
         others += _variants_files(parcels, scratch)
         transfer_all([*(parcel.transfer for parcel in parcels.values()), *others], inputs)
     outcome.wheels = [parcel.delivered for parcel in parcels.values()]
     return outcome
+
+
+def _check_same_division(first: _Parcel, other: _Parcel) -> None:
+    """Each Python's shipment is divided by itself, and bindings that link other libraries could divide it otherwise."""
+    if first.build_id != other.build_id:
+        message = f"The Pythons' wheels need different libraries in {first.delivered.name}."
+        raise InputError(message, "Build every Python with the same options, or leave out `split.optional`.")
 
 
 def _variants_files(wheels: Collection[Path], scratch: Path) -> Iterator[Transfer]:
@@ -118,7 +129,8 @@ def _built_parcel(built: Built, shipment: Shipment) -> _Parcel:
         gpu_arch=shipment.gpu_arch,
     )
     # A copy, never a link: the user may change their file, and the cache's must not follow.
-    return _Parcel(delivered, Transfer(wheel.path, delivered.path))
+    build_id = wheel.manifest.build_id if wheel.manifest and wheel.manifest.parts else None
+    return _Parcel(delivered, Transfer(wheel.path, delivered.path), build_id)
 
 
 def _written_parcel(wheel: StoredWheel, shipment: Shipment) -> _Parcel:

@@ -8,8 +8,9 @@ from pathlib import Path
 from orchestrator.check.judging import excuse_inherited, judge
 from orchestrator.check.static import Checked, check_together, check_wheels
 from orchestrator.findings import Finding, errors_in, has_errors, in_order, stop_on_errors
+from orchestrator.finish.in_parts import check_sizes
 from orchestrator.finish.outcome import Outcome
-from orchestrator.finish.shipment import Built, Shipment, Written
+from orchestrator.finish.shipment import Built, Shipment, Written, written_in
 from orchestrator.finish.standard import Standard
 from orchestrator.finish.usage import unused_native
 from orchestrator.recipe.model import Recipe
@@ -18,7 +19,6 @@ from orchestrator.wheels.model import ANY_PYTHON, StoredWheel
 from orchestrator.wheels.narrowing import is_shared_wheel
 from orchestrator.wheels.read import read_wheel
 from orchestrator.wheels.sets import WheelSet
-from orchestrator.wheels.write import stage
 
 
 def examine_shipment(
@@ -28,10 +28,11 @@ def examine_shipment(
     with progress.step("check"):
         present = [*shipment.beside, *(_fully_read(built, shipment, scratch) for built in shipment.built)]
         with ThreadPoolExecutor(2) as pool:
-            writing = [pool.submit(stage, wheel, scratch) for wheel in shipment.made]
+            writing = [pool.submit(written_in, scratch, wheel) for wheel in shipment.made]
             # Linkage does not depend on the archives, so it is checked while they are written.
             together = check_together(WheelSet([*present, *shipment.made]))
             written = [future.result() for future in writing]
+        check_sizes([*(built.wheel for built in shipment.built), *written], shipment.recipe.split.size_limit)
         wheels = WheelSet([*present, *written])
         checked = check_wheels(wheels, shipment.recipe.accepted, standard.for_pypi, together)
         outcome = Outcome(findings=_own_findings(checked, shipment, present), binaries=checked.binaries)
@@ -78,11 +79,14 @@ def check_in_groups(
     # A shared wheel that is published for other Pythons will be copied for these.
     beside = [_for_every_python(wheel) if is_shared_wheel(wheel) else wheel for wheel in published]
     everything = WheelSet([*beside, *wheels])
-    groups = []
+    groups: list[WheelSet[StoredWheel]] = []
     for native in everything.natives:
         thins = everything.thins_of(native)
         other_natives = [other for thin in thins for other in everything.natives_of(thin) if other.key != native.key]
-        groups.append(WheelSet([native, *other_natives, *thins]))
+        group = WheelSet([native, *other_natives, *thins])
+        # Each part of a build would give the same group.
+        if not any({*group} == {*earlier} for earlier in groups):
+            groups.append(group)
     grouped = {wheel for group in groups for wheel in group}
     groups += [WheelSet([wheel]) for wheel in everything if wheel not in grouped]
     findings: list[Finding] = []

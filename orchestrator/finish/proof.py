@@ -14,7 +14,25 @@ from orchestrator.system.progress import Progress
 Transform = Callable[[Shipment, Path, Progress], Transformed]
 """Changes finished wheels as their recipe asks, in a scratch folder. Returns them as they are if it asks nothing."""
 
-TRANSFORMS: list[Transform] = [for_each_gpu]
+
+def _debug_symbols_apart(shipment: Shipment, scratch: Path, progress: Progress) -> Transformed:
+    if shipment.recipe.split.debug_symbols is None:
+        return Transformed([shipment])
+    # These two are imported late, because start-up time counts in a rebuild that changes nothing.
+    from orchestrator.finish.debug_symbols import debug_symbols_apart
+
+    return debug_symbols_apart(shipment, Path(shipment.recipe.split.debug_symbols), scratch, progress)
+
+
+def _in_parts(shipment: Shipment, scratch: Path, progress: Progress) -> Transformed:
+    if not shipment.recipe.split.optional and shipment.recipe.split.size_limit is None:
+        return Transformed([shipment])
+    from orchestrator.finish.in_parts import in_parts
+
+    return in_parts(shipment, scratch, progress)
+
+
+TRANSFORMS: list[Transform] = [_debug_symbols_apart, for_each_gpu, _in_parts]
 HOW_TO_ACCEPT = "Mend the errors above, or pass a harmless one with --accept CODE."
 
 

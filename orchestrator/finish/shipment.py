@@ -1,13 +1,16 @@
 """Wheels on their way out."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.findings import Finding
 from orchestrator.finish.outcome import Origin, Outcome
 from orchestrator.recipe.model import Recipe
+from orchestrator.system.files import sha256_of
 from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.read import read_wheel
+from orchestrator.wheels.write import stage
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,27 @@ class Shipment:
     """The user's files, which delivery must not replace."""
     gpu_arch: str | None = None
     """The GPU architecture that its native wheel has been pruned for."""
+    debug_files: Mapping[Path, Path] = field(default_factory=dict)
+    """The debug information that was taken out: each file in scratch, by where it goes."""
+
+    def fully_read(self, scratch: Path) -> list[Wheel]:
+        """Return the wheels that it delivers, with their binaries."""
+        return [*(read_wheel(built.path, scratch) for built in self.built), *self.made]
+
+    def with_replaced(self, replacements: Mapping[Wheel, Sequence[Wheel]], scratch: Path) -> "Shipment":
+        """Put other wheels in the places of those that `fully_read` gave."""
+        by_path = {old.path: new for old, new in replacements.items() if isinstance(old, StoredWheel)}
+        built = []
+        for item in self.built:
+            written = [written_in(scratch, wheel) for wheel in by_path.get(item.path, ())]
+            built += [replace(item, wheel=wheel, sha256=sha256_of(wheel.path)) for wheel in written] or [item]
+        return replace(self, built=built, made=[new for old in self.made for new in replacements.get(old, [old])])
+
+
+def written_in(scratch: Path, wheel: Wheel) -> StoredWheel:
+    """Write `wheel`, unless a transform has done so already."""
+    is_written = isinstance(wheel, StoredWheel) and wheel.path.is_relative_to(scratch)
+    return wheel if isinstance(wheel, StoredWheel) and is_written else stage(wheel, scratch)
 
 
 @dataclass(frozen=True)

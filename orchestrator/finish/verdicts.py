@@ -42,4 +42,6 @@ class Verdicts:
         pythons = [(python.tag, python.version) for python in test.interpreters] if test else []
         recipe = shipment.recipe
         tests = self.project_tests if depth == "full" else None
-        return records.digest(wheels, pythons, recipe.verify, recipe.accepted, depth, tests, VERSION, _FORMAT)
+        return records.digest(
+            wheels, pythons, recipe.verify, recipe.accepted, recipe.split.max_size, depth, tests, VERSION, _FORMAT
+        )

@@ -36,6 +36,9 @@ class Startup:
         """Yield all that importing the package of `root` does."""
         return copy(self._timeline(*self._packages_of(root)))
 
+    def of_package(self, name: str) -> Iterator[Event]:
+        return copy(self._timeline(name))
+
     def before(self, root: Node, importer: SourceModule | None = None) -> Iterator[Event]:
         """Yield what happens before `root` is loaded, when its package is imported, or else `importer`."""
         events = copy(self._timeline(*lineage(module_name(importer.path)))) if importer else self.around(root)
@@ -82,21 +85,25 @@ class Startup:
         hooks = [step for module in self._start_up_hooks for step in module.steps(system)]
         imported: dict[str, bool] = {}
         # A stack, not recursion: a chain of imports can be longer than our own limit.
-        stack = [(iter([*hooks, *(Step(Action.IMPORT, "", True, name) for name in names)]), True)]
+        stack = [
+            (iter([*hooks, *(Step(Action.IMPORT, "", True, name) for name in names)]), Step(Action.IMPORT, "", True))
+        ]
         while stack:
-            steps, is_certain = stack[-1]
+            steps, outer = stack[-1]
             step = next(steps, None)
             if step is None:
                 stack.pop()
                 continue
-            step = step._replace(is_certain=is_certain and step.is_certain)
+            step = step._replace(
+                is_certain=outer.is_certain and step.is_certain, is_guarded=outer.is_guarded or step.is_guarded
+            )
             if step.imported:
                 if imported.get(step.imported) in (True, step.is_certain):
                     continue
                 imported[step.imported] = step.is_certain
             yield step
             if step.imported in self._sources and step.imported not in self._extensions:
-                stack.append((iter(self._sources[step.imported].steps(system)), step.is_certain))
+                stack.append((iter(self._sources[step.imported].steps(system)), step))
 
     def _opened_by(self, step: Step) -> list[Node]:
         """Return the libraries whose names a call is given. With a bare name it searches only the system."""

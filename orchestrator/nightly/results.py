@@ -1,11 +1,14 @@
 """From the jobs of the graph to the rows of the nightly manifest: one row a wheel."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from orchestrator.building.graph import Job
 from orchestrator.building.jobs import VariantJobs
 from orchestrator.building.task import Task
 from orchestrator.findings import FindingsError, errors_in
+from orchestrator.finish.outcome import Delivered
 from orchestrator.finish.shipment import Built
 from orchestrator.nightly.model import JobPhase, JobResult
 from orchestrator.system.secrets import masker
@@ -34,6 +37,19 @@ def rows_of(variant: VariantJobs) -> list[JobResult]:
         elif thin:
             rows.append(failed_row(job, "python") if job.error else _ok_row(job.task, "python", thin, thin.wheel))
     return rows
+
+
+def as_delivered(rows: Sequence[JobResult], variant: str, delivered: Sequence[Delivered]) -> list[JobResult]:
+    """Wheels may change on their way out, and a native wheel may become several parts."""
+    wheels = {wheel.path.name: wheel for wheel in delivered if not wheel.gpu_arch}
+    named = {row.wheel for row in rows if row.variant == variant}
+    parts = [wheel for name, wheel in wheels.items() if name not in named and wheel.role == "native"]
+    result = []
+    for row in rows:
+        own = wheels.get(row.wheel or "") if row.variant == variant else None
+        changed = [own, *(parts if row.phase == "native" else ())] if own else []
+        result += [replace(row, wheel=one.path.name, sha256=one.sha256, size=one.size) for one in changed] or [row]
+    return result
 
 
 def failed_row(job: Job[Any], phase: JobPhase) -> JobResult:

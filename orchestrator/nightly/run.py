@@ -22,7 +22,7 @@ from orchestrator.index.storage import Storage
 from orchestrator.nightly.dating import choose_versions, published_files, remember_version
 from orchestrator.nightly.layouts import kept_packaging, remember_packaging
 from orchestrator.nightly.model import NightlyReport, NightlyRequest
-from orchestrator.nightly.results import failed_row, rows_of, warn_of_failure
+from orchestrator.nightly.results import as_delivered, failed_row, rows_of, warn_of_failure
 from orchestrator.recipe.loading import declared_name
 from orchestrator.source.git import git
 from orchestrator.system import records
@@ -97,6 +97,7 @@ def _deliver_and_publish(
     remember_version(project, report.versions[variant.plan.variant], source)
     outcome = deliver(variant.passed)
     report.outcome.add(outcome)
+    report.jobs = as_delivered(report.jobs, variant.plan.variant, outcome.wheels)
     if variant.cut:
         remember_packaging(project, variant.plan.variant, variant.cut.packaging)
 

@@ -42,6 +42,8 @@ class Step(NamedTuple):
     argument: Ingredients = Ingredients()
     is_global: Answer = NO
     """Whether it asks that a library's symbols serve the whole process."""
+    is_guarded: bool = False
+    """It is inside `try`, so the module goes on if it fails."""
 
 
 class _Ending(Enum):
@@ -104,7 +106,11 @@ class _PaperRun:
                     else _Ending.GOES_ON
                 )
             case ast.Try(body=body, handlers=handlers, orelse=otherwise, finalbody=last):
+                first = len(self.steps)
                 endings = [self.block([*body, *otherwise], is_certain)]
+                self.steps[first:] = [
+                    step._replace(is_guarded=step.is_guarded or bool(handlers)) for step in self.steps[first:]
+                ]
                 endings += [self.block(handler.body, is_certain=False) for handler in handlers]
                 self.block(last, is_certain)
                 return _either(endings)

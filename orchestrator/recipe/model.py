@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from orchestrator.recipe.sizes import bytes_of
 from orchestrator.wheels.manifest import Layout, new_name
 from orchestrator.wheels.platforms import System
 
@@ -120,6 +121,11 @@ class Clean(Table, frozen=True, kw_only=True):
     )
 
 
+class OptionalModules(Table, frozen=True, kw_only=True):
+    extra: Annotated[Name, doc("The extra that installs the libraries which only these modules need.")]
+    modules: Annotated[Command, doc("Names of modules, or of packages that hold them.")]
+
+
 class Split(Table, frozen=True, kw_only=True):
     relocate: Annotated[
         Relocate, doc("Which side leaves its paths, like `--relocate`. `auto` takes the smallest release.")
@@ -135,6 +141,13 @@ class Split(Table, frozen=True, kw_only=True):
         Literal["auto", "flat", "nested"],
         doc("`flat` turns `pkg/lib` into `native/lib`, `nested` into `native/pkg/lib`; `auto` edits least."),
     ] = "auto"
+    max_size: Annotated[str | int | None, doc("No wheel is larger than this, like `--max-size`.")] = None
+    optional: Annotated[tuple[OptionalModules, ...], doc("Modules whose libraries come with an extra.")] = ()
+    debug_symbols: Annotated[str | None, doc("A folder for debug information, like `--debug-symbols`.")] = None
+
+    @property
+    def size_limit(self) -> int | None:
+        return None if self.max_size is None else bytes_of(self.max_size)
 
 
 class External(Table, frozen=True, kw_only=True):

@@ -45,7 +45,7 @@ def check_code(code: str, where: object) -> None:
 def validate(path: Path, recipe: Recipe) -> None:
     """Raise InputError for the first rule that the recipe breaks."""
     rules = (_native_problems, _variant_problems, _path_problems, _requirement_problems, _glob_problems)
-    for rule in (*rules, _patch_problems, _gpu_problems):
+    for rule in (*rules, _patch_problems, _gpu_problems, _part_problems):
         for problem in rule(recipe):
             raise InputError(f"{path}: {problem.message}", problem.hint)
     for accepted in recipe.check.accept:
@@ -137,3 +137,16 @@ def _gpu_problems(recipe: Recipe) -> Iterator[_Problem]:
                 parse_gpu(architecture)
         except InputError as error:
             yield _Problem(f"`split.gpu-arch`: {error.message}", error.hint)
+
+
+def _part_problems(recipe: Recipe) -> Iterator[_Problem]:
+    split = recipe.split
+    if split.max_size is not None and not split.size_limit:
+        yield _Problem(f"`split.max-size` is {split.max_size!r}, which is no size.", "Write it like 100MiB or 95MB.")
+    extras_of: dict[str, str] = {}
+    for rule in split.optional:
+        if re.fullmatch(r"part\d+", rule.extra):
+            yield _Problem(f"the extra `{rule.extra}` would have the name of a part.", "Give it another name.")
+        for module in rule.modules:
+            if extras_of.setdefault(module, rule.extra) != rule.extra:
+                yield _Problem(f"`split.optional` lists {module} under two extras.", "Keep it under one.")

@@ -13,7 +13,7 @@ from orchestrator.wheels.conditions import pins_on
 from orchestrator.wheels.machines import Machine
 from orchestrator.wheels.metadata import parse_requirement
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.pins import Pin
+from orchestrator.wheels.pins import Pin, own_pins
 from orchestrator.wheels.stand_in import stand_in_for
 
 
@@ -63,7 +63,7 @@ def _new_stand_ins(release: Release, pinned: Sequence[Wheel], named: Sequence[Wh
 def _lacks(machine: Machine, pin: Pin, release: Release, named: Sequence[Wheel]) -> bool:
     """Whether `machine` gets the release unsplit, is asked for `pin` all the same, and has no wheel for that."""
     # A machine that no wheel fits builds the source package, and a lock file gives it the wheels' requirements.
-    if not release.sdist and not any(map(machine.takes, release.whole)):
+    if not release.sdist and not any(machine.takes(wheel) for wheel in release.named if pin not in own_pins(wheel)):
         return False
     candidates = [wheel for wheel in (*release.pinned, *release.earlier, *release.stand_ins) if Pin.on(wheel) == pin]
     if any(map(machine.takes, candidates)):

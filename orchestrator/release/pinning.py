@@ -6,6 +6,8 @@ A pin either gets a marker, so that it holds only where wheels were split, or an
 from collections import defaultdict
 from collections.abc import Sequence
 
+from packaging.utils import canonicalize_name
+
 from orchestrator.errors import InputError
 from orchestrator.release.requirements import with_marker
 from orchestrator.release.sorting import Release
@@ -13,7 +15,7 @@ from orchestrator.wheels.coverage import installs_wherever
 from orchestrator.wheels.markers import marker_for
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.narrowing import is_wide
-from orchestrator.wheels.pins import Pin, own_pins, pin_lines
+from orchestrator.wheels.pins import Pin, own_pins, part_pin_lines, pin_lines
 from orchestrator.wheels.stand_in import stands_in_everywhere
 
 
@@ -26,7 +28,8 @@ def shared_pin_lines(release: Release) -> list[str]:
     shared = []
     for pin, wheels in sorted(pinning.items()):
         target = release.satisfying(pin)[0]
-        lines = pin_lines(target.name, target.version)
+        parts = [part for wheel in wheels if wheel.manifest for part in wheel.manifest.parts if part.name == pin.name]
+        lines = part_pin_lines(parts[0], target.version) if parts else pin_lines(target.name, target.version)
         marker = _marker_of(pin, wheels, release)
         shared += [with_marker(line, marker) for line in lines] if marker else lines
     return shared
@@ -47,7 +50,11 @@ def may_stand_in(pin: Pin, release: Release) -> bool:
 
 
 def _marker_of(pin: Pin, wheels: Sequence[Wheel], release: Release) -> str | None:
-    rivals = [wheel for wheel in release.named if own_pins(wheel) and pin not in own_pins(wheel)]
+    rivals = [
+        wheel
+        for wheel in release.named
+        if own_pins(wheel) and pin not in own_pins(wheel) and not _has_other_parts(wheel, pin)
+    ]
     _check_distinguishable(wheels, rivals)
     reals = release.satisfying(pin)
     # The plainer the marker, the better. `pip download --platform` judges it by the machine that it runs on, and one
@@ -60,6 +67,16 @@ def _marker_of(pin: Pin, wheels: Sequence[Wheel], release: Release) -> str | Non
     for whole in alike:
         _check_requires_no_more(reals, whole)
     return marker_for(wheels, [*rivals, *(whole for whole in unwanted if whole not in alike)])
+
+
+def _has_other_parts(wheel: Wheel, pin: Pin) -> bool:
+    """One platform may need more parts than another. A stand-in serves the other, as it does a whole wheel."""
+    manifest = wheel.manifest
+    return (
+        manifest is not None
+        and wheel.role == "thin"
+        and pin.name.startswith(f"{canonicalize_name(manifest.native_name)}-")
+    )
 
 
 def _is_harmless(reals: Sequence[Wheel], whole: Wheel) -> bool:

@@ -133,7 +133,7 @@ class BuildRepairer(Repairer):
     def extension(self, wheel: Wheel, libraries: Sequence[Wheel]) -> Wheel:
         """Make a third party's wheel load from `libraries`, and pin them."""
         wheel = self._loading_from(wheel, libraries)
-        natives = [NativeWheel.of(library) for library in libraries if library.role == "native"]
+        natives = [NativeWheel.given(library) for library in libraries if library.role == "native"]
         # Where the bindings were relocated, the libraries are where they always were, and need no loader of ours.
         relocated = [native for native in natives if is_pinned(native.wheel)]
         return self._with_loader(wheel, relocated[0]) if relocated else wheel

@@ -10,6 +10,7 @@ from orchestrator.repair.edits import Edit
 from orchestrator.repair.job import RepairJob
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.model import Wheel
+from orchestrator.wheels.packages import top_of
 from orchestrator.wheels.paths import (
     expand_origin,
     folder_of,
@@ -161,3 +162,16 @@ class ReleaseRelinker(Relinker):
         # An ELF library is reached through its forwarder whatever its SONAME, which other packages may rely on.
         has_thin_user = any(user not in self.wheel.binaries for user in self.links.users[path])
         return binary.format == "macho" and self.is_native and has_thin_user
+
+
+class PartRelinker(ReleaseRelinker):
+    """For the wheels of a finished pair whose native wheel is being divided."""
+
+    def _soname_matters(self, path: str, binary: Binary) -> bool:
+        # Another part has no forwarder through which to reach it.
+        return self.is_native and any(self._is_in_another_part(user) for user in self.links.users[path])
+
+    def _is_in_another_part(self, user: str) -> bool:
+        parts = self.wheel.manifest.parts if self.wheel.manifest else []
+        packages = {top_of(path) for path in self.former_paths.values()} | {part.package for part in parts}
+        return user not in self.wheel.binaries and top_of(user) in packages

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from orchestrator.cutting.advice import ModuleSaving
 from orchestrator.cutting.relocation import Cut, Reason, Relocation, Side
 from orchestrator.findings.releases import PARTLY_SPLIT
 from orchestrator.findings.splitting import SERVES_EVERY_PYTHON
@@ -69,6 +70,17 @@ def _rows(cut: Cut, items: list[Relocation], whole: bool) -> list[list[str]]:
         size = sum(files[item.path].size for item in rest)
         rows.append([rest[0].side, size_text(size), f"({len(rest)} other files)", str(reason)])
     return rows
+
+
+def module_savings_text(savings: Sequence[ModuleSaving], whole: bool) -> str:
+    """Describe the first wheel's. Another Python's are the same."""
+    own = [saving for saving in savings if saving.wheel == savings[0].wheel]
+    rows = [
+        [saving.module, f"{size_text(saving.size)} installed", f"{size_text(saving.packed_size)} to download"]
+        for saving in own
+    ]
+    heading = "Listing a module under `[[split.optional]]` would save its own libraries:"
+    return f"{heading}\n{table(rows if whole else rows[:_LISTED])}" if rows else ""
 
 
 def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:

@@ -24,6 +24,7 @@ from orchestrator.verify.survey import take_survey
 from orchestrator.verify.targets import InstallTarget
 from orchestrator.wheels.build import BuildWheels
 from orchestrator.wheels.model import StoredWheel, Wheel
+from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.pins import is_pinned
 
 
@@ -109,7 +110,23 @@ class Trial:
             self._result.prefixes = 2
             self._import_and_compare("two prefixes", lambda failure: Blame("error", "It imports in one prefix."))
             self._run_commands("two prefixes")
+        if not has_errors(self._result.findings):
+            self._import_without_optional_parts()
         return self._result
+
+    def _import_without_optional_parts(self) -> None:
+        candidate = self._candidate
+        needs = [needed for wheel in candidate.named for needed in NativeRef.all_needed_by(wheel) if needed.is_optional]
+        wheels = [wheel for wheel in candidate.wheels if not any(needed.names(wheel) for needed in needs)]
+        if len(wheels) == len(candidate.wheels):
+            return
+        self._target = self._new_target()
+        self._homes = dict.fromkeys(wheels, self._target.site)
+        self._target.install_requirements(self._requirements)
+        self._target.install_wheels(wheels)
+        optional = [name for wheel in wheels if wheel.manifest for name in wheel.manifest.optional_modules]
+        imports = candidate.imports.without([*optional, *self._result.failed_imports])
+        self._import(imports, "without extras", lambda failure: Blame("error", "List it under `split.optional` too."))
 
     def _command_requirements(self) -> list[str]:
         candidate = self._candidate

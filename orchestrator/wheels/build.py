@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic
 
+from packaging.utils import canonicalize_name
+
 from orchestrator.wheels.model import AnyWheel, GivenWheel, Wheel
 from orchestrator.wheels.pins import is_pinned
 
@@ -26,7 +28,9 @@ class BuildWheels(Generic[AnyWheel]):
         """Return `wheel` with those of `given` that belong to it by name. Their build ids are not compared."""
         named = next((other for other in given if _pins(other, wheel)), None) if is_pinned(wheel) else wheel
         if named is None:
-            return BuildWheels(None, [wheel])
+            return BuildWheels(
+                None, list(dict.fromkeys([wheel, *(other for other in given if _are_parts(wheel, other))]))
+            )
         return BuildWheels(named, [other for other in given if _pins(named, other)])
 
     def __iter__(self) -> Iterator[AnyWheel]:
@@ -45,6 +49,14 @@ class BuildWheels(Generic[AnyWheel]):
     @cached_property
     def _original_paths(self) -> dict[str, str]:
         return {new: old for wheel in self if wheel.manifest for old, new in wheel.manifest.moved.items()}
+
+
+def _are_parts(one: Wheel, other: Wheel) -> bool:
+    return (
+        one.manifest is not None
+        and bool(one.manifest.parts)
+        and other.key in map(canonicalize_name, one.manifest.native_names)
+    )
 
 
 def _pins(named: Wheel, other: Wheel) -> bool:

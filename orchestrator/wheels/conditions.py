@@ -37,8 +37,9 @@ def demands_on(machine: Machine, lines: Iterable[str]) -> set[Demand]:
 
 
 def pins_on(machine: Machine, lines: Iterable[str]) -> set[Pin]:
-    """Return the exact versions that these lines ask for on `machine`, with no extra."""
-    pins = (_pin_of(demand) for demand in demands_on(machine, lines) if not demand.conditions)
+    """Return the exact versions that these lines ask for on `machine`, with some extra or with none."""
+    demands = demands_on(machine, lines)
+    pins = (_pin_of(demand) for demand in demands if all(text.startswith("extra ==") for text in demand.conditions))
     return set(filter(None, pins))
 
 

@@ -6,8 +6,10 @@ import msgspec
 from packaging.utils import NormalizedName, canonicalize_name
 
 MANIFEST_NAME = "split-build.json"
-MANIFEST_SCHEMA = 3
-"""The newest that we read. Only pairs whose bindings were relocated are written with it."""
+BINDINGS_SCHEMA, PARTS_SCHEMA = 3, 4
+"""A wheel is written with the oldest version that can describe it, so that earlier releases read all that they can."""
+MANIFEST_SCHEMA = PARTS_SCHEMA
+"""The newest that we read."""
 IDENTITY_FILE = "_identity.py"
 """In the package of a pinned wheel. It holds the version and the build id that are checked at import."""
 LOADER_SUFFIX = "_split_loader"
@@ -27,6 +29,15 @@ def new_name(project: str, layout: Layout) -> str:
 
 def keeps_project_name(role: str | None, layout: Layout) -> bool:
     return role == ("native" if layout == "bindings" else "thin")
+
+
+class Part(msgspec.Struct, frozen=True, kw_only=True):
+    """A further native wheel, which holds some of the libraries."""
+
+    name: str
+    package: str
+    extras: tuple[str, ...] = ()
+    """Any of these installs it. With none, it is always installed."""
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
@@ -63,6 +74,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """Short hashes of the path and the contents of each native input."""
     edited: dict[str, str] = {}
     """The shared files that generated code has changed or replaced, each with the hash that it had."""
+    parts: list[Part] = []
+    """The native wheels of this build besides `native_name`."""
+    optional_modules: dict[str, str] = {}
+    """The modules that need an optional part, each with its extra."""
 
     @property
     def has_stubs_for_all(self) -> bool:
@@ -71,8 +86,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
 
     @property
     def native_names(self) -> list[str]:
-        """The native wheels that each thin wheel of this build needs. Cutting and repair make one so far."""
-        return [self.native_name]
+        """The native wheels that each thin wheel of this build pins, the optional ones included."""
+        return [self.native_name, *(part.name for part in self.parts)]
 
     @property
     def pinned_names(self) -> list[NormalizedName]:

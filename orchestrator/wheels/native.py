@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from orchestrator.errors import InputError
-from orchestrator.wheels.manifest import Manifest
+from orchestrator.wheels.manifest import Manifest, Part
 from orchestrator.wheels.model import AnyWheel, GivenWheel, Wheel
 from orchestrator.wheels.pins import pinned_version
 
@@ -21,6 +21,7 @@ class NativeRef:
     package: str
     """The import package that holds its identity."""
     build_id: str
+    is_optional: bool = False
 
     @classmethod
     def all_needed_by(cls, wheel: Wheel) -> "list[NativeRef]":
@@ -29,9 +30,10 @@ class NativeRef:
         if manifest is None or manifest.role != "thin":
             return []
         # The pin decides: a reused native wheel, or the one under an extension, has a version of its own.
+        parts = [Part(name=manifest.native_name, package=manifest.package), *manifest.parts]
         return [
-            cls(name, pinned_version(wheel, name), manifest.package, manifest.build_id)
-            for name in manifest.native_names
+            cls(part.name, pinned_version(wheel, part.name), part.package, manifest.build_id, bool(part.extras))
+            for part in parts
         ]
 
     def names(self, wheel: Wheel) -> bool:
@@ -60,6 +62,15 @@ class NativeWheel(Generic[AnyWheel]):
             hint = "Give the py3-none wheel of a pair."
             raise InputError(f"{wheel.label} is not a native wheel that split-build made.", hint)
         return NativeWheel(wheel, wheel.manifest)
+
+    @staticmethod
+    def given(wheel: GivenWheel) -> "NativeWheel[GivenWheel]":
+        """Take a user's wheel as the one that new thin wheels are made for. Raise InputError if it cannot be."""
+        native = NativeWheel.of(wheel)
+        if native.manifest.parts:
+            message = f"{wheel.label} is one of several parts, and a new wheel cannot be made for those."
+            raise InputError(message, "Use a native wheel that was made without --max-size and `split.optional`.")
+        return native
 
     @property
     def ref(self) -> NativeRef:

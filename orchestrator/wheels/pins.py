@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from orchestrator.wheels.manifest import Part
 from orchestrator.wheels.markers import applies_to
 from orchestrator.wheels.model import Wheel
 
@@ -41,6 +42,12 @@ def pin_lines(name: str, version: str) -> list[str]:
     """Return the Requires-Dist lines that pin this version alone."""
     # Poetry cannot read `===`, and drops such a line without a word. So the plain pin always stands beside it.
     return list(dict.fromkeys([f"{name}=={Version(version)}", exact_requirement(name, version)]))
+
+
+def part_pin_lines(part: Part, version: str) -> list[str]:
+    """Return the lines that pin a part: always, or with each of its extras."""
+    lines = pin_lines(part.name, version)
+    return [f'{line}; extra == "{extra}"' for extra in part.extras for line in lines] or lines
 
 
 def pin_in(requirement: Requirement) -> Pin | None:

@@ -56,10 +56,12 @@ def loader_file(
     for_nuitka: Sequence[str] = (),
 ) -> WheelFile:
     """Return the module of `wheel` that finds its partner at import."""
+    parts = wheel.manifest.parts if wheel.manifest else []
+    identities = [f"{package}._identity" for package in (partner.package, *(part.package for part in parts))]
     return generate(
         f"{loader_name(wheel)}.py",
         "loader",
-        imports=[f"{partner.package}._identity", bindings_module, "" if _is_for_windows(wheel) else preloader],
+        imports=[*identities, bindings_module, "" if _is_for_windows(wheel) else preloader],
         for_nuitka=for_nuitka,
         OWNER=f"{wheel.name} {wheel.version}",
         PARTNER_NAME=partner.name,
@@ -75,6 +77,8 @@ def loader_file(
         MOVED=dict(sorted(partner.moved.items())),
         PACKAGE_VARIABLE=package_variable,
         ALIAS_FOLDERS=list(alias_folders),
+        PARTS={part.package: (part.name, list(part.extras)) for part in parts},
+        OPTIONAL_MODULES=wheel.manifest.optional_modules if wheel.manifest else {},
     )
 
 
@@ -108,7 +112,10 @@ def _binary_folders(wheel: Wheel) -> list[str]:
 def startup_files(wheel: Wheel, preloader: str, package: str) -> list[WheelFile]:
     """Return the files that run the loader for a project which nothing imports, because others only link it."""
     name = f"_{identifier(wheel.key)}_split_startup"
-    module = generate(f"{name}.py", "startup", LOADER=loader_name(wheel), PRELOADER=preloader, PACKAGE=package)
+    parts = [part.package for part in wheel.manifest.parts if not part.extras] if wheel.manifest else []
+    module = generate(
+        f"{name}.py", "startup", LOADER=loader_name(wheel), PRELOADER=preloader, PACKAGES=[package, *parts]
+    )
     return [module, *start_files(name)]
 
 
@@ -120,11 +127,41 @@ def _is_linked_by_others(wheel: Wheel) -> bool:
 
 def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launched: dict[str, str]) -> Wheel:
     """Add the loader, its calls and the manifest. `launched` maps each launcher to the program behind it."""
-    name = loader_name(wheel)
+    ref = native.ref
+    manifest = Manifest(
+        role="thin",
+        project=wheel.name,
+        native_name=ref.name,
+        package=ref.package,
+        build_id=ref.build_id,
+        library_folders=native.manifest.library_folders,
+        moved=launched,
+    )
+    wheel = wheel.with_manifest(manifest)
+    users, main = _users_of(native, wheel), _main_package(wheel, job)
+    hooked = add_hooks(wheel, sorted(users), main, loader_name(wheel), job.recipe.repair.loader)
+    return hooked.adding(_loader_files(wheel, native, job))
+
+
+def with_loader_files(thin: Wheel, native: NativeWheel[Wheel], job: RepairJob) -> Wheel:
+    """Write a finished thin wheel's loader anew. `native` has the files of all the parts."""
+    return thin.adding(_loader_files(thin, native, job))
+
+
+def _users_of(native: NativeWheel[Wheel], wheel: Wheel) -> set[str]:
+    return WheelSet([native.wheel, wheel]).links.depending_on(native.wheel.binaries) & wheel.binaries.keys()
+
+
+def _main_package(wheel: Wheel, job: RepairJob) -> str:
+    return job.recipe.project.package or main_package(wheel, wheel.name)
+
+
+def _loader_files(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob) -> list[WheelFile]:
     preloader = f"_{identifier(wheel.key)}{PRELOADER_SUFFIX}"
     preloading = preloading_for(wheel, native, job)
     ref = native.ref
-    has_launchers = bool(launched) or any(binary.executable for binary in native.wheel.binaries.values())
+    has_launched = bool(wheel.manifest and wheel.manifest.moved)
+    has_launchers = has_launched or any(binary.executable for binary in native.wheel.binaries.values())
     claims = claims_for_nuitka(wheel, native.wheel, job.scratch)
     loader = loader_file(
         wheel,
@@ -136,22 +173,15 @@ def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launch
         alias_folders=alias_folders(native.wheel) if _is_linked_by_others(wheel) else (),
         for_nuitka=claims.modules,
     )
-    users = WheelSet([native.wheel, wheel]).links.depending_on(native.wheel.binaries) & wheel.binaries.keys()
-    main = job.recipe.project.package or main_package(wheel, wheel.name)
     generated = [loader, *claims.files]
     if not _is_for_windows(wheel):
         generated.append(preloading.module(f"{preloader}.py"))
         others_may_come_first = _is_linked_by_others(wheel) and not job.recipe.repair.imported_first
-        if not has_way_in(wheel, users, main) or others_may_come_first:
+        had_startup = any(path.endswith("_split_startup.py") for path in wheel.files)
+        if (
+            had_startup
+            or others_may_come_first
+            or not has_way_in(wheel, _users_of(native, wheel), _main_package(wheel, job))
+        ):
             generated += startup_files(wheel, preloader, ref.package)
-    manifest = Manifest(
-        role="thin",
-        project=wheel.name,
-        native_name=ref.name,
-        package=ref.package,
-        build_id=ref.build_id,
-        library_folders=native.manifest.library_folders,
-        moved=launched,
-    )
-    hooked = add_hooks(wheel, sorted(users), main, name, job.recipe.repair.loader)
-    return hooked.adding(generated).with_manifest(manifest)
+    return generated

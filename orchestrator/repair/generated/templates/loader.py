@@ -21,7 +21,10 @@ OUTSIDE_FOLDERS: "list[str]" = []
 MOVED: "dict[str, str]" = {}
 PACKAGE_VARIABLE = ""
 ALIAS_FOLDERS: "list[str]" = []
+PARTS: "dict[str, tuple[str, list[str]]]" = {}
+OPTIONAL_MODULES: "dict[str, str]" = {}
 # END SETTINGS
+# PARTS has the name and the extras of each further native wheel, by its package. OPTIONAL_MODULES has each one's extra.
 # Where the other wheel holds the bindings, BINDINGS is the module that says where to import them from.
 
 
@@ -35,30 +38,53 @@ def _root_above(path: str) -> str:
 _OWN_ROOT = _root_above(__file__)
 
 
-def _refusal(problem: str) -> ImportError:
+def _refusal(package: str, problem: str) -> ImportError:
+    name = PARTS[package][0] if package in PARTS else PARTNER_NAME
     return ImportError(
-        f"{OWNER} needs {PARTNER_NAME} {PARTNER_VERSION} (build {BUILD_ID}), but {problem}. "
+        f"{OWNER} needs {name} {PARTNER_VERSION} (build {BUILD_ID}), but {problem}. "
         f"Install the one that was published with it:\n"
-        f'    python -m pip install --force-reinstall --no-deps "{PARTNER_PIN}"'
+        f'    python -m pip install --force-reinstall --no-deps "{PARTNER_PIN.replace(PARTNER_NAME, name, 1)}"'
     )
 
 
-def _find_partner_root() -> str:
+def _find_root(package: str) -> "str | None":
+    """Return the folder that holds a pinned wheel's package, or None. Raise ImportError if it is of another build."""
     try:
-        identity = __import__(PACKAGE + "._identity", fromlist=["BUILD_ID"])
+        identity = __import__(package + "._identity", fromlist=["BUILD_ID"])
     except ModuleNotFoundError as error:
-        if error.name not in (PACKAGE, PACKAGE + "._identity"):
+        if error.name not in (package, package + "._identity"):
             raise
         # An uninstall can leave an empty folder, which imports as a package without a file.
-        other = getattr(sys.modules.get(PACKAGE), "__file__", None)
-        raise _refusal(f"{other} is not from it" if other else "it is not installed") from None
+        other = getattr(sys.modules.get(package), "__file__", None)
+        if other:
+            raise _refusal(package, f"{other} is not from it") from None
+        sys.modules.pop(package, None)
+        return None
     root = _root_above(os.path.dirname(str(identity.__file__)))
     if (identity.VERSION, identity.BUILD_ID) != (PARTNER_VERSION, BUILD_ID):
-        raise _refusal(f"{PARTNER_NAME} {identity.VERSION} (build {identity.BUILD_ID}) is installed in {root}")
+        name = PARTS[package][0] if package in PARTS else PARTNER_NAME
+        raise _refusal(package, f"{name} {identity.VERSION} (build {identity.BUILD_ID}) is installed in {root}")
     return root
 
 
-_PARTNER_ROOT = _find_partner_root()
+_roots: "dict[str, str]" = {}
+"""By package. An optional part joins when it is first needed."""
+
+
+def _require(package: str, extra: str = "") -> None:
+    root = _roots.get(package) or _find_root(package)
+    if root is None and extra:
+        project, version = OWNER.split()
+        raise ImportError(
+            f'This needs a part of {project} that is not installed. Run:\n    python -m pip install "{project}[{extra}]=={version}"'
+        )
+    if root is None:
+        raise _refusal(package, "it is not installed")
+    _roots[package] = root
+
+
+for _package in [PACKAGE, *(package for package in PARTS if not PARTS[package][1])]:
+    _require(_package)
 _bindings = __import__(BINDINGS, fromlist=["enter"]) if BINDINGS else None
 
 
@@ -72,8 +98,17 @@ def installed(path: str) -> str:
     """Where a file or folder of either wheel is, given its path in that wheel."""
     if _bindings:
         return str(_bindings.installed(path))
-    root = _PARTNER_ROOT if path.partition("/")[0] == PACKAGE else _OWN_ROOT
-    return os.path.normpath(os.path.join(root, path))
+    package = path.partition("/")[0]
+    if package in PARTS and package not in _roots:
+        _require(package, PARTS[package][1][0])
+        _arrange()
+    return os.path.normpath(os.path.join(_roots.get(package, _OWN_ROOT), path))
+
+
+def _in_use(folders: "list[str]") -> "list[str]":
+    """Where these folders are, without those of optional parts that nothing has asked for."""
+    absent = tuple(f"{package}/" for package in PARTS if package not in _roots)
+    return [installed(folder) for folder in folders if not f"{folder}/".startswith(absent)]
 
 
 def locate(path: str) -> str:
@@ -83,22 +118,22 @@ def locate(path: str) -> str:
 
 def library_dirs() -> "list[str]":
     """The folders of the native wheel's libraries."""
-    return [installed(folder) for folder in LIBRARY_FOLDERS]
+    return _in_use(LIBRARY_FOLDERS)
 
 
 def outside_dirs() -> "list[str]":
     """The folders of other distributions from which the pair takes libraries."""
-    roots = dict.fromkeys([_PARTNER_ROOT, _OWN_ROOT, *filter(None, sys.path)])
+    roots = dict.fromkeys([*_roots.values(), _OWN_ROOT, *filter(None, sys.path)])
     folders = [os.path.abspath(os.path.join(root, folder)) for root in roots for folder in OUTSIDE_FOLDERS]
     return [folder for folder in folders if os.path.isdir(folder)]
 
 
 def _search_paths_work() -> bool:
     """Whether a relative search path leads from the binaries of one wheel to those of the other."""
-    if _OWN_ROOT != _PARTNER_ROOT or os.path.islink(__file__):
+    if {*_roots.values()} != {_OWN_ROOT} or os.path.islink(__file__):
         return False
     # Where a package's folder is a link into a store, its `..` is the store.
-    return not any(os.path.islink(os.path.join(_OWN_ROOT, folder)) for folder in [PACKAGE, *OWN_FOLDERS])
+    return not any(os.path.islink(os.path.join(_OWN_ROOT, folder)) for folder in [*_roots, *OWN_FOLDERS])
 
 
 def _tell_child_processes() -> None:
@@ -107,12 +142,54 @@ def _tell_child_processes() -> None:
         os.environ[PACKAGE_VARIABLE] = installed(PACKAGE)
     if ALIAS_FOLDERS:
         # Only forwarders ask for the files in these folders, so no other program is affected.
-        folders = [*map(installed, ALIAS_FOLDERS), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+        folders = [*_in_use(ALIAS_FOLDERS), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
         os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys(os.pathsep.join(folders).split(os.pathsep)))
 
 
-if sys.platform == "win32":
-    _handles = [os.add_dll_directory(folder) for folder in library_dirs() + outside_dirs()]
-elif PRELOADER and not _search_paths_work():
-    __import__(PRELOADER, fromlist=["start"]).start(installed, outside_dirs)
-    _tell_child_processes()
+_handles: "list[object]" = []
+_preloaders: "list[object]" = []
+
+
+def _arrange() -> None:
+    """Make the libraries loadable. This runs again when an optional part joins."""
+    if sys.platform == "win32":
+        _handles.extend(os.add_dll_directory(folder) for folder in library_dirs() + outside_dirs())
+    elif PRELOADER and not _search_paths_work():
+        if not _preloaders:
+            _preloaders.append(__import__(PRELOADER, fromlist=["start"]))
+            sys.modules[PRELOADER].start(installed, outside_dirs)
+        _tell_child_processes()
+
+
+def _require_parts_of(module: str) -> None:
+    extra = OPTIONAL_MODULES[module]
+    for package in PARTS:
+        if extra in PARTS[package][1] and package not in _roots:
+            _require(package, extra)
+            _arrange()
+
+
+class _OptionalModules:
+    """Finds an optional module only to refuse it. Tools that merely look for a module must not get the error."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None):  # type: ignore[no-untyped-def]
+        if name in OPTIONAL_MODULES:
+            try:
+                _require_parts_of(name)
+            except ImportError:
+                return __import__("importlib.machinery").machinery.ModuleSpec(name, self)
+        return None
+
+    def create_module(self, spec):  # type: ignore[no-untyped-def]
+        _require_parts_of(spec.name)
+
+    def exec_module(self, module: object) -> None:
+        raise ImportError("A part was installed during this import. Import the module again.")
+
+
+_arrange()
+if OPTIONAL_MODULES:
+    # An optional module may be the one that is importing this loader.
+    for _module in OPTIONAL_MODULES.keys() & sys.modules.keys():
+        _require_parts_of(_module)
+    sys.meta_path.insert(0, _OptionalModules())

@@ -179,4 +179,7 @@ def start(installed: "Callable[[str], str]", outside_dirs: "Callable[[], list[st
         sys.addaudithook(on_event)
     else:
         for path in NEEDS:
-            preloader.load(path, set())
+            try:
+                preloader.load(path, set())
+            except ImportError:
+                continue  # it needs an optional part that is not installed

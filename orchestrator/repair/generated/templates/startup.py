@@ -9,7 +9,7 @@ import sys
 # BEGIN SETTINGS
 LOADER = "_example_split_loader"
 PRELOADER = "example_bindings._preload"
-PACKAGE = "example_bindings"
+PACKAGES = ["example_bindings"]
 # END SETTINGS
 
 _waiting = [True]
@@ -34,6 +34,6 @@ def _on_event(event: str, arguments: "tuple[object, ...]") -> None:
 
 
 def start() -> None:
-    partner = os.path.join(os.path.dirname(__file__), PACKAGE)
-    if not os.path.isdir(partner) or os.path.islink(partner):
+    partners = [os.path.join(os.path.dirname(__file__), package) for package in PACKAGES]
+    if not all(map(os.path.isdir, partners)) or any(map(os.path.islink, partners)):
         sys.addaudithook(_on_event)

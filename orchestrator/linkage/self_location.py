@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from orchestrator.binaries.names import is_hashed
-from orchestrator.cutting.binary_strings import WheelStrings
+from orchestrator.linkage.binary_strings import WheelStrings
 from orchestrator.pycode.reader import code_of
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import is_vendored
