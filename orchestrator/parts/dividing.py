@@ -82,7 +82,7 @@ class Divider:
         return deflating_ahead(apply_edits(wheel, edits, self._job.scratch), self._job.scratch)
 
     def _with_old_places(self, first: Wheel, everything: Wheel, thins: Sequence[Wheel]) -> Wheel:
-        """CMake files and patches lead other builds to the native package, so a library leaves a forwarder there too."""
+        """CMake files and patches lead other builds to the native package, so a forwarder stays there too."""
         has_headers = any(is_header(path) for wheel in (first, *thins) for path in wheel.files)
         if not has_headers and not self._job.recipe.patches:
             return first

@@ -84,7 +84,7 @@ class LibraryGroups:
         """The libraries that another one may open while it runs, each with that one."""
         binaries, links = self._native.binaries, self._native.links
         unlinked = set(unlinked_libraries(self._links[0]))
-        plugins = {}
+        plugins: dict[str, str] = {}
         for opener in (path for path, binary in binaries.items() if opens_libraries(binary)):
             strings, linked = self._strings.of(opener), set(links.reachable([opener]))
             for path in binaries.keys() - linked:

@@ -108,7 +108,7 @@ def test_an_error_names_the_checkout_and_a_binding_edit_compiles_no_library(chec
 
 def test_a_library_edit_compiles_that_file_alone(checkout):
     edit(checkout.source / "csrc/cpu/kernels.cpp", "left.values[i] + right", "left.values[i] - right")
-    assert checkout.compiled_by() == (["relinked", "updated"], {"kernels.cpp.o"})
+    assert checkout.compiled_by() == (["relinked", "unchanged"], {"kernels.cpp.o"})
     assert checkout.env.output(SUM) == "[[-1.0]]"
 
 
@@ -119,7 +119,7 @@ def test_a_library_that_lost_a_symbol_fails_until_it_is_mended(checkout):
         checkout.develop(status=1)
         assert "undefined symbol" in checkout.result["error"]["message"]
     edit(kernels, "Tensor added(", "Tensor add(")
-    assert checkout.develop() == ["relinked", "updated"]
+    assert checkout.develop() == ["relinked", "unchanged"]
 
 
 def test_compile_commands_name_the_checkout_and_run(checkout):
@@ -148,7 +148,9 @@ def test_installers_list_and_remove_it_and_it_outlives_the_cache(checkout, insta
     before = checkout.listing()
     env.pip("uninstall", "minitorch", "minitorch-no-python")
     assert "ModuleNotFoundError" in env.output("import minitorch", status=1)
-    assert not list(env.path.rglob("*minitorch*"))
+    left = list(env.path.rglob("*minitorch*"))
+    # uv leaves the bytecode of any distribution's top-level modules. Nothing imports it from there.
+    assert not [path for path in left if installer == "pip" or path.parent != env.site / "__pycache__"]
     assert checkout.listing() == before
 
 

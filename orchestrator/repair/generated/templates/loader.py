@@ -75,9 +75,8 @@ def _require(package: str, extra: str = "") -> None:
     root = _roots.get(package) or _find_root(package)
     if root is None and extra:
         project, version = OWNER.split()
-        raise ImportError(
-            f'This needs a part of {project} that is not installed. Run:\n    python -m pip install "{project}[{extra}]=={version}"'
-        )
+        command = f'python -m pip install "{project}[{extra}]=={version}"'
+        raise ImportError(f"This needs a part of {project} that is not installed. Run:\n    {command}")
     if root is None:
         raise _refusal(package, "it is not installed")
     _roots[package] = root
