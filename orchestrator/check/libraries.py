@@ -132,6 +132,7 @@ class _AbsenceCause:
         relied_on = self._requirements.relied_on[node.wheel]
         may_be_elsewhere = is_host_library(need.name) or bool(self._possible_suppliers(unmet))
         present = [other for other in self._site.named(need.name) if other is not node]
+        present = [other for other in present if not self._graph.leads_to_absent_wheel(other)]
         present.sort(key=lambda other: (not self._has_name(other, need), other.binary.is_forwarder))
         for library in present:
             # A file that merely has this SONAME, or that lies in an unrelated wheel, need not be the one meant.

@@ -36,6 +36,8 @@ class _Process(NamedTuple):
     """The libraries from outside the wheels whose symbols we can list or guess."""
     unknown: list[str]
     """The stems of the other libraries from outside, sorted."""
+    lacks_a_part: bool
+    """Whether one of its libraries is in a pinned wheel that was not given."""
 
 
 def symbol_findings(graph: Graph) -> Iterator[Finding]:
@@ -206,7 +208,8 @@ class _Resolver:
             outside.update(self._supply[load.root.wheel].loaded_by_python)
         unknown = {name for name in outside if self._is_unknown(name)}
         stems = {library_stem(node.name) for node in binaries if not node.binary.extension}
-        return _Process(binaries, stems, sorted(outside - unknown), sorted(map(library_stem, unknown)))
+        lacks_a_part = any(map(self._graph.leads_to_absent_wheel, binaries))
+        return _Process(binaries, stems, sorted(outside - unknown), sorted(map(library_stem, unknown)), lacks_a_part)
 
     def _is_unknown(self, library: str) -> bool:
         if self._site.platform.system == "macos":
@@ -233,6 +236,8 @@ class _Resolver:
 
     def _may_be_outside(self, node: Node, symbol: Import, process: _Process) -> bool:
         """Whether a library that is in no wheel has the symbol, or could have it."""
+        if process.lacks_a_part:
+            return True
         if symbol.library:
             return False
         supply = self._supply[node.wheel]

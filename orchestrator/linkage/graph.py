@@ -77,6 +77,10 @@ class Graph:
                 node = next(iter(self.targets(node)), node)
         return node
 
+    def leads_to_absent_wheel(self, node: Node) -> bool:
+        """Whether the binary is a forwarder to a library of a pinned wheel that was not given."""
+        return self.behind(node).binary.is_forwarder and self.site.requirements.builds[node.wheel].lacks_pinned
+
     def _import(self, wheel: Wheel) -> Loaded:
         """Load each of the wheel's extension modules. Return what a process holds once it has imported them all."""
         if wheel in self._imported:

@@ -5,13 +5,14 @@ import sys
 import pytest
 from cutting_kit import LAYOUTS, READS_DATA, cut, output, unpack
 from kit import SUFFIX, compile_to, contents, extension, library, make_wheel, require, run, write
+from parts_kit import SIZE_RULE, chain
 
 ANSWER = "import demo; print(demo.answer())"
 
 
-def frozen_output(folder, files, layout, command, program):
+def frozen_output(folder, files, layout, command, program, rules=""):
     """What the frozen application prints once the wheels are gone."""
-    site = unpack(folder / "site", *cut(make_wheel(folder, files), folder / "pair", layout))
+    site = unpack(folder / "site", *cut(make_wheel(folder, files), folder / "pair", layout, rules))
     write(folder, {"app.py": ANSWER})
     env = {"PYTHONPATH": str(site), "PYINSTALLER_CONFIG_DIR": str(folder / "cache")}
     run(sys.executable, "-m", *command, "app.py", env=env, cwd=folder)
@@ -68,6 +69,11 @@ SLOW_FREEZERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("Nuitka
 @pytest.mark.parametrize("kind", ["runpath", pytest.param("rpath", marks=pytest.mark.slow)])
 def test_moved_libraries_freeze_with_no_option(tmp_path, kind, freezer):
     assert frozen_output(tmp_path, chain_of_libraries(tmp_path, kind), "libraries", *FREEZERS[freezer]) == "42\n"
+
+
+@pytest.mark.parametrize("freezer", ["cx_Freeze", *SLOW_FREEZERS])
+def test_parts_freeze_with_no_option(tmp_path, freezer):
+    assert frozen_output(tmp_path, chain(tmp_path), "libraries", *FREEZERS[freezer], SIZE_RULE) == "42\n"
 
 
 @pytest.mark.parametrize("freezer", ["cx_Freeze", *SLOW_FREEZERS])

@@ -27,6 +27,7 @@ from kit import (
     split,
     write,
 )
+from parts_kit import LIMIT, ballast
 
 MINGW = ["x86_64-w64-mingw32-gcc"]
 WINDOWS, ARM = TOOLS / "windows", TOOLS / "arm"
@@ -119,6 +120,18 @@ def test_a_finished_windows_wheel_is_split(wine, tmp_path):
     assert "through wine" in done.stdout
     assert "demo_native/lib/core.lib" in contents(pair_in(tmp_path / "out")[0])
     assert codes(windows_wheel(tmp_path, {**files, **INIT})) == {"missing-library"}
+
+
+def test_windows_parts_find_each_other(wine, tmp_path):
+    base = dll(tmp_path / "base.dll", ballast(100, "base") + "int base(void) { return 42; }", "-s")
+    core = dll(tmp_path / "core.dll", ballast(100, "core") + "int answer(void) { return base(); }", "-s", needs=[base])
+    files = {**INIT, "demo/_C.pyd": pyd(tmp_path, core), "demo/core.dll": core, "demo/base.dll": base}
+    runner = shlex.join(["wine", str(WINDOWS / "python.exe")])
+    flags = ["--max-size", LIMIT, "--debug-symbols", tmp_path / "symbols", "--out", tmp_path / "out"]
+    result = cli_json("split", windows_wheel(tmp_path, files), *flags, "--runner", runner, env=wine)
+    assert len(result["wheels"]) == 3
+    assert "in one prefix and in two, through wine" in result["verified"][0]
+    assert {finding["code"] for finding in result["findings"]} == {"parts-made", "debug-info-kept"}
 
 
 def test_relocated_windows_bindings_find_their_dlls(wine, tmp_path):
@@ -252,6 +265,17 @@ def universal(*slices):
         header += struct.pack(">5I", *struct.unpack_from("<2I", data, 4), (1 << 14) + len(body), len(data), 14)
         body += data + bytes(-len(data) % (1 << 14))
     return header.ljust(1 << 14, b"\0") + body
+
+
+def test_macos_parts_check_clean(tmp_path):
+    base = dylib(tmp_path / "libbase.dylib", "@rpath/libbase.dylib", ballast(100, "base") + "int base(void) {}")
+    code = ballast(100, "core") + "int base(void); int answer(void) { return base(); }"
+    core = dylib(tmp_path / "libcore.dylib", "@rpath/libcore.dylib", code, base, "-Wl,-rpath,@loader_path")
+    module = bundle(tmp_path / "_C.so", core, "-Wl,-rpath,@loader_path/lib")
+    files = {"demo/_C.so": module, "demo/lib/libcore.dylib": core, "demo/lib/libbase.dylib": base}
+    wheels = split(mac_wheel(tmp_path, files), tmp_path / "out", "--max-size", LIMIT)
+    assert len(wheels) == 3
+    assert findings(*wheels) == []
 
 
 def test_on_macos_a_module_asks_for_a_relocated_library_by_its_new_name(tmp_path):

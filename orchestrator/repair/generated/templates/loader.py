@@ -84,6 +84,7 @@ def _require(package: str, extra: str = "") -> None:
 
 for _package in [PACKAGE, *(package for package in PARTS if not PARTS[package][1])]:
     _require(_package)
+_PARTNER_ROOT = _roots[PACKAGE]
 _bindings = __import__(BINDINGS, fromlist=["enter"]) if BINDINGS else None
 
 
