@@ -23,10 +23,8 @@ PYTHON_IN_NATIVE = Kind(
 WRONG_TAG = Kind(
     "wrong-tag",
     "error",
-    meaning="The tag names another platform, C library or Python than the binaries were built for, or an older system "
-    "than they need, or a module's file name does not fit the tag. It is a warning where most users are not affected: "
-    "for programs, bundled libraries and macOS versions, for a `cp313-none` tag or later, which free-threaded Python "
-    "accepts too, and if only the WHEEL file disagrees.",
+    meaning="The tag names a platform, processor, C library or Python that the binaries do not fit, or no "
+    "installer takes it.",
     remedy="Retag it with `wheel tags`, or build for the system that the tag names.",
 )
 NOT_EXECUTABLE = Kind(

@@ -9,17 +9,13 @@ from orchestrator.findings import Kind
 MISSING_LIBRARY = Kind(
     "missing-library",
     "error",
-    meaning="A binary needs a library, and no search path leads to it or nothing supplies it. It is a warning for a "
-    "library that nearly every Linux has though no tag promises it, such as `libgomp.so.1`, and for a module's DLL "
-    "that only `PATH` leads to. It is one too if the library comes with a package that the user can import first.",
+    meaning="A binary needs a library, and no search path leads to it or nothing supplies it.",
     remedy="Run `repair`, bundle the library, or require the wheel that has it.",
 )
 MISSING_SYMBOL = Kind(
     "missing-symbol",
     "error",
-    meaning="The libraries are found, and none defines a symbol that a binary uses. The usual causes are another "
-    "version of a library, a CPU build in place of a CUDA build, a library that was left out when linking, and a "
-    "function that is newer than the system or the Python that the tag names.",
+    meaning="The libraries are found, and none defines a symbol that a binary uses.",
     remedy="The hint names the likely cause. For another version, `match` finds a release that fits.",
 )
 MISSING_VERSION = Kind(
@@ -37,31 +33,26 @@ ABI_MISMATCH = Kind(
 STATIC_TLS = Kind(
     "static-tls",
     "error",
-    meaning="A library has thread-local variables of the initial-exec model, which must fit in an area that was set "
-    "aside when the process started. glibc keeps 1,664 bytes spare for all libraries, and musl none. The import fails "
-    'with "cannot allocate memory in static TLS block". It is a warning if each module fits alone and all do not.',
+    meaning="Initial-exec thread-local variables need more than the 1,664 bytes that glibc keeps spare. musl "
+    "keeps none. The import fails with `cannot allocate memory in static TLS block`.",
     remedy="Compile the library with `-ftls-model=global-dynamic`, and without the `initial-exec` attribute.",
 )
 EXECUTABLE_STACK = Kind(
     "executable-stack",
     "warning",
-    meaning="A library asks for an executable stack, often because one assembly file does not say otherwise. It loads "
-    "on older systems, but glibc 2.41 and later refuse to open it.",
+    meaning="A library asks for an executable stack. glibc 2.41 and later refuse to open it.",
     remedy="Link it with `-Wl,-z,noexecstack`, or run `patchelf --clear-execstack` on it.",
 )
 NOT_LOADABLE = Kind(
     "not-loadable",
     "error",
-    meaning="The loader refuses the file itself. On macOS that is a fault in its load commands, such as a duplicate "
-    "`LC_RPATH` or a missing `LC_UUID`; it is a warning if only a newer SDK would make it one. On Linux the file was "
-    "linked with `-z nodlopen`.",
+    meaning="The loader refuses the file itself, as for a duplicate `LC_RPATH` on macOS, or `-z nodlopen` on Linux.",
     remedy="Link the file again as the hint says.",
 )
 UNDECLARED_REQUIREMENT = Kind(
     "undeclared-requirement",
     "warning",
-    meaning="A wheel imports another project and uses its libraries, and its metadata does not require that project, "
-    "not even through an extra. Installers then leave it out, or take a version that does not fit.",
+    meaning="A wheel uses the libraries of a project that it does not require.",
     remedy="Require it. `match` finds the versions that fit.",
 )
 HOST_LIBRARY = Kind(

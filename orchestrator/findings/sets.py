@@ -12,9 +12,8 @@ PATH_OWNED_TWICE = Kind(
 WRONG_NATIVE_WHEEL = Kind(
     "wrong-native-wheel",
     "error",
-    meaning="The thin wheel was made for another build of the native wheel, and will refuse to import. Or two "
-    "builds of one version of the native wheel suit one machine, as universal2 and arm64 do, so that an installer "
-    "may take the wrong one; on Linux that is a warning.",
+    meaning="The thin wheel was made for another build of the native wheel, and will refuse to import. Or one "
+    "machine could be given either of two builds.",
     remedy="Use the native wheel that was made with it, and publish one for each machine.",
 )
 PIN_CONFLICT = Kind(
@@ -32,8 +31,7 @@ LOOSE_PIN = Kind(
 DUPLICATE_LIBRARY = Kind(
     "duplicate-library",
     "warning",
-    meaning="One SONAME, or one runtime such as OpenMP, is there twice. An OpenMP runtime that is needed from "
-    "outside the wheels counts too. Two loaded copies keep separate state.",
+    meaning="One SONAME, or one runtime such as OpenMP, is there twice. Two loaded copies keep separate state.",
     remedy="Bundle it once.",
 )
 ONE_PREFIX_ONLY = Kind(

@@ -11,8 +11,7 @@ SMALL_GAIN = Kind(
 BETTER_LAYOUT = Kind(
     "better-layout",
     "note",
-    meaning="The other layout would share at least a tenth more of the wheel. It would also halve each Python's wheel, "
-    "or double what is shared.",
+    meaning="The other layout would share clearly more of the wheel.",
     remedy="Try it with `--relocate`.",
 )
 UNUSED_GLOBS = Kind(
@@ -50,16 +49,15 @@ TRY_SHARED_FROM = Kind(
 ONE_COPY_TAKEN = Kind(
     "one-copy-taken",
     "note",
-    meaning="Type stubs or vendored packages' RECORDs differ between Pythons, or headers, CMake or pkg-config files "
-    "differ in comments, dates and absolute paths, or static libraries in their members' dates. "
-    "The shared wheel has one copy of each.",
+    meaning="Files differ between Pythons in ways that change no behaviour, such as dates in headers. The shared "
+    "wheel has one copy of each.",
     remedy="Nothing, unless your users need each Python's own copy. Then use `--relocate libraries`.",
 )
 ONE_BUILD_TAKEN = Kind(
     "one-build-taken",
     "warning",
-    meaning="Some Python gets another build's file: with `--shared-from`, a library, program or data file; with "
-    "`libraries`, a file that a library could read. Libraries and symbols were checked; behaviour was not.",
+    meaning="Some Python gets a file from another Python's build. Libraries and symbols were checked; behaviour "
+    "was not.",
     remedy="Run your tests with each Python, then accept the finding.",
 )
 SERVES_EVERY_PYTHON = Kind(

@@ -135,7 +135,7 @@ class Catalogue:
         for file in sorted(same_build, key=lambda file: file.variant_label):
             if installs_wherever(file.platform_tags, wheel.platform_tags):
                 return file.filename
-        message = f"The index does not have the native wheel {pin.name} of {wheel.label}, for all the machines that it admits."
+        message = f"The index does not have the native wheel {pin.name} for all the machines that {wheel.label} admits."
         raise BuildError(message, _TOGETHER)
 
     def _check_whole(self, wheel: StoredWheel) -> None:

@@ -53,6 +53,7 @@ def use_options_of(release):
     headers = f"-I{generate_onnx_headers(release)} -I{HOME}/protobuf/include"
     # Debian's libfmt has the new string ABI. Clang 18 and later name some templates otherwise than the release's GCC.
     os.environ["CXXFLAGS"] = f"{headers} -DFMT_HEADER_ONLY -fclang-abi-compat=17 {os.environ['CXXFLAGS']}"
+    # The release has the old string ABI, and its headers choose their parallel functions by ATEN_THREADING.
     os.environ.update(_GLIBCXX_USE_CXX11_ABI="0", ATEN_THREADING="OMP", ONNX_NAMESPACE=ONNX_NAMESPACE)
 
 
