@@ -24,8 +24,9 @@ def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (),
     `differing` are the modules that another Python's wheel has otherwise. `given` describes the native wheel, if that
     exists already.
     """
-    dropped = matcher(recipe.split.drop)
-    kept = wheel.with_files(file for file in wheel.files.values() if not dropped(file.path))
+    dropped = set(filter(matcher(recipe.split.drop), wheel.files))
+    # The wheel itself remembers what was read of its Python code, which the checks need again.
+    kept = wheel.without(dropped) if dropped else wheel
     # split-build 0.2 moved some libraries that need no Python too.
     moving = {path: Reason(Rule.DIFFERS) for path in (given.moved if given else ()) if path in kept.binaries}
     moving |= dict.fromkeys(sorted(kept.links.python_dependent()), Reason(Rule.DEPENDS_ON_PYTHON))

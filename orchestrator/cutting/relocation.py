@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from orchestrator.wheels.bill import with_share_of_bill
@@ -83,7 +84,7 @@ class Cut:
     package: str
     """Its import package."""
 
-    @property
+    @cached_property
     def moved(self) -> dict[str, str]:
         """The old and the new path of each file that moves or is copied."""
         return {item.path: item.new_path for item in self.relocations.values() if item.new_path and item.moves}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from orchestrator.check.judging import excuse_inherited, judge
 from orchestrator.check.static import Checked, check_together, check_wheels
+from orchestrator.errors import InputError
 from orchestrator.findings import Finding, errors_in, has_errors, in_order, stop_on_errors
-from orchestrator.finish.in_parts import check_sizes
 from orchestrator.finish.outcome import Outcome
 from orchestrator.finish.shipment import Built, Shipment, Written, written_in
 from orchestrator.finish.standard import Standard
@@ -17,7 +17,7 @@ from orchestrator.recipe.model import Recipe
 from orchestrator.system.progress import Progress
 from orchestrator.wheels.model import ANY_PYTHON, StoredWheel
 from orchestrator.wheels.narrowing import is_shared_wheel
-from orchestrator.wheels.read import read_wheel
+from orchestrator.wheels.read import peek_wheel, read_wheel
 from orchestrator.wheels.sets import WheelSet
 
 
@@ -32,7 +32,7 @@ def examine_shipment(
             # Linkage does not depend on the archives, so it is checked while they are written.
             together = check_together(WheelSet([*present, *shipment.made]))
             written = [future.result() for future in writing]
-        check_sizes([*(built.wheel for built in shipment.built), *written], shipment.recipe.split.size_limit)
+        _check_sizes([*(built.wheel for built in shipment.built), *written], shipment.recipe.split.size_limit)
         wheels = WheelSet([*present, *written])
         checked = check_wheels(wheels, shipment.recipe.accepted, standard.for_pypi, together)
         outcome = Outcome(findings=_own_findings(checked, shipment, present), binaries=checked.binaries)
@@ -46,6 +46,22 @@ def examine_shipment(
             message = f"{wheels.wheels[-1].label} failed verification, so nothing was written."
             stop_on_errors(outcome.findings, message)
     return Written(shipment, written), outcome
+
+
+def _check_sizes(wheels: Sequence[StoredWheel], limit: int | None) -> None:
+    """Raise InputError for a wheel that is over the limit, and that no division can help."""
+    for wheel in wheels:
+        if limit is not None and wheel.size > limit:
+            files = peek_wheel(wheel.path).files.values()
+            largest = sorted(files, key=lambda file: -file.packed_size)[:3]
+            lines = "".join(f"\n  {file.path}, {file.packed_size:,} bytes" for file in largest)
+            hint = (
+                "Only relocated libraries can be divided. `split --dry-run` says why a file stays; `split.move`, "
+                "`split.drop` or --debug-symbols may help."
+            )
+            raise InputError(
+                f"{wheel.label} has {wheel.size:,} bytes, over --max-size {limit:,}. Its largest:{lines}", hint
+            )
 
 
 def _fully_read(built: Built, shipment: Shipment, scratch: Path) -> StoredWheel:

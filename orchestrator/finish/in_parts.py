@@ -134,19 +134,3 @@ def _findings(divided: Divided, shipment: Shipment) -> list[Finding]:
             message = f"The extra `{rule.extra}` installs nothing: no library can go that only its modules need."
             findings.append(EXTRA_SAVES_NOTHING.finding(message, EXTRA_SAVES_NOTHING.remedy))
     return findings
-
-
-def check_sizes(wheels: Sequence[StoredWheel], limit: int | None) -> None:
-    """Raise InputError for a wheel that is over the limit, and that no division can help."""
-    for wheel in wheels:
-        if limit is not None and wheel.size > limit:
-            files = peek_wheel(wheel.path).files.values()
-            largest = sorted(files, key=lambda file: -file.packed_size)[:3]
-            lines = "".join(f"\n  {file.path}, {file.packed_size:,} bytes" for file in largest)
-            hint = (
-                "Only relocated libraries can be divided. `split --dry-run` says why a file stays; `split.move`, "
-                "`split.drop` or --debug-symbols may help."
-            )
-            raise InputError(
-                f"{wheel.label} has {wheel.size:,} bytes, over --max-size {limit:,}. Its largest:{lines}", hint
-            )

@@ -103,6 +103,8 @@ class SystemSupply:
         """
         if symbol.library not in (_LIBC, *_PARTS_OF_GLIBC.values()) or self._platform.musl:
             return False
+        if self._in_c_library(symbol.name):
+            return False
         return not self.lookup(symbol.name) and symbol.version in _fully_listed_versions(self._platform.archs[0])
 
     def is_too_new(self, listed: Listed) -> bool:

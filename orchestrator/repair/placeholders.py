@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.paths import folder_of, folders_above, join
+from orchestrator.wheels.paths import folder_of, folders_of, join
 
 
 def placeholders(wheel: Wheel, vacated: Iterable[str], new_home: str) -> list[WheelFile]:
@@ -13,6 +13,6 @@ def placeholders(wheel: Wheel, vacated: Iterable[str], new_home: str) -> list[Wh
     `os.add_dll_directory` and `os.listdir` raise on such a folder, and installers make no empty ones.
     """
     folders = {folder_of(path) for path in vacated if not path.startswith(DATA)} - {""}
-    kept = {folder for path in (*wheel.files, *folders) for folder in folders_above(path)}
+    kept = folders_of([*wheel.files, *folders])
     text = f"The files of this folder are now in {new_home}.\n"
     return [WheelFile.of(join(folder, "MOVED.txt"), text) for folder in sorted(folders - kept)]

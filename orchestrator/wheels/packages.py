@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, Import
 from orchestrator.wheels.file import WheelFile
@@ -88,6 +89,7 @@ def main_package(wheel: Wheel, project: str) -> str:
     return max(sizes, key=sizes.__getitem__, default=identifier(project))
 
 
+@lru_cache(maxsize=4096)
 def declares_namespace(member: WheelFile) -> bool:
     """Every distribution of an old-style namespace installs this same small file, so a hook would be overwritten."""
     if member.size > 4096:

@@ -64,7 +64,7 @@ def package_inits(wheel: Wheel) -> dict[str, str]:
     """Map each package's folder to its `__init__`, for the packages that this wheel alone owns."""
     inits = {}
     for path, file in wheel.files.items():
-        if base_name(path) == "__init__.py" and not declares_namespace(file):
+        if f"/{path}".endswith("/__init__.py") and not declares_namespace(file):
             inits[folder_of(path)] = path
     # Python prefers a compiled __init__.
     return inits | {folder_of(path): path for path in wheel.binaries if base_name(path).startswith("__init__.")}
