@@ -39,8 +39,7 @@ class BuildWheels(Generic[AnyWheel]):
     @property
     def lacks_pinned(self) -> bool:
         """Whether the named wheel pins one that was not given."""
-        pinned_names = self.named.manifest.pinned_names if self.named and self.named.manifest else ()
-        return len({wheel.key for wheel in self.pinned}) < len(pinned_names)
+        return self.named is not None and len({wheel.key for wheel in self.pinned}) < len(self.named.pinned_names)
 
     def original_path(self, path: str) -> str:
         """Return where a binary or a module was before the cut. Python code still knows it by that path."""
@@ -63,4 +62,4 @@ def _pins(named: Wheel, other: Wheel) -> bool:
     """An extension that was repaired against a native wheel pins it too, but is another project."""
     if named.manifest is None or other.manifest is None or is_pinned(named):
         return False
-    return other.key in named.manifest.pinned_names and other.project == named.key
+    return other.key in named.pinned_names and other.project == named.key

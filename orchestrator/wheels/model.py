@@ -1,7 +1,7 @@
 """A wheel as a value. Every change gives a new wheel."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import product
@@ -183,8 +183,19 @@ class Wheel:
 
     def requirements_on(self, name: str) -> list[Requirement]:
         """Return its requirements that name this distribution, whatever their markers."""
-        wanted = canonicalize_name(name)
-        return [item for item in self.metadata.requirements() if canonicalize_name(item.name) == wanted]
+        return list(self._requirements_by_name.get(canonicalize_name(name), ()))
+
+    @cached_property
+    def _requirements_by_name(self) -> dict[str, list[Requirement]]:
+        by_name: dict[str, list[Requirement]] = {}
+        for requirement in self.metadata.requirements():
+            by_name.setdefault(canonicalize_name(requirement.name), []).append(requirement)
+        return by_name
+
+    @cached_property
+    def pinned_names(self) -> Sequence[NormalizedName]:
+        """The other distributions of its build that it pins. A whole wheel has none, nor has one that is pinned."""
+        return self.manifest.pinned_names if self.manifest else []
 
     def installs_beside(self, other: "Wheel") -> bool:
         """Whether one environment can hold both wheels, going by their tags."""

@@ -1,7 +1,9 @@
 """A native wheel, and the reference by which a thin wheel names the one that it needs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic
+from weakref import WeakKeyDictionary
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -24,11 +26,17 @@ class NativeRef:
     is_optional: bool = False
 
     @classmethod
-    def all_needed_by(cls, wheel: Wheel) -> "list[NativeRef]":
+    def all_needed_by(cls, wheel: Wheel) -> "Sequence[NativeRef]":
         """Return what `wheel` needs. Only a thin wheel needs any."""
         manifest = wheel.manifest
         if manifest is None or manifest.role != "thin":
             return []
+        if wheel not in _NEEDED:
+            _NEEDED[wheel] = cls._read_from(wheel, manifest)
+        return _NEEDED[wheel]
+
+    @classmethod
+    def _read_from(cls, wheel: Wheel, manifest: Manifest) -> "list[NativeRef]":
         # The pin decides: a reused native wheel, or the one under an extension, has a version of its own.
         parts = [Part(name=manifest.native_name, package=manifest.package), *manifest.parts]
         return [
@@ -46,6 +54,10 @@ class NativeRef:
         if manifest is None or manifest.role != "native" or not self.names(wheel):
             return False
         return manifest.build_id == self.build_id and Version(wheel.version) == Version(self.version)
+
+
+# With many parts, every two wheels of a set ask for this.
+_NEEDED: WeakKeyDictionary[Wheel, Sequence[NativeRef]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)

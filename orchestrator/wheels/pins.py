@@ -71,8 +71,7 @@ def pinned_version(wheel: Wheel, name: str) -> str:
 
 def own_pins(wheel: Wheel) -> list[Pin]:
     """Return its pins on the other wheels of its build. A whole wheel has none, nor has one that is pinned."""
-    names = wheel.manifest.pinned_names if wheel.manifest else []
-    return [Pin(name, Version(pinned_version(wheel, name))) for name in names]
+    return [Pin(name, Version(pinned_version(wheel, name))) for name in wheel.pinned_names]
 
 
 def is_stand_in(wheel: Wheel) -> bool:
@@ -82,4 +81,4 @@ def is_stand_in(wheel: Wheel) -> bool:
 
 def is_pinned(wheel: Wheel) -> bool:
     """Whether `wheel` has the name that a split made up, such as `<name>-native` or `<name>-bindings`."""
-    return is_stand_in(wheel) or (wheel.manifest is not None and not wheel.manifest.pinned_names)
+    return is_stand_in(wheel) or (wheel.manifest is not None and not wheel.pinned_names)
