@@ -90,7 +90,7 @@ def add_optional_verify(parser: ArgumentParser) -> None:
 
 
 def add_relocate(parser: ArgumentParser) -> None:
-    sides = "which side leaves its paths; auto takes the smallest release, which may be the whole wheels"
+    sides = "which files get new paths; auto takes the smallest release, which may be the whole wheels"
     parser.add_argument("--relocate", choices=get_args(Relocate), help=sides)
 
 
@@ -103,18 +103,18 @@ def add_reusable_natives(parser: ArgumentParser) -> None:
     add = parser.add_argument
     given = "use this native wheel and make none; with --reuse-native, one for each platform and variant"
     add("--native-wheel", action=Wheels, default=[], metavar="FILE", help=given)
-    add("--reuse-native", action="store_true", help="pin that earlier native wheel if its contents are unchanged")
+    add("--reuse-native", action="store_true", help="pin the --native-wheel if its contents are unchanged")
 
 
 def add_gpu_arch(parser: ArgumentParser) -> None:
     each = "a native wheel for this GPU architecture, in --out/ARCH; repeatable, or `all`"
     parser.add_argument("--gpu-arch", action="append", default=[], metavar="ARCH", help=each)
-    together = "write them as wheel variants, in --out itself, beside the unpruned wheel; uv then chooses"
+    together = "write pruned wheel variants, in --out itself, beside the unpruned wheel; uv then chooses"
     parser.add_argument("--gpu-variants", action="store_true", help=together)
 
 
 def add_shrinking(parser: ArgumentParser) -> None:
-    limit = "write no larger wheel: divide the native one into parts. PyPI takes 100MiB"
+    limit = "the limit for each wheel; the native one is divided. PyPI takes 100MiB"
     parser.add_argument("--max-size", type=size, metavar="SIZE", help=limit)
     apart = "take debug information out of the wheels, into this folder"
     parser.add_argument("--debug-symbols", type=user_path, metavar="DIR", help=apart)

@@ -16,7 +16,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     parser.epilog = "Anything after -- goes to the preprocessor as it is."
     add("files", nargs="+", type=flags.user_path, metavar="FILE")
-    add("--against", action=flags.Wheels, nargs="+", required=True, metavar="WHEEL", help="who has the headers")
+    add("--against", action=flags.Wheels, nargs="+", required=True, metavar="WHEEL", help="the library's wheels")
     add("--compile-commands", "-p", type=flags.user_path, metavar="PATH", help="a compile_commands.json, or its folder")
     for flag, value in (("-I", "DIR"), ("-D", "NAME[=VALUE]"), ("-U", "NAME"), ("-std=", "STANDARD")):
         # One list, with each flag put back before its value, because the preprocessor minds their order.

@@ -29,7 +29,7 @@ COMMANDS = {
     "develop": Subcommand("develop", "install the pair as an editable"),
     "plan": Subcommand("plan", "show every job; build nothing"),
     "nightly": Subcommand("nightly", "build, verify and publish the matrix"),
-    "repair": Subcommand("repair", "make the phases' wheels, or an extension, load"),
+    "repair": Subcommand("repair", "fix library loading in a pair or an extension"),
     "match": Subcommand("match", "which library wheels can an extension load against?"),
     "headers": Subcommand("headers", "find macros that sources define again"),
     "cache": Subcommand("cache", "list or prune the cache"),

@@ -43,7 +43,7 @@ def add_flags(parser: ArgumentParser) -> None:
     add_one_build_flags(parser)
     flags.add_relocate(parser)
     add("--option", metavar="NAME", help="show where this option is on, and why")
-    add("--against", metavar="OLD_RECIPE", help="show the jobs that the edit since then reaches")
+    add("--against", metavar="OLD_RECIPE", help="show the jobs that differ from that recipe's")
     add("--format", choices=["text", "json", "github"], default="text", help="github: job matrices for Actions")
     add("--nightly", action="store_true", help="give the jobs nightly versions")
     flags.add_date(parser)

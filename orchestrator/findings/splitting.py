@@ -44,7 +44,7 @@ TRY_SHARED_FROM = Kind(
     "note",
     meaning="The Pythons' wheels differ in files that `bindings` would share. Taking those from one wheel passes the "
     "static checks, and gives a clearly smaller release.",
-    remedy="If you know that one build's files serve every Python, add the `--shared-from` of the hint.",
+    remedy="If you know that one build's files serve every Python, give `split` the `--shared-from` of the hint.",
 )
 ONE_COPY_TAKEN = Kind(
     "one-copy-taken",

@@ -36,9 +36,9 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, renam
 class Project(Table, frozen=True, kw_only=True):
     name: Annotated[Name, doc("The distribution's name, which the thin wheel keeps.")]
     package: Annotated[Identifier | None, doc("Its main import package. Default: found in the wheel.")] = None
-    python_only: Annotated[Words, doc("Source globs whose edits cannot change the native wheel.")] = ()
+    python_only: Annotated[Words, doc("Source globs that the native build should not need.")] = ()
     shared_sources: Annotated[
-        Words, doc("Source globs that are python-only where Ninja's record shows that the native build skips them.")
+        Words, doc("The same, but trusted only where strace or Ninja shows that it skips them.")
     ] = ()
     verbatim: Annotated[Words, doc("Globs of `.py` files that the build only copies into the thin wheel.")] = ()
     exclude: Annotated[Words, doc("Source globs that are not inputs, and that builds do not see.")] = ()
@@ -92,7 +92,7 @@ class Meson(Table, frozen=True, kw_only=True):
 
 
 class Native(Builder, frozen=True, kw_only=True):
-    name: Annotated[Name | None, doc("Default: the name of the phase's wheel, or `<name>-native`.")] = None
+    name: Annotated[Name | None, doc("Its name. Default: the phase's own, or `<name>-native`.")] = None
     package: Annotated[Identifier | None, doc("Its import package. Default: `<package>_native`.")] = None
     cmake: Annotated[CMake | None, doc("Build and install a CMake project instead of a wheel.")] = None
     meson: Annotated[Meson | None, doc("Build and install a Meson project instead of a wheel.")] = None
@@ -128,7 +128,7 @@ class OptionalModules(Table, frozen=True, kw_only=True):
 
 class Split(Table, frozen=True, kw_only=True):
     relocate: Annotated[
-        Relocate, doc("Which side leaves its paths, like `--relocate`. `auto` takes the smallest release.")
+        Relocate, doc("Which files get new paths, like `--relocate`. `auto` takes the smallest release.")
     ] = "libraries"
     gpu_arch: Annotated[Words, doc("A native wheel for each of these GPU architectures, like `--gpu-arch`.")] = ()
     gpu_variants: Annotated[
@@ -157,7 +157,7 @@ class External(Table, frozen=True, kw_only=True):
 
 
 class LoaderPlace(Table, frozen=True, kw_only=True):
-    file: Annotated[str, doc("The module that calls the loader.")]
+    file: Annotated[str, doc("The module that imports it.")]
     before: Annotated[str, doc("The call goes before the one line that holds this text.")]
 
 
@@ -165,9 +165,9 @@ class Repair(Table, frozen=True, kw_only=True):
     plat: Annotated[str | None, doc("The newest platform tag allowed, like `--plat`.")] = None
     search: Annotated[Words, doc("Further folders in which to find libraries to bundle.")] = ()
     external: Annotated[tuple[External, ...], doc("Libraries that other wheels or the system supply.")] = ()
-    loader: Annotated[LoaderPlace | None, doc("Default: after the docstring and `__future__` imports.")] = None
+    loader: Annotated[LoaderPlace | None, doc("Where to import the loader module. Default: first.")] = None
     imported_first: Annotated[
-        bool, doc("Packages that link the libraries always import the project first, so it needs no `.pth` file.")
+        bool, doc("Packages that link the libraries always import the project first, so no `.pth` file is added.")
     ] = False
 
 
@@ -228,7 +228,7 @@ class Variant(Table, frozen=True, kw_only=True):
 
 class Override(Table, frozen=True, kw_only=True):
     select: Annotated[str, doc("A glob over whole variant names.")]
-    phase: Annotated[Phase | None, doc("Default: both.")] = None
+    phase: Annotated[Phase | None, doc("The phase to select. Default: both.")] = None
     env: Annotated[Env, doc("Variables for the selected jobs. Later overrides win.")] = {}
 
 
