@@ -35,7 +35,8 @@ sphere = vtkSphereSource()()
 assert 'vtkmodules.util.data_model' in sys.modules and sphere.point_data['Normals'].shape == (50, 3)
 import vtk
 print(type(sphere), sorted(dir(sphere)), sorted(dir(vtk)))
-surface = (vtk.vtkRTAnalyticSource() >> vtk.vtkContourFilter(value=(0, 150)) >> vtk.vtkDecimatePro())()
+contour = vtk.vtkContourFilter(); contour.SetValue(0, 150)
+surface = (vtk.vtkRTAnalyticSource() >> contour >> vtk.vtkDecimatePro())()
 vtk.vtkXMLPolyDataWriter(file_name='a.vtp', input_data=surface).Write()
 assert vtk.vtkXMLPolyDataReader(file_name='a.vtp')().number_of_cells == surface.number_of_cells > 100
 print(surface.number_of_cells, surface.bounds)
