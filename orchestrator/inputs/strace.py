@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -30,6 +31,8 @@ _OPTIONS = (
     "-etrace=" + ",".join(f"?{call}" for call in TRACED_CALLS),
 )
 _SECONDS_FOR_STRAGGLERS = 3
+_PIPE_SIZE, _SMALL_BATCH = 1 << 20, 32 << 10
+_SECONDS_BETWEEN_BATCHES = 0.01
 
 
 def why_unavailable(env: Mapping[str, str]) -> str | None:
@@ -76,13 +79,29 @@ def tracing(trace: Trace, folder: Path, env: Mapping[str, str]) -> Iterator[list
 def _read(log: int, reader: TraceReader) -> None:
     stragglers = threading.Timer(_SECONDS_FOR_STRAGGLERS, _end_processes, [reader])
     stragglers.daemon = True
-    with open(log, "rb") as lines:
-        for line in lines:
-            reader.read(line)
-            if reader.has_command_ended and stragglers.ident is None:
-                stragglers.start()
+    for line in _lines_in_batches(log):
+        reader.read(line)
+        if reader.has_command_ended and stragglers.ident is None:
+            stragglers.start()
     stragglers.cancel()
     reader.finish()
+
+
+def _lines_in_batches(log: int) -> Iterator[bytes]:
+    """strace writes twice for each call. Waking for each write would cost both processes more than the reading does."""
+    import fcntl  # Windows lacks it
+
+    with suppress(OSError):
+        fcntl.fcntl(log, fcntl.F_SETPIPE_SZ, _PIPE_SIZE)
+    rest = b""
+    with open(log, "rb", buffering=0) as pipe:
+        while batch := pipe.read(_PIPE_SIZE):
+            *lines, rest = (rest + batch).split(b"\n")
+            yield from (line + b"\n" for line in lines)
+            if len(batch) < _SMALL_BATCH:
+                time.sleep(_SECONDS_BETWEEN_BATCHES)
+    if rest:
+        yield rest
 
 
 def _end_processes(reader: TraceReader) -> None:
