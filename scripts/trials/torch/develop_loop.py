@@ -26,6 +26,10 @@ timed("python3", "-m", "venv", "--system-site-packages", "/develop")
 develop("first")
 print(f"no change, median: {statistics.median(develop('no change') for _ in range(5)):.2f} s")
 
+timed(PYTHON, "-m", "pip", "install", "pytest", "expecttest", "hypothesis")
+tests = [PYTHON, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "test/test_type_info.py"]
+subprocess.run(tests, cwd="/src", check=True)
+
 module, bindings = Path("/src/torch/nn/functional.py"), Path("/src/torch/csrc/Module.cpp")
 originals = {path: path.read_text() for path in (module, bindings)}
 try:

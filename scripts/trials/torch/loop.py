@@ -13,12 +13,13 @@ FLAGS = ["/src", "--python", "/usr/bin/python3", "--cache-dir", "/cache", "--out
 TREES = next(Path("/cache/trees").glob("torch-*/default"))
 
 
-def timed(label, *command):
+def timed(label, *command, is_refused=False):
     started = time.monotonic()
     done = subprocess.run([*TOOL, *command, *FLAGS], stdout=subprocess.PIPE, check=False)
     seconds, result = time.monotonic() - started, json.loads(done.stdout)
     summary = result["error"]["message"] if "error" in result else {w["role"]: w["origin"] for w in result["wheels"]}
     print(f"{label}: {seconds:.2f} s, {summary}", flush=True)
+    assert ("error" in result) == is_refused
     return seconds
 
 
@@ -33,7 +34,11 @@ def edited(path, comment):
 
 
 timed("warm-up", "all")
-timed("no change", "python")
+print(f"no change, median: {statistics.median(timed('no change', 'python') for _ in range(5)):.2f} s")
+# `python` refuses a native wheel that is not current.
+for unread in ("test/test_nn.py", "android/build.gradle"):
+    with edited(f"/src/{unread}", "#"):
+        timed(unread, "python", "--no-verify")
 runs = []
 for _ in range(5):
     with edited("/src/torch/nn/functional.py", "#"):
@@ -65,5 +70,5 @@ for _ in range(2):
 print(f"warm setup.py bdist_wheel: {theirs:.1f} s, {theirs / ours:.1f} times as long", flush=True)
 
 with edited("/src/c10/core/Device.cpp", "//"):
-    timed("c10/core/Device.cpp, python", "python")
+    timed("c10/core/Device.cpp, python", "python", is_refused=True)
     timed("c10/core/Device.cpp, native", "native")
