@@ -43,7 +43,8 @@ build inner.o: compile ../../inner/inner.c
 """,
 }
 _UNTRACKED_RULES = """if(NATIVE)
-  add_custom_command(OUTPUT generated/made.h COMMAND plain-generate ../data/generator.txt > generated/made.h)
+  add_custom_command(OUTPUT generated/made.h COMMAND mkdir -p generated
+    COMMAND plain-generate ../data/generator.txt > generated/made.h)
   add_custom_command(OUTPUT inner/libinner.a COMMAND mkdir -p inner
     COMMAND cp ../inner/rules.ninja inner/build.ninja COMMAND ninja -C inner)
   target_sources(core PRIVATE ${CMAKE_BINARY_DIR}/generated/made.h ${CMAKE_BINARY_DIR}/inner/libinner.a)

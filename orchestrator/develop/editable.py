@@ -27,7 +27,7 @@ Step = TypeVar("Step", NativeStep, BindingsStep)
 
 
 @dataclass(frozen=True)
-class Part:
+class InstalledHalf:
     name: str
     version: str
     action: Action
@@ -37,7 +37,7 @@ class Part:
 class Editable:
     source: Path
     python: str
-    parts: list[Part]
+    parts: list[InstalledHalf]
     patched: list[Path]
     """The checkout's modules whose edits need `develop` again."""
     compile_commands: Path | None
@@ -63,13 +63,13 @@ def develop(plan: VariantTasks, native_wheel: Path | None, debug: bool) -> Edita
     _check_is_environment(plan.pythons[0])
     task = for_debugging(plan.pythons[0]) if debug else _for_developing(plan.pythons[0])
     check = ImportCheck(task)
-    parts: list[Part] = []
+    parts: list[InstalledHalf] = []
 
     def renew(step: Step) -> Step:
         action = step.run()
         check.note(action)
         wheel = step.distribution.installed.without_files()
-        parts.append(Part(wheel.name, wheel.version, action))
+        parts.append(InstalledHalf(wheel.name, wheel.version, action))
         return step
 
     graph, native = JobGraph(), None

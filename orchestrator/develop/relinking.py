@@ -43,7 +43,7 @@ _OBJECTS = (".o", ".obj")
 _ARCHIVES = (".a", ".lib")
 
 
-class _Trace(msgspec.Struct):
+class _Provenance(msgspec.Struct):
     """How one installed binary came from one of Ninja's outputs."""
 
     output: str
@@ -62,7 +62,7 @@ class _Record(msgspec.Struct):
     folders: list[str]
     units: set[str]
     """The source files that Ninja compiles and that the wheel does not hold."""
-    traces: dict[str, _Trace]
+    traces: dict[str, _Provenance]
     other_outputs: dict[str, str]
     """The signature of all else that may reach the wheel."""
     other_hashes: dict[str, str] = {}
@@ -186,7 +186,7 @@ class NinjaShortcut:
                 compiled |= {os.path.join(ninja.folder, name) for name in ninja.compiled_files(*objects)}
         return compiled
 
-    def _finished(self, traces: Mapping[str, _Trace], wheel: Wheel) -> list[WheelFile] | None:
+    def _finished(self, traces: Mapping[str, _Provenance], wheel: Wheel) -> list[WheelFile] | None:
         """Repeat the repair's edits. A binary that needs other libraries than before needs other edits."""
         files, edits = [], {}
         for path, trace in traces.items():
@@ -199,7 +199,7 @@ class NinjaShortcut:
         return list(apply_edits(wheel.with_files(files), edits, self._task.project.scratch).files.values())
 
 
-def _traces(outputs: list[Path], raw: Wheel, finished: Wheel, moved: Mapping[str, str]) -> dict[str, _Trace]:
+def _traces(outputs: list[Path], raw: Wheel, finished: Wheel, moved: Mapping[str, str]) -> dict[str, _Provenance]:
     """Installing rewrites a search path in place and changes nothing else, so the size stays. Stripping would not."""
     by_size = defaultdict(list)
     for output in outputs:
@@ -217,7 +217,7 @@ def _traces(outputs: list[Path], raw: Wheel, finished: Wheel, moved: Mapping[str
             continue
         if _links_alike(binary_at(candidates[0]), built) and len(final.needs) == len(built.needs):
             names = zip(needed_names(built), needed_names(final), strict=True)
-            traces[place] = _Trace(
+            traces[place] = _Provenance(
                 output=str(candidates[0]),
                 signature=signature_at(candidates[0]),
                 needs=list(needed_names(built)),

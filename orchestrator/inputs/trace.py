@@ -87,7 +87,7 @@ class Trace:
 
 
 @dataclass
-class _Process:
+class _TracedProcess:
     folder: list[str]
     """Its working folder, in a list because threads share it."""
     program: str = ""
@@ -104,7 +104,7 @@ class TraceReader:
 
     def __init__(self, trace: Trace, folder: str) -> None:
         self._trace, self._folder = trace, folder
-        self._processes: dict[int, _Process] = {}
+        self._processes: dict[int, _TracedProcess] = {}
         self._first = 0
         self._unfinished: dict[int, bytes] = {}
         self._early: dict[int, list[bytes]] = defaultdict(list)
@@ -126,13 +126,13 @@ class TraceReader:
     def finish(self) -> None:
         """A process whose parent was killed may have calls that are still waiting."""
         while self._early:
-            self._start(next(iter(self._early)), _Process([self._folder]))
+            self._start(next(iter(self._early)), _TracedProcess([self._folder]))
         for process in self._processes.values():
             self._settle_read(process)
 
     def _line(self, pid: int, text: bytes) -> None:
         if not self._first:
-            self._first, self._processes[pid] = pid, _Process([self._folder])
+            self._first, self._processes[pid] = pid, _TracedProcess([self._folder])
         process = self._processes.get(pid)
         if process is None:
             self._early[pid].append(text)
@@ -146,12 +146,12 @@ class TraceReader:
         elif not text.startswith((b"--- ", b"+++ ")):
             self._call(process, text)
 
-    def _start(self, pid: int, process: _Process) -> None:
+    def _start(self, pid: int, process: _TracedProcess) -> None:
         self._processes[pid] = process
         for text in self._early.pop(pid, ()):
             self._line(pid, text)
 
-    def _call(self, process: _Process, text: bytes) -> None:
+    def _call(self, process: _TracedProcess, text: bytes) -> None:
         # Nearly all of a log is compilers that try the same headers again, so a repeat is passed over early.
         if process.kind.is_compiler and text.startswith((b"openat", b"newfstatat")):
             known = hash((process.kind, process.folder[0], _ADDRESS.sub(b"", text)))
@@ -167,7 +167,7 @@ class TraceReader:
         name, arguments, result = call[1].decode(), call[2], int(call[3])
         if name in _FORKS and result > 0:
             folder = process.folder if b"CLONE_FS" in arguments else copy(process.folder)
-            self._start(result, _Process(folder, process.program, process.kind, process.stage))
+            self._start(result, _TracedProcess(folder, process.program, process.kind, process.stage))
         elif name == "connect":
             self._connected(process, arguments, result == 0 or call[5] == b"EINPROGRESS")
         elif name == "fchdir" and result == 0:
@@ -175,7 +175,9 @@ class TraceReader:
         elif paths := _paths_in(arguments, process.folder[0]):
             self._file_call(process, name, paths, arguments if result >= 0 else None, _decoded(call[4] or b""))
 
-    def _file_call(self, process: _Process, name: str, paths: list[str], arguments: bytes | None, real: str) -> None:
+    def _file_call(
+        self, process: _TracedProcess, name: str, paths: list[str], arguments: bytes | None, real: str
+    ) -> None:
         """`arguments` is None if the call failed. `real` is the file that was opened, with links followed."""
         trace, path = self._trace, paths[0]
         if name in _OPENS and (imported := _BYTECODE.sub(r"\1.py", path)) != path:
@@ -197,7 +199,7 @@ class TraceReader:
         elif name in _MAKES_LINKS:
             self._wrote(process, paths[-1])
 
-    def _looked(self, process: _Process, path: str) -> None:
+    def _looked(self, process: _TracedProcess, path: str) -> None:
         if process.kind is ToolKind.CCACHE:
             self._trace.seen_by_ccache.add(path)
         elif process.kind.is_compiler:
@@ -205,7 +207,7 @@ class TraceReader:
         elif process.kind is not ToolKind.GIT:
             self._trace.looked_at.add(path)
 
-    def _opened(self, process: _Process, path: str, flags: bytes, real: str) -> None:
+    def _opened(self, process: _TracedProcess, path: str, flags: bytes, real: str) -> None:
         trace = self._trace
         # A path may lead into the source only through a link that the build made.
         spellings = {path, real} if real.startswith("/") else {path}
@@ -221,7 +223,7 @@ class TraceReader:
         else:
             self._files_read_by(process).update(spellings)
 
-    def _files_read_by(self, process: _Process) -> set[str]:
+    def _files_read_by(self, process: _TracedProcess) -> set[str]:
         trace = self._trace
         by_kind = {
             ToolKind.ASSEMBLER: trace.assembled,
@@ -231,7 +233,7 @@ class TraceReader:
         }
         return by_kind[process.kind] if process.kind in by_kind else trace.compiled[process.folder[0]]
 
-    def _read_by_other(self, process: _Process, path: str, real: str) -> None:
+    def _read_by_other(self, process: _TracedProcess, path: str, real: str) -> None:
         trace = self._trace
         if ".so" in path and real and stage_of(process.program) is Stage.SCRIPT:
             trace.loaded.add(real)
@@ -241,18 +243,18 @@ class TraceReader:
         if real.startswith("/") and real != os.path.normpath(path):
             trace.reads.add(process.last_read._replace(path=real))
 
-    def _settle_read(self, process: _Process, next_opened: str = "") -> None:
+    def _settle_read(self, process: _TracedProcess, next_opened: str = "") -> None:
         if read := process.last_read:
             self._trace.reads.add(read._replace(twin=next_opened) if _are_twins(read.path, next_opened) else read)
         process.last_read, process.last_opened = None, next_opened
 
-    def _wrote(self, process: _Process, *paths: str) -> None:
+    def _wrote(self, process: _TracedProcess, *paths: str) -> None:
         self._trace.written.update(map(os.path.normpath, paths))
         if process.stage is Stage.SCRIPT:
             self._trace.written_by_scripts.update(map(os.path.normpath, paths))
         process.writes_wheel |= paths[0].endswith(".whl")
 
-    def _ran(self, process: _Process, path: str) -> None:
+    def _ran(self, process: _TracedProcess, path: str) -> None:
         self._settle_read(process)
         process.program, process.kind = os.path.basename(path), kind_of(path)
         process.stage = max(process.stage, stage_of(path))
@@ -261,7 +263,7 @@ class TraceReader:
         if is_remote_runner(path):
             self._trace.blind_spot = f"{process.program} works in another process or on another machine"
 
-    def _connected(self, process: _Process, arguments: bytes, has_succeeded: bool) -> None:
+    def _connected(self, process: _TracedProcess, arguments: bytes, has_succeeded: bool) -> None:
         # ccache's remote storage holds objects, and reads none of our files.
         is_to_a_server = _LOCAL_SERVER.search(arguments) and not _SYSTEM_SERVER.search(arguments)
         if has_succeeded and is_to_a_server and process.kind is not ToolKind.CCACHE:

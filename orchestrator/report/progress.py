@@ -19,7 +19,7 @@ _PLAIN_INTERVAL = 30
 
 
 @dataclass
-class _Step:
+class _RunningStep:
     title: str
     started: float
     reported: float
@@ -32,17 +32,17 @@ class Console(Progress):
     def __init__(self, verbose: bool, quiet: bool) -> None:
         self._verbose, self._quiet = verbose, quiet
         self._is_live = sys.stderr.isatty() and not (verbose or quiet or os.environ.get("CI"))
-        self._steps: dict[int, list[_Step]] = {}
+        self._steps: dict[int, list[_RunningStep]] = {}
         self._bars: Any = None
         self._lock = threading.RLock()
 
     @property
-    def _stack(self) -> list[_Step]:
+    def _stack(self) -> list[_RunningStep]:
         return self._steps.setdefault(threading.get_ident(), [])
 
     @contextmanager
     def step(self, title: str) -> Iterator[None]:
-        step = _Step(title, time.monotonic(), time.monotonic())
+        step = _RunningStep(title, time.monotonic(), time.monotonic())
         self._stack.append(step)
         result = "failed"
         try:
@@ -75,7 +75,7 @@ class Console(Progress):
                 step.reported = time.monotonic()
                 tell(f"{step.title}: {counter[0]} after {_duration(step.reported - step.started)}")
 
-    def _draw(self, step: _Step, counter: re.Match[str] | None) -> None:
+    def _draw(self, step: _RunningStep, counter: re.Match[str] | None) -> None:
         with self._lock:
             if self._bars is None:
                 # Imported only once a command prints, so that a run with nothing to do never pays for it.
@@ -91,7 +91,7 @@ class Console(Progress):
                 done, total = int(counter["done"] or counter["percent"]), int(counter["total"] or 100)
                 self._bars.update(step.row, completed=done, total=total, refresh=done == total)
 
-    def _hide(self, step: _Step) -> None:
+    def _hide(self, step: _RunningStep) -> None:
         with self._lock:
             if step.row is not None:
                 self._bars.remove_task(step.row)

@@ -169,7 +169,7 @@ def _require_parts_of(module: str) -> None:
             _arrange()
 
 
-class _OptionalModules:
+class _OptionalModuleFinder:
     """Finds an optional module only to refuse it. Tools that merely look for a module must not get the error."""
 
     def find_spec(self, name: str, path: object = None, target: object = None):  # type: ignore[no-untyped-def]
@@ -192,4 +192,4 @@ if OPTIONAL_MODULES:
     # An optional module may be the one that is importing this loader.
     for _module in OPTIONAL_MODULES.keys() & sys.modules.keys():
         _require_parts_of(_module)
-    sys.meta_path.insert(0, _OptionalModules())
+    sys.meta_path.insert(0, _OptionalModuleFinder())
