@@ -23,7 +23,7 @@ _LEAST_ALIGNMENT = 64
 _CHUNK = 4 << 20
 
 
-class _SectionHeader(NamedTuple):
+class _SectionEntry(NamedTuple):
     name: bytes = b""
     kind: int = 0
     flags: int = 0
@@ -75,7 +75,7 @@ class _Rewriter:
         rows = list(self._section_layout.iter_unpack(file.section_headers))
         names_at = rows[self._names_number][4] if self._names_number < len(rows) else 0
         self.sections = [
-            _SectionHeader(data[names_at + name : data.find(b"\0", names_at + name)], *rest) for name, *rest in rows
+            _SectionEntry(data[names_at + name : data.find(b"\0", names_at + name)], *rest) for name, *rest in rows
         ]
         note = next((section for section in self.sections if section.name == _BUILD_ID_SECTION), None)
         self._has_build_id = note is not None
@@ -99,7 +99,7 @@ class _Rewriter:
             out.write(bytes(len(hole) - removed))
             position = hole.stop
         self._copy(range(position, len(self._data)), out)
-        kept = [_SectionHeader() if one.is_debug else one._replace(offset=moved(one.offset)) for one in self.sections]
+        kept = [_SectionEntry() if one.is_debug else one._replace(offset=moved(one.offset)) for one in self.sections]
         segments_at = moved(self._file.header.segments_at)
         self._finish(out, kept, segments_at)
         self._write_offsets(out, segments_at, [moved(segment.offset) for segment in self._file.segments])
@@ -152,13 +152,13 @@ class _Rewriter:
         alignment = max([_LEAST_ALIGNMENT, *(one.alignment for one in self._file.loads if one.offset >= hole.stop)])
         return len(hole) - len(hole) % alignment
 
-    def _finish(self, out: BinaryIO, sections: Sequence[_SectionHeader], segments_at: int) -> None:
+    def _finish(self, out: BinaryIO, sections: Sequence[_SectionEntry], segments_at: int) -> None:
         """Append the build id if the file had none, the sections' names and their table."""
         order, sections = self._file.encoding.order, list(sections)
         if not self._has_build_id:
             _pad(out, 4)
             note = struct.pack(f"{order}3I4s", 4, len(self.build_id), _BUILD_ID_KIND, b"GNU") + self.build_id
-            sections.append(_SectionHeader(_BUILD_ID_SECTION, _NOTE, offset=out.tell(), size=len(note), alignment=4))
+            sections.append(_SectionEntry(_BUILD_ID_SECTION, _NOTE, offset=out.tell(), size=len(note), alignment=4))
             out.write(note)
         own_names = sections[self._names_number]
         # Some linkers keep the symbols' names in the same section, which must then stay as it is.
