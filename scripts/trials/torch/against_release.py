@@ -66,13 +66,23 @@ use_options_of(release)
 native = timed("split", "split", release, "--out", "cut")["wheels"][0]["path"]
 given = ["/src", "--native-wheel", native, "--cache-dir", "cache"]
 
-built = timed("python", "python", *given, "--python", "/usr/bin/python3", "--out", "dist")
-print(*built["verified"], sep="\n", flush=True)
-run("python3", "-m", "venv", "--clear", "installed")
-run("/tool/bin/uv", "pip", "install", "--python", "installed", "numpy", *(wheel["path"] for wheel in built["wheels"]))
-check_features(HOME / "installed/bin/python", "libraries")
 
-run("python3", "-m", "venv", "--system-site-packages", "editable")
-for label in ("develop", "develop, no change"):
-    timed(label, "develop", *given, "--python", "editable/bin/python")
-check_features(HOME / "editable/bin/python")
+def with_python():
+    built = timed("python", "python", *given, "--python", "/usr/bin/python3", "--out", "dist")
+    print(*built["verified"], sep="\n", flush=True)
+    run("python3", "-m", "venv", "--clear", "installed")
+    wheels = [wheel["path"] for wheel in built["wheels"]]
+    run("/tool/bin/uv", "pip", "install", "--python", "installed", "numpy", *wheels)
+    check_features(HOME / "installed/bin/python", "libraries")
+
+
+def with_develop():
+    run("python3", "-m", "venv", "--system-site-packages", "editable")
+    for label in ("develop", "develop, no change"):
+        timed(label, "develop", *given, "--python", "editable/bin/python")
+    check_features(HOME / "editable/bin/python")
+
+
+COMMANDS = {"python": with_python, "develop": with_develop}
+for command in sys.argv[1:] or COMMANDS:
+    COMMANDS[command]()
