@@ -53,7 +53,7 @@ def source_folder(args: Namespace) -> Path:
     hint = (
         "To cut a finished wheel, use `split-build split`."
         if source.suffix == ".whl"
-        else "Give the project's source folder."
+        else "Give the project's source folder. Unpack a source package first."
     )
     raise InputError(f"{source} is not a folder.", hint)
 

@@ -19,7 +19,7 @@ class CutWheels:
     findings: Sequence[Finding] = ()
 
 
-LEAVE_IT_WHOLE = "Leave it out here. If other platforms' wheels are split, give it to `split-build release` with them."
+LEAVE_IT_WHOLE = "Ship it whole. If other platforms' wheels are split, give it to `split-build release` with them."
 
 
 class NothingToMoveError(InputError):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from orchestrator.findings import Finding, Kind
 
 _NAMED = 3
-_USE_RELEASE = "Lock files need them alike. Give all the version's files to `split-build release` before you publish."
+_USE_RELEASE = "Lock files need them alike. Give `split-build release` all the version's files, or make a new version."
 
 PARTLY_SPLIT = Kind(
     "partly-split",

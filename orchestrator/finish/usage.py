@@ -32,7 +32,7 @@ def unused_native(thin: Wheel, *natives: Wheel) -> list[Finding]:
         return []
     names = ", ".join(sorted(map(base_name, libraries))[:5]) or "it has no shared library"
     message = f"the bindings use nothing of {pinned[0].name} ({names}). They compiled it in, or found another copy."
-    hint = "In the python phase, link the libraries in LIBTORCH_LIB_PATH instead."
+    hint = "Make the project's build link those libraries, and not compile them."
     return [UNUSED_NATIVE.finding(message, hint, wheel=thin.label)]
 
 

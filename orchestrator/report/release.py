@@ -41,7 +41,8 @@ def release_text(release: Assembled, whole: bool) -> str:
     lines += [f"Published already, and not uploaded again: {name}" for name in release.reused]
     lines.append(f"PyPI's default limits are {FILE_LIMIT >> 20} MiB a file and {PROJECT_LIMIT >> 30} GiB a project:")
     lines.append(table(_project_rows(release), "  "))
-    lines.append(f"Saved {size_text(release.bytes_saved)} against unsplit wheels.")
+    if release.bytes_saved > 0:
+        lines.append(f"Sharing spares {size_text(release.bytes_saved)} of further copies of the native wheels.")
     if not any(finding.code == WORSE_OFF.code for finding in release.findings):
         lines.append(f"On {release.machines} kinds of machine, an installer gets what it would get unsplit.")
     release_key = canonicalize_name(release.project)
