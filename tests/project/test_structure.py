@@ -1,6 +1,7 @@
 """Boundaries of the source that import-linter cannot hold."""
 
 import ast
+import tomllib
 from collections import defaultdict
 from graphlib import TopologicalSorter
 
@@ -41,3 +42,8 @@ def test_no_imports_go_in_a_circle():
             imports[name].add(submodule if submodule in MODULES else statement.module)
     assert imports["orchestrator.cli.split"] > {"orchestrator.cli.flags"}
     TopologicalSorter(imports).prepare()
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    assert {".".join(path.parent.relative_to(ROOT).parts) for path in PATHS} - set(listed) == set()
