@@ -77,7 +77,10 @@ done
 {compiler} "$@" || exit
 # ccache does not hash a file that the assembler reads. If this step fails, it compiles and stores nothing.
 LC_ALL=C {grep} -Eqi 'incbin|\\.include[[:space:]\\\\"]' "$output"
-[ $? = 1 ]
+[ $? = 1 ] || exit 1
+# ccache looks up the file of every line marker, thousands of times, which is dear under strace. Disguised, the markers
+# are still hashed. Only those with an absolute path outside the system stay, for ccache to make relative.
+LC_ALL=C {sed} -E 's,^# ([0-9]+ ("[^/]|".*" .*3)),#: \\1,' "$output" >"$output.new" && mv "$output.new" "$output"
 """
 
 
@@ -192,6 +195,7 @@ class CachingCompilers:
         words: dict[str, Sequence[object]] = {
             "ccache": [shutil.which("ccache", path=env.get("PATH"))],
             "grep": [shutil.which("grep", path=env.get("PATH")) or "grep"],
+            "sed": [shutil.which("sed", path=env.get("PATH")) or "sed"],
             "back": [back],
             "compiler": compiler,
             "fronts": [self._fronts],
