@@ -137,6 +137,13 @@ class Distribution:
         items.append(WheelFile.of(state_path, json.dumps(msgspec.to_builtins(self.state))))
         self.installed.change(items, unwanted)
 
+    def settle_in(self, task: Task, environment: Path) -> None:
+        """A build may have looked into the environment. The next run must not take what we put there for a change."""
+        evidence = self.state.evidence
+        if evidence and (system := evidence.system.as_now_in(environment)) != evidence.system:
+            self.state.evidence = msgspec.structs.replace(evidence, system=system)
+            self.change(task, [])
+
     def _origin(self, task: Task) -> object:
         """Return what `pip freeze` is to name. The checkout builds the project, and not its native half."""
         private = self.installed.private_folder

@@ -60,7 +60,7 @@ def develop(plan: VariantTasks, native_wheel: Path | None, debug: bool) -> Edita
     """Do what the changes since the last run call for. Raise BuildError if the result does not build or import."""
     if not plan.pythons:
         raise InputError(f"The variant {plan.variant} has no python phase.", "Choose another with --variant.")
-    _check_is_environment(plan.pythons[0])
+    environment = _environment_of(plan.pythons[0])
     task = for_debugging(plan.pythons[0]) if debug else _for_developing(plan.pythons[0])
     check = ImportCheck(task)
     parts: list[InstalledHalf] = []
@@ -87,6 +87,8 @@ def develop(plan: VariantTasks, native_wheel: Path | None, debug: bool) -> Edita
         # The folder lacks its inputs if a run was cut short.
         if any(part.action != "unchanged" for part in parts) or not has_inputs(steps[-1].distribution.installed):
             _renew_overlay(task, [step.distribution for step in steps])
+            for step in steps:
+                step.distribution.settle_in(step.task, environment)
         check.run(bindings.result.distribution)
 
     graph.add(Job("load", task, finish, [bindings]))
@@ -135,11 +137,14 @@ def _environment_locked(task: Task) -> Iterator[None]:
             os.close(folder)
 
 
-def _check_is_environment(task: Task) -> None:
+def _environment_of(task: Task) -> Path:
+    """Raise InputError if the interpreter is in none."""
     python = Path(task.interpreter.executable)
-    if not any((folder / name).exists() for folder in python.parents[:2] for name in ("pyvenv.cfg", "conda-meta")):
-        hint = "Make one with `python -m venv`, and name its interpreter with --python."
-        raise InputError(f"{python} is not in a virtual environment.", hint)
+    for folder in python.parents[:2]:
+        if (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists():
+            return folder
+    hint = "Make one with `python -m venv`, and name its interpreter with --python."
+    raise InputError(f"{python} is not in a virtual environment.", hint)
 
 
 def _for_developing(task: Task) -> Task:

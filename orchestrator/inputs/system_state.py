@@ -43,6 +43,16 @@ class SystemState(msgspec.Struct, frozen=True):
     def paths(self) -> list[str]:
         return [*self.files, *self.sought, *self.noticed, *self.listings]
 
+    def as_now_in(self, folder: Path) -> "SystemState":
+        """Take the present names in `folder` for those that the build saw. No file's contents are taken anew."""
+
+        def inside(paths: Iterable[str]) -> list[str]:
+            return [path for path in paths if f"{path}/".startswith(f"{folder}/")]
+
+        noticed = {path: os.path.exists(path) for path in inside(self.noticed)}
+        listings = {path: records.digest(_names_in(path)) for path in inside(self.listings)}
+        return replace(self, noticed=self.noticed | noticed, listings=self.listings | listings)
+
     def without_questions(self) -> "SystemState":
         """Leave out what programs other than compilers only looked at. Configuring again deals with that."""
         return replace(self, noticed={}, listings={})

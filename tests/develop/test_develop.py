@@ -400,3 +400,20 @@ def test_a_return_to_a_branch_whose_native_wheel_is_cached_compiles_nothing_of_t
     edit(plain.source / "core/other.c", "2", "1")
     actions, compiled = plain.compiled_by()
     assert (actions[0], compiled - {"module.c.o"}) == ("cached", set())
+
+
+def test_its_own_install_is_no_change_for_a_build_that_looked_into_the_environment(tmp_path):
+    tiny = Checkout(tmp_path, "tests/projects/tiny")
+    tiny.env.pip("install", "setuptools")
+    edit(
+        tiny.source / "setup.py",
+        "    packages=",
+        '    entry_points={"console_scripts": ["tiny = tiny:answer"]},\n    packages=',
+    )
+    append(
+        tiny.source / "setup.py", f"os.listdir({str(tiny.env.path)!r}), os.listdir({str(tiny.env.path / 'bin')!r})\n"
+    )
+    assert tiny.develop() == ["built", "built"]
+    assert tiny.develop() == ["unchanged", "unchanged"]
+    (tiny.env.path / "share").mkdir()
+    assert tiny.develop() == ["built", "built"]
