@@ -235,3 +235,12 @@ subprocess.run(child, env=os.environ | {{"LD_LIBRARY_PATH": ":".join(folders)}},
 def test_without_headers_the_environment_is_left_alone(tmp_path, counting, layout):
     code = "import os; before = dict(os.environ); import demo; print(dict(os.environ) == before)"
     behaves_as_whole(make_wheel(tmp_path, counting), code, layout)
+
+
+def test_a_module_finds_the_bindings_beside_its_resolved_path(tmp_path, demo_files, layout):
+    start = """import os
+from demo import config
+__path__ = [os.path.dirname(os.path.realpath(config.__file__))]
+from demo._C import answer"""
+    whole = make_wheel(tmp_path, demo_files | {"demo/__init__.py": start, "demo/config.py": ""})
+    behaves_as_whole(whole, "import demo; print(demo.answer())", layout)

@@ -73,7 +73,7 @@ def _merge(folder: str, project_root: str, bindings_root: str, view: str) -> Non
             _merge(path + "/", project_root, bindings_root, view)
         elif name not in present:
             try:
-                _link(source, os.path.join(view, path), is_binding=path in _BINDINGS)
+                _link(source, os.path.join(view, path), must_resolve_here=_looks_for_bindings(path))
             except FileExistsError:
                 pass  # another process is making the same view
 
@@ -83,12 +83,16 @@ def _names_in(root: str, folder: str) -> "list[str]":
     return os.listdir(path) if os.path.isdir(path) else []
 
 
-def _link(source: str, target: str, is_binding: bool) -> None:
+def _looks_for_bindings(path: str) -> bool:
+    """dyld resolves a symbolic link before it expands @loader_path. So do binaries and modules that call `realpath`."""
+    return path in _BINDINGS or (path.endswith(".py") and os.path.dirname(path) in _FOLDERS_OF_BINDINGS)
+
+
+def _link(source: str, target: str, must_resolve_here: bool) -> None:
     if _IS_WINDOWS:
         if os.path.isfile(source):
             _link_hard_or_copy(source, target)
-    elif is_binding and not os.statvfs(os.path.dirname(target)).f_flag & getattr(os, "ST_NOEXEC", 0):
-        # dyld resolves a symbolic link before it expands @loader_path, and so may a binary that looks for its data.
+    elif must_resolve_here and not os.statvfs(os.path.dirname(target)).f_flag & getattr(os, "ST_NOEXEC", 0):
         _link_hard_or_copy(os.path.realpath(source), target)
     else:
         os.symlink(source, target)
@@ -114,3 +118,4 @@ def _link_hard_or_copy(source: str, target: str) -> None:
 
 _FOLDERS = frozenset(FOLDERS)
 _BINDINGS = frozenset(BINDINGS)
+_FOLDERS_OF_BINDINGS = frozenset(map(os.path.dirname, BINDINGS)) - {""}
