@@ -26,7 +26,8 @@ timed("python3", "-m", "venv", "--system-site-packages", "/develop")
 develop("first")
 print(f"no change, median: {statistics.median(develop('no change') for _ in range(5)):.2f} s")
 
-timed(PYTHON, "-m", "pip", "install", "pytest", "expecttest", "hypothesis")
+# PyTorch 2.6's conftest.py takes an argument that pytest 9 no longer gives.
+timed(PYTHON, "-m", "pip", "install", "pytest<9", "expecttest", "hypothesis")
 tests = [PYTHON, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", "test/test_type_info.py"]
 subprocess.run(tests, cwd="/src", check=True)
 
