@@ -84,7 +84,7 @@ class LayoutChooser:
         """`reusing` says that an earlier native wheel is at hand, which only the layout `libraries` can use."""
         if reusing or self.recipe.split.optional:
             return self._smallest_of(["libraries"], cut_release)
-        if not self._repeated_size and self._fits(wheel for wheels in self.platforms for wheel in wheels):
+        if not self._repeated_size and self._fits_whole:
             reason = "\n  Each platform has only one wheel, so there is nothing to share."
             return self._left_whole(reason, "If the release has wheels for more Pythons, give them all together.")
         return self._smallest_of(get_args(Layout), cut_release)
@@ -124,6 +124,10 @@ class LayoutChooser:
         limit = self.recipe.split.size_limit
         return limit is None or all(wheel.size <= limit for wheel in wheels)
 
+    @property
+    def _fits_whole(self) -> bool:
+        return self._fits(wheel for wheels in self.platforms for wheel in wheels)
+
     def _comparison(self, candidate: LayoutChoice) -> str:
         return f"{candidate.size:,} bytes, against {self.whole_size:,} whole"
 
@@ -132,7 +136,7 @@ class LayoutChooser:
         # A native wheel of relocated libraries is divided on its way out.
         if not self._fits(wheel for wheel in written if not (wheel.role == "native" and is_pinned(wheel))):
             return "has a wheel over --max-size that cannot be divided."
-        if self.recipe.split.optional or not self._fits(wheel for wheels in self.platforms for wheel in wheels):
+        if self.recipe.split.optional or not self._fits_whole:
             return None
         saved = self.whole_size - candidate.size
         if saved <= 0:

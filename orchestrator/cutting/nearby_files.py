@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from orchestrator.linkage.binary_strings import BinaryStrings, WheelStrings
+from orchestrator.linkage.self_location import MOST_COPIED
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_cmake_config, top_of
 from orchestrator.wheels.paths import is_vendored, search_folders
 
-MOST_COPIED = 4 << 20
-"""In compressed bytes. So much is copied however small the binaries are that may read it."""
 _QUICKLY_SEARCHED = 8 << 20
 _CMAKE_CONFIGS = ("Config.cmake", "-config.cmake")
 _GENERATED_MODULES = ("__init__.py", "__main__.py", IDENTITY_FILE, "_folders.py")

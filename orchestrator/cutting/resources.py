@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from orchestrator.cutting.nearby_files import MOST_COPIED, packed_size
+from orchestrator.cutting.nearby_files import packed_size
 from orchestrator.linkage.binary_strings import WheelStrings
-from orchestrator.linkage.self_location import is_bundled
+from orchestrator.linkage.self_location import MOST_COPIED, is_bundled
 from orchestrator.wheels.file import DATA
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import is_runtime_data, top_of

@@ -128,8 +128,8 @@ def _built_parcel(built: Built, shipment: Shipment) -> _Parcel:
         seconds=built.seconds,
         gpu_arch=shipment.gpu_arch,
     )
-    # A copy, never a link: the user may change their file, and the cache's must not follow.
     build_id = wheel.manifest.build_id if wheel.manifest and wheel.manifest.parts else None
+    # A copy, never a link: the user may change their file, and the cache's must not follow.
     return _Parcel(delivered, Transfer(wheel.path, delivered.path), build_id)
 
 

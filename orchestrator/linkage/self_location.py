@@ -9,6 +9,8 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import is_vendored
 from orchestrator.wheels.plugins import finds_itself, reaches_the_loader
 
+MOST_COPIED = 4 << 20
+"""In compressed bytes. So much is copied however small the binaries are that may read it."""
 _LOCATORS_IN_PYTHON = ("dladdr", "dl_iterate_phdr", "/proc/self/maps", "_dyld_get_image_name", "GetModuleFileName")
 
 

@@ -9,11 +9,12 @@ from packaging.utils import canonicalize_name
 from orchestrator.binaries.names import base_name
 from orchestrator.errors import InputError
 from orchestrator.linkage.binary_strings import WheelStrings
-from orchestrator.linkage.self_location import SelfLocation
+from orchestrator.linkage.self_location import MOST_COPIED, SelfLocation
 from orchestrator.linkage.site import sites_of
 from orchestrator.linkage.startup import Startup
 from orchestrator.pycode.reader import code_of
 from orchestrator.recipe.model import OptionalModules
+from orchestrator.repair.generated import nuitka
 from orchestrator.wheels.links import LinkGraph, breadth_first
 from orchestrator.wheels.manifest import IDENTITY_FILE
 from orchestrator.wheels.model import Wheel
@@ -26,13 +27,12 @@ Extras = frozenset[str]
 """The extras that need a library. None do if it is always installed."""
 
 _GENERATED = (IDENTITY_FILE, "__init__.py", "__main__.py", "_folders.py")
-# Copying more than this with a library would undo what a part saves.
-_MOST_COPIED = 4 << 20
 
 
 def without_stubs(wheel: Wheel) -> Wheel:
     """Leave out our forwarders and aliases, which are made again for the libraries' new places."""
-    stubs = {path for path, binary in wheel.binaries.items() if binary.is_forwarder or "_for_nuitka/" in path}
+    for_nuitka = f"{nuitka.FOLDER_ENDING}/"
+    stubs = {path for path, binary in wheel.binaries.items() if binary.is_forwarder or for_nuitka in path}
     return wheel.without(stubs)
 
 
@@ -70,7 +70,7 @@ class LibraryGroups:
             anchored |= dict.fromkeys(needed, f"{base_name(opener)} may open {base_name(plugin)}")
         size = sum(self._native.files[path].packed_size for path in self.surroundings)
         for path in self.readers:
-            if size > max(_MOST_COPIED, self._native.files[path].packed_size):
+            if size > max(MOST_COPIED, self._native.files[path].packed_size):
                 anchored[path] = "it may read the data around it"
         for path, binary in self._native.binaries.items():
             if binary.executable or not path.startswith(f"{self._package}/"):

@@ -140,12 +140,12 @@ def with_loader(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob, launch
     wheel = wheel.with_manifest(manifest)
     users, main = _users_of(native, wheel), _main_package(wheel, job)
     hooked = add_hooks(wheel, sorted(users), main, loader_name(wheel), job.recipe.repair.loader)
-    return hooked.adding(_loader_files(wheel, native, job))
+    return hooked.adding(_loader_files(wheel, native, users, job))
 
 
 def with_loader_files(thin: Wheel, native: NativeWheel[Wheel], job: RepairJob) -> Wheel:
     """Write a finished thin wheel's loader anew. `native` has the files of all the parts."""
-    return thin.adding(_loader_files(thin, native, job))
+    return thin.adding(_loader_files(thin, native, _users_of(native, thin), job))
 
 
 def _users_of(native: NativeWheel[Wheel], wheel: Wheel) -> set[str]:
@@ -156,7 +156,7 @@ def _main_package(wheel: Wheel, job: RepairJob) -> str:
     return job.recipe.project.package or main_package(wheel, wheel.name)
 
 
-def _loader_files(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob) -> list[WheelFile]:
+def _loader_files(wheel: Wheel, native: NativeWheel[Wheel], users: set[str], job: RepairJob) -> list[WheelFile]:
     preloader = f"_{identifier(wheel.key)}{PRELOADER_SUFFIX}"
     preloading = preloading_for(wheel, native, job)
     ref = native.ref
@@ -178,10 +178,6 @@ def _loader_files(wheel: Wheel, native: NativeWheel[Wheel], job: RepairJob) -> l
         generated.append(preloading.module(f"{preloader}.py"))
         others_may_come_first = _is_linked_by_others(wheel) and not job.recipe.repair.imported_first
         had_startup = any(path.endswith("_split_startup.py") for path in wheel.files)
-        if (
-            had_startup
-            or others_may_come_first
-            or not has_way_in(wheel, _users_of(native, wheel), _main_package(wheel, job))
-        ):
+        if had_startup or others_may_come_first or not has_way_in(wheel, users, _main_package(wheel, job)):
             generated += startup_files(wheel, preloader, ref.package)
     return generated

@@ -18,6 +18,8 @@ from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import identifier
 from orchestrator.wheels.paths import folder_of, is_vendored, search_entry
 
+FOLDER_ENDING = "_for_nuitka"
+
 
 class Claims(NamedTuple):
     modules: list[str]
@@ -30,7 +32,7 @@ def claims_for_nuitka(left: Wheel, home: Wheel, scratch: Path) -> Claims:
     libraries = _hidden_by_forwarders(left, home)
     if not libraries:
         return Claims([], [])
-    folder = f"A0_{identifier(left.key)}_for_nuitka"
+    folder = f"A0_{identifier(left.key)}{FOLDER_ENDING}"
     path = f"{folder}/libraries.so"
     model = elf_libraries(home)[libraries[0]]
     musl = home.platform is not None and home.platform.musl
