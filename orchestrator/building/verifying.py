@@ -8,6 +8,7 @@ from orchestrator.building.native_source import PinnedNative
 from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
 from orchestrator.building.whole import CutWheel
+from orchestrator.finish.known_binaries import KnownBinaries
 from orchestrator.finish.proof import prove
 from orchestrator.finish.shipment import Built, Passed, Shipment
 from orchestrator.finish.standard import Standard
@@ -41,7 +42,8 @@ def verified(task: Task, native: PinnedNative | None, thin: Built | None, folder
     # The project's own tests may be part of the proof.
     project_tests = project.fingerprints if reads_source(project.recipe.verify) else None
     verdicts = Verdicts(project.store, project_tests, judge_again=project.settings.force)
-    standard = Standard(None if depth == "none" else test, verdicts=verdicts)
+    known = None if project.settings.force else KnownBinaries(task.paths.beside(".binaries"))
+    standard = Standard(None if depth == "none" else test, verdicts=verdicts, known_binaries=known)
     with project.progress.step(task.title("verify" if standard.test else "check")):
         passed = prove(shipment, standard, project.scratch, _WithinOneStep(project.progress))
     if standard.test is None:

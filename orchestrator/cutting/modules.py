@@ -94,9 +94,10 @@ class BindingPlacer:
         stem, name, plain = _stem(path), base_name(path), base_name(_plain_name(path))
         if stem == "__init__":
             return False
-        for module in self._code.candidates(
-            *_SUFFIX_WORDS, f"{stem}.*", f"{stem}*", *([name] if name == plain else [])
-        ):
+        # Two searches, because the first serves every module of the wheel.
+        knowing_suffixes = self._code.candidates(*_SUFFIX_WORDS)
+        knowing_name = self._code.candidates(f"{stem}.*", f"{stem}*", *([name] if name == plain else []))
+        for module in (*knowing_suffixes, *knowing_name):
             is_spelled = module.spells(name, any_case=False).is_possible
             is_matched = module.computes(name).is_possible and not module.computes(plain).is_possible
             is_put_together = (

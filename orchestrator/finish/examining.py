@@ -26,7 +26,7 @@ def examine_shipment(
 ) -> tuple[Written, Outcome]:
     """Write, check and run a shipment's wheels. Raise FindingsError if they fail."""
     with progress.step("check"):
-        present = [*shipment.beside, *(_fully_read(built, shipment, scratch) for built in shipment.built)]
+        present = [*shipment.beside, *(_fully_read(built, shipment, standard, scratch) for built in shipment.built)]
         with ThreadPoolExecutor(2) as pool:
             writing = [pool.submit(written_in, scratch, wheel) for wheel in shipment.made]
             # Linkage does not depend on the archives, so it is checked while they are written.
@@ -64,9 +64,13 @@ def _check_sizes(wheels: Sequence[StoredWheel], limit: int | None) -> None:
             )
 
 
-def _fully_read(built: Built, shipment: Shipment, scratch: Path) -> StoredWheel:
+def _fully_read(built: Built, shipment: Shipment, standard: Standard, scratch: Path) -> StoredWheel:
     is_left_whole = built.wheel in shipment.cut_from
-    return built.wheel if is_left_whole else read_wheel(built.path, scratch)
+    if is_left_whole:
+        return built.wheel
+    if standard.known_binaries and built.origin != "given":
+        return standard.known_binaries.read(built.wheel, scratch)
+    return read_wheel(built.path, scratch)
 
 
 def static_errors(written: Sequence[StoredWheel], shipment: Shipment) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from orchestrator.finish.known_binaries import KnownBinaries
 from orchestrator.finish.verdicts import Verdicts
 from orchestrator.verify.running import InstallTest
 
@@ -15,3 +16,5 @@ class Standard:
     for_pypi: bool = False
     verdicts: Verdicts | None = None
     """Where passes are remembered, if anywhere."""
+    known_binaries: KnownBinaries | None = None
+    """Where readings of built wheels are remembered, if anywhere."""

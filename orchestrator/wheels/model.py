@@ -214,7 +214,7 @@ class Wheel:
         return self._changed(files={**self.files, **by_path(files)})
 
     def without(self, paths: Collection[str]) -> "Wheel":
-        return self.with_files(file for file in self.files.values() if file.path not in paths)
+        return self._changed(files={path: file for path, file in self.files.items() if path not in paths})
 
     def with_info(self, files: Iterable[WheelFile]) -> "Wheel":
         """Return a wheel whose .dist-info folder has exactly these files, besides the generated ones."""

@@ -172,11 +172,12 @@ def _tag_faults(settings: Metadata, tags: frozenset[Tag]) -> Iterator[Fault]:
 
 def _record_faults(members: Mapping[str, WheelFile], record: Mapping[str, RecordRow], info: str) -> Iterator[Fault]:
     unlisted = {info + name for name in _UNLISTED}
-    in_hex = {name for name, row in record.items() if name in members and _matches_in_hex(members[name], row)}
-    for name in sorted(members.keys() - unlisted - in_hex):
+    differing = {name for name, file in members.items() if name not in record or not _matches(file, *record[name])}
+    in_hex = {name for name in differing & record.keys() if _matches_in_hex(members[name], record[name])}
+    for name in sorted(differing - unlisted - in_hex):
         if name not in record:
             yield Fault(BAD_RECORD, name, f"{name} is not listed in RECORD.")
-        elif not _matches(members[name], *record[name]):
+        else:
             yield Fault(BAD_RECORD, name, f"{name} does not have the hash and size that RECORD gives.")
     for name in sorted(record.keys() - members.keys() - unlisted):
         if not name.endswith("/"):
