@@ -131,7 +131,8 @@ WORK = {
     "from PySide6 import QtWidgets as w; app = w.QApplication([]); b = w.QPushButton('x'); hits = []\n"
     "b.clicked.connect(lambda: hits.append(1)); b.click(); assert hits and not b.grab().isNull()",
     "casadi": "import pybammsolvers.idaklu, casadi as c; x = c.SX.sym('x')\n"
-    "s = c.nlpsol('s', 'ipopt', {'x': x, 'f': (x - 3) ** 2}); assert abs(s(x0=0)['x'] - 3) < 1e-6",
+    "quiet = {'print_time': False, 'ipopt.print_level': 0}\n"
+    "s = c.nlpsol('s', 'ipopt', {'x': x, 'f': (x - 3) ** 2}, quiet); assert abs(s(x0=0)['x'] - 3) < 1e-6",
     "cmeel-boost": "import eigenpy, numpy as n; assert n.allclose(eigenpy.Quaternion.Identity().matrix(), n.eye(3))",
     "openbabel-wheel": "from openbabel import pybel; m = pybel.readstring('smi', 'CCO'); assert m.formula == 'C2H6O'\n"
     "assert m.write('inchi').startswith('InChI=1S/C2H6O'); m.make3D(); assert len(m.atoms) == 9",
