@@ -9,45 +9,25 @@ import mmap
 import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from orchestrator.binaries.elf_file import ElfFile, SegmentKind, read_header
+from orchestrator.binaries.elf_sections import Section, SectionKind, read_sections, section_layout
 from orchestrator.binaries.window import Window
 
 _DEBUG_PREFIXES = (b".debug", b".zdebug", b".rela.debug", b".rel.debug", b".gdb_index", b".stab")
 _BUILD_ID_SECTION = b".note.gnu.build-id"
 _BUILD_ID_KIND, _NOTE_HEADER_SIZE = 3, 16
-_NOTE, _NO_BITS = 7, 8
-_IS_LOADED = 2
 _LEAST_ALIGNMENT = 64
 _CHUNK = 4 << 20
 
 
-class _SectionEntry(NamedTuple):
-    name: bytes = b""
-    kind: int = 0
-    flags: int = 0
-    address: int = 0
-    offset: int = 0
-    size: int = 0
-    link: int = 0
-    info: int = 0
-    alignment: int = 0
-    entry_size: int = 0
-
-    @property
-    def is_debug(self) -> bool:
-        return self.name.startswith(_DEBUG_PREFIXES) and not self.flags & _IS_LOADED and self.kind != _NO_BITS
+def _is_debug(section: Section) -> bool:
+    return section.name.startswith(_DEBUG_PREFIXES) and not section.is_loaded and section.kind != SectionKind.NOBITS
 
 
 def has_debug_info(file: ElfFile) -> bool:
-    """The system's loader reads no section header, so a file may have nonsense there."""
-    layout = file.encoding.layout("24x2Q24x", "16x2I16x")
-    (names_number,) = struct.unpack(f"{file.encoding.order}H", file.window.read(62 if file.encoding.is_wide else 50, 2))
-    if file.header.section_size != layout.size or names_number >= file.header.sections:
-        return False
-    names_at, size = layout.unpack_from(file.section_headers, names_number * layout.size)
-    return names_at + size <= file.window.size and b"debug_" in file.window.read(names_at, size)
+    return any(b"debug_" in section.name for section in read_sections(file.window))
 
 
 def separate_debug_info(source: Path, stripped: Path, debug: Path) -> str | None:
@@ -55,7 +35,7 @@ def separate_debug_info(source: Path, stripped: Path, debug: Path) -> str | None
     with source.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         window = Window(stream)
         elf = _Rewriter(ElfFile(window, *read_header(window)), data)
-        if not any(section.is_debug for section in elf.sections):
+        if not any(_is_debug(section) for section in elf.sections):
             return None
         with stripped.open("wb") as out:
             elf.write_stripped(out)
@@ -67,16 +47,12 @@ def separate_debug_info(source: Path, stripped: Path, debug: Path) -> str | None
 class _Rewriter:
     def __init__(self, file: ElfFile, data: mmap.mmap) -> None:
         self._file, self._data = file, data
-        self._section_layout = file.encoding.layout("2I4Q2I2Q", "10I")
+        self._section_layout = section_layout(file.encoding)
         # Where the header has the offsets of the two tables, the number of sections, and that of the names' section.
         self._tables_layout = file.encoding.layout("2Q", "2I")
         self._tables_at, self._counts_at = (32, 60) if file.encoding.is_wide else (28, 48)
-        self._names_number = struct.unpack_from(f"{file.encoding.order}H", data, self._counts_at + 2)[0]
-        rows = list(self._section_layout.iter_unpack(file.section_headers))
-        names_at = rows[self._names_number][4] if self._names_number < len(rows) else 0
-        self.sections = [
-            _SectionEntry(data[names_at + name : data.find(b"\0", names_at + name)], *rest) for name, *rest in rows
-        ]
+        self._names_number = file.header.names_section
+        self.sections = read_sections(file.window)
         note = next((section for section in self.sections if section.name == _BUILD_ID_SECTION), None)
         self._has_build_id = note is not None
         self._own_id = data[note.offset + _NOTE_HEADER_SIZE : note.offset + note.size] if note else b""
@@ -99,7 +75,7 @@ class _Rewriter:
             out.write(bytes(len(hole) - removed))
             position = hole.stop
         self._copy(range(position, len(self._data)), out)
-        kept = [_SectionEntry() if one.is_debug else one._replace(offset=moved(one.offset)) for one in self.sections]
+        kept = [Section() if _is_debug(one) else one._replace(offset=moved(one.offset)) for one in self.sections]
         segments_at = moved(self._file.header.segments_at)
         self._finish(out, kept, segments_at)
         self._write_offsets(out, segments_at, [moved(segment.offset) for segment in self._file.segments])
@@ -113,10 +89,9 @@ class _Rewriter:
         sections = []
         for section in self.sections:
             _pad(out, min(section.alignment, _LEAST_ALIGNMENT))
-            has_contents = section.kind == _NOTE or (
-                section.kind not in (0, _NO_BITS) and not section.flags & _IS_LOADED
-            )
-            kind = section.kind if has_contents or not section.kind else _NO_BITS
+            is_in_file = section.kind not in (SectionKind.NULL, SectionKind.NOBITS)
+            has_contents = section.kind == SectionKind.NOTE or (is_in_file and not section.is_loaded)
+            kind = section.kind if has_contents or not section.kind else SectionKind.NOBITS
             sections.append(section._replace(kind=kind, offset=out.tell() if section.kind else 0))
             self._copy(range(section.offset, section.offset + section.size * has_contents), out)
         self._finish(out, sections, segments_at)
@@ -125,8 +100,8 @@ class _Rewriter:
     def _holes(self) -> Iterator[range]:
         """Yield each run of bytes that the stripped file does not need. The old table and names are written anew."""
         header, names = self._file.header, self.sections[self._names_number]
-        unneeded = [range(one.offset, one.offset + one.size) for one in self.sections if one.is_debug]
-        unneeded.append(range(header.sections_at, header.sections_at + len(self._file.section_headers)))
+        unneeded = [range(one.offset, one.offset + one.size) for one in self.sections if _is_debug(one)]
+        unneeded.append(range(header.sections_at, header.sections_at + header.sections * header.section_size))
         if not any(section.link == self._names_number for section in self.sections):
             unneeded.append(range(names.offset, names.offset + names.size))
         run, *others = sorted(unneeded, key=lambda hole: hole.start)
@@ -139,7 +114,7 @@ class _Rewriter:
         yield run
 
     def _is_used(self, gap: range) -> bool:
-        return any(one.offset in gap for one in self.sections if one.size and not one.is_debug)
+        return any(one.offset in gap for one in self.sections if one.size and not _is_debug(one))
 
     def _removable(self, hole: range) -> int:
         """Return how much of a hole can go. A later segment has to keep its place within a page."""
@@ -152,13 +127,15 @@ class _Rewriter:
         alignment = max([_LEAST_ALIGNMENT, *(one.alignment for one in self._file.loads if one.offset >= hole.stop)])
         return len(hole) - len(hole) % alignment
 
-    def _finish(self, out: BinaryIO, sections: Sequence[_SectionEntry], segments_at: int) -> None:
+    def _finish(self, out: BinaryIO, sections: Sequence[Section], segments_at: int) -> None:
         """Append the build id if the file had none, the sections' names and their table."""
         order, sections = self._file.encoding.order, list(sections)
         if not self._has_build_id:
             _pad(out, 4)
             note = struct.pack(f"{order}3I4s", 4, len(self.build_id), _BUILD_ID_KIND, b"GNU") + self.build_id
-            sections.append(_SectionEntry(_BUILD_ID_SECTION, _NOTE, offset=out.tell(), size=len(note), alignment=4))
+            sections.append(
+                Section(_BUILD_ID_SECTION, SectionKind.NOTE, offset=out.tell(), size=len(note), alignment=4)
+            )
             out.write(note)
         own_names = sections[self._names_number]
         # Some linkers keep the symbols' names in the same section, which must then stay as it is.

@@ -67,6 +67,8 @@ class Header(NamedTuple):
     segments: int
     section_size: int
     sections: int
+    names_section: int
+    """The number of the section that holds the sections' names."""
 
 
 class ProgramHeader(NamedTuple):
@@ -89,7 +91,7 @@ def read_header(window: Window) -> tuple[Header, Encoding]:
     if not {width, byte_order} <= {1, 2}:
         raise DamagedBinaryError("its header is invalid")
     encoding = Encoding("<" if byte_order == 1 else ">", is_wide=width == 2)
-    layout = encoding.layout("16x2H12x2Q6x4H", "16x2H8x2I6x4H")
+    layout = encoding.layout("16x2H12x2Q6x5H", "16x2H8x2I6x5H")
     return Header._make(layout.unpack(window.read(0, layout.size))), encoding
 
 
@@ -106,7 +108,8 @@ class ElfFile:
             raise DamagedBinaryError("it has no loadable segment")
         for segment in self.loads:
             window.require(segment.offset, segment.size)
-        self.section_headers = window.read(header.sections_at, header.section_size * header.sections)
+        # They usually come last, so this finds a file that is cut short.
+        window.require(header.sections_at, header.section_size * header.sections)
         self.entries = list(self._dynamic_entries())
         self.tags = {entry.tag: entry.value for entry in self.entries}
 

@@ -12,10 +12,10 @@ from operator import mul, not_
 from typing import NamedTuple
 
 from orchestrator.binaries.elf_file import ElfFile, Tag
+from orchestrator.binaries.elf_sections import SectionKind, read_sections
 from orchestrator.binaries.model import Import, VersionNeed
 from orchestrator.binaries.window import string_at
 
-_DYNSYM_SECTION = 11
 _LOCAL, _WEAK = 0, 2
 _IS_NOT_LOCAL = bytes(info >> 4 != _LOCAL for info in range(256))
 """Translates a symbol's info byte, whose upper half is its binding, to 1 or 0."""
@@ -151,9 +151,9 @@ def _symbol_count(file: ElfFile) -> int:
         _, hashed = file.unpack("2I", file.tags[Tag.HASH])
         if hashed == 1:
             return 1
-    for kind, size, entry_size in file.encoding.layout("4xI24xQ16xQ", "4xI12xI12xI").iter_unpack(file.section_headers):
-        if kind == _DYNSYM_SECTION and entry_size:
-            return int(size // entry_size)
+    for section in read_sections(file.window):
+        if section.kind == SectionKind.DYNSYM and section.entry_size:
+            return section.size // section.entry_size
     # Section headers are optional. Without them only the hash tables tell.
     if Tag.HASH in file.tags:
         _, hashed = file.unpack("2I", file.tags[Tag.HASH])

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.binaries.contents import content_digest
 from orchestrator.binaries.names import base_name, unhashed
-from orchestrator.binaries.sections import content_digest
 from orchestrator.cutting.harmless import differs_harmlessly, is_harmless_extra
 from orchestrator.cutting.shared_metadata import check_metadata_fits, shared_metadata
 from orchestrator.errors import InputError

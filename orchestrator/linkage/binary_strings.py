@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
+from orchestrator.binaries.contents import constant_data
 from orchestrator.binaries.names import base_name
-from orchestrator.binaries.sections import constant_data
 from orchestrator.system.files import scratch_folder
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.model import Wheel

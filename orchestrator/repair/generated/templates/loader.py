@@ -38,8 +38,12 @@ def _root_above(path: str) -> str:
 _OWN_ROOT = _root_above(__file__)
 
 
+def _distribution_of(package: str) -> str:
+    return PARTS[package][0] if package in PARTS else PARTNER_NAME
+
+
 def _refusal(package: str, problem: str) -> ImportError:
-    name = PARTS[package][0] if package in PARTS else PARTNER_NAME
+    name = _distribution_of(package)
     return ImportError(
         f"{OWNER} needs {name} {PARTNER_VERSION} (build {BUILD_ID}), but {problem}. "
         f"Install the one that was published with it:\n"
@@ -62,8 +66,8 @@ def _find_root(package: str) -> "str | None":
         return None
     root = _root_above(os.path.dirname(str(identity.__file__)))
     if (identity.VERSION, identity.BUILD_ID) != (PARTNER_VERSION, BUILD_ID):
-        name = PARTS[package][0] if package in PARTS else PARTNER_NAME
-        raise _refusal(package, f"{name} {identity.VERSION} (build {identity.BUILD_ID}) is installed in {root}")
+        installed = f"{_distribution_of(package)} {identity.VERSION} (build {identity.BUILD_ID})"
+        raise _refusal(package, f"{installed} is installed in {root}")
     return root
 
 
