@@ -33,6 +33,8 @@ class CacheAnswer(Generic[Notes]):
     hit: CachedWheel[Notes] | None = None
     objections: Sequence[str] = ()
     """Why a wheel that was built from the same source will not do."""
+    is_last_runs: bool = False
+    """The task's last run gave this very wheel, so there is nothing new to remember."""
 
 
 class LastRun(msgspec.Struct, frozen=True):
@@ -45,7 +47,7 @@ def last_run(task: Task) -> LastRun | None:
 
 
 def remember(task: Task, inputs: Inputs, reads: SourceReads) -> None:
-    records.save_if_changed(task.paths.beside(_SUFFIX), LastRun(inputs, reads))
+    records.save(task.paths.beside(_SUFFIX), LastRun(inputs, reads))
 
 
 def store_reads(task: Task, base: Inputs, reads: SourceReads) -> None:
@@ -60,7 +62,8 @@ def store_reads(task: Task, base: Inputs, reads: SourceReads) -> None:
 def cached_wheel(task: Task, kind: str, base: Inputs, seen_by_build: Inputs, form: type[Notes]) -> CacheAnswer[Notes]:
     """Look for a current wheel with the inputs `base`, among the builds whose reads were stored for `seen_by_build`."""
     objections: list[str] = []
-    for reads in _likely_reads(task, seen_by_build):
+    last = last_run(task)
+    for reads in _likely_reads(task, last, seen_by_build):
         inputs = task.judge.inputs_by(reads, base)
         hit = task.project.store.get_wheel(kind, inputs.key, form)
         if hit is None:
@@ -71,14 +74,13 @@ def cached_wheel(task: Task, kind: str, base: Inputs, seen_by_build: Inputs, for
         )
         objections = own_inputs.changes_since(inputs) or task.judge.objections_to(hit.notes.evidence, inputs)
         if not objections:
-            return CacheAnswer(inputs, hit)
+            return CacheAnswer(inputs, hit, is_last_runs=last == LastRun(inputs, hit.notes.evidence.reads))
     return CacheAnswer(base, objections=objections)
 
 
-def _likely_reads(task: Task, base: Inputs) -> Iterator[SourceReads]:
+def _likely_reads(task: Task, last: LastRun | None, base: Inputs) -> Iterator[SourceReads]:
     """Yield what earlier builds read, the likeliest first. Each gives one key to try."""
     store = task.project.store
-    last = last_run(task)
     if last:
         yield last.reads
     tried = {records.digest(last.reads)} if last else set()

@@ -77,7 +77,8 @@ def look_up_native(task: Task, base: Inputs) -> NativeLookup:
     if found.hit is None:
         return NativeLookup(objections=found.objections)
     hit = found.hit
-    remember(task, found.inputs, hit.notes.evidence.reads)
+    if not found.is_last_runs:
+        remember(task, found.inputs, hit.notes.evidence.reads)
     task.project.progress.say("reused from the cache")
     built = Built(peek_wheel(hit.path), hit.sha256, "cached")
     return NativeLookup(_stamped(task, built, hit.notes.declared), hit.notes.evidence)

@@ -57,7 +57,8 @@ class _PythonStep:
         if found.hit is None:
             return self._updated() or self._restamped() or self._built()
         project.progress.say("reused from the cache")
-        remember(task, found.inputs, found.hit.notes.evidence.reads)
+        if not found.is_last_runs:
+            remember(task, found.inputs, found.hit.notes.evidence.reads)
         return Built(peek_wheel(found.hit.path), found.hit.sha256, "cached")
 
     def _updated(self) -> Built | None:

@@ -1,7 +1,6 @@
 """Putting a set of files in place: all of them, or none."""
 
 import errno
-import filecmp
 import shutil
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.finish.leftovers import clearing_partials
-from orchestrator.system.files import partial_name
+from orchestrator.system.files import have_same_bytes, partial_name
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Transfer:
 
     def is_done(self) -> bool:
         """Whether an earlier run has put these bytes there. Comparing them is faster than hashing them."""
-        return not self.may_move and self.target.is_file() and filecmp.cmp(self.source, self.target, shallow=False)
+        return not self.may_move and self.target.is_file() and have_same_bytes(self.source, self.target)
 
 
 def transfer_all(wanted: Sequence[Transfer], inputs: Collection[Path] = ()) -> None:

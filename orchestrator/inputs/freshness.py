@@ -115,8 +115,11 @@ class FreshnessJudge:
 
     def _names(self, paths: Collection[str], wanted: set[str], listed: Collection[str] = ()) -> dict[str, str]:
         """Return marks for the files and folders that are wanted, or that lie in a listed folder."""
-        files = [path for path in paths if path in wanted or folder_of(path) in listed]
-        folders = [path for path in folders_of(paths) if path in wanted or folder_of(path) in listed]
+        all_folders = folders_of(paths)
+        files, folders = wanted.intersection(paths), wanted & all_folders
+        if listed:
+            files.update(path for path in paths if folder_of(path) in listed)
+            folders.update(path for path in all_folders if folder_of(path) in listed)
         marks = {path: EXECUTABLE if self.fingerprints[path].startswith("exec:") else NAME_ONLY for path in files}
         return marks | {f"{folder}/": NAME_ONLY for folder in folders}
 

@@ -3,7 +3,6 @@
 An incremental build shows only the steps that ran again, so each build's trace is added to those before it.
 """
 
-import filecmp
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -19,6 +18,7 @@ from orchestrator.inputs.programs import Stage
 from orchestrator.inputs.reads import paths_inside
 from orchestrator.inputs.system_state import SystemState
 from orchestrator.inputs.trace import FileRead, Trace
+from orchestrator.system.files import have_same_bytes
 from orchestrator.wheels.paths import folders_above, folders_of
 
 _OBJECTS = (".o", ".obj")
@@ -143,7 +143,7 @@ class TreeTrace:
         # The twin may have been in a temporary folder.
         if not os.path.isfile(read.twin):
             return self._source_at(read.path) in self.packed
-        return os.path.isfile(read.path) and filecmp.cmp(read.path, read.twin, shallow=False)
+        return os.path.isfile(read.path) and have_same_bytes(read.path, read.twin)
 
     def _is_packing(self, read: FileRead, copied: Collection[str]) -> bool:
         """Whether the script read a file for the wheel itself, in a way that cannot change any binary."""
@@ -212,4 +212,4 @@ class TreeTrace:
 
 
 def _is_or_was_copy(original: str, other: str) -> bool:
-    return not os.path.isfile(other) or (os.path.isfile(original) and filecmp.cmp(original, other, shallow=False))
+    return not os.path.isfile(other) or (os.path.isfile(original) and have_same_bytes(original, other))

@@ -14,6 +14,7 @@ from pathlib import Path
 from orchestrator.errors import InputError
 
 _PARTIAL_NAME = re.compile(r"(^|/)\.[0-9a-f]{12}\.partial(/|$)")
+_COMPARED_AT_ONCE = 256 << 10
 
 
 def cores() -> int:
@@ -25,6 +26,15 @@ def cores() -> int:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def have_same_bytes(one: str | Path, other: str | Path) -> bool:
+    """`filecmp` reads 8 KiB at a time, which takes three times as long on a wheel."""
+    with open(one, "rb") as first, open(other, "rb") as second:
+        while (chunk := first.read(_COMPARED_AT_ONCE)) == second.read(_COMPARED_AT_ONCE):
+            if not chunk:
+                return True
+    return False
 
 
 def is_writable(folder: Path) -> bool:

@@ -35,12 +35,6 @@ def save(path: Path, record: object) -> None:
     write_whole(path, encode(record))
 
 
-def save_if_changed(path: Path, record: object) -> None:
-    data = encode(record)
-    if not path.exists() or path.read_bytes() != data:
-        write_whole(path, data)
-
-
 def digest(*parts: object) -> str:
     return hashlib.sha256(encode(parts)).hexdigest()
 

@@ -88,3 +88,12 @@ def test_a_killed_runs_files_go_and_a_running_ones_stay(out, transfers):
         assert running.exists()
     transfer_all(transfers)
     assert users.exists() and not running.exists()
+
+
+@pytest.mark.parametrize("ending", ["new", "neW", "ne", "newer"])
+def test_a_file_is_left_alone_only_if_all_of_it_is_the_same(out, transfers, ending):
+    (out / "thin").write_text("new" * 999_999 + ending)
+    before = (out / "thin").stat().st_ino
+    transfer_all(transfers)
+    assert (out / "thin").read_text() == "new" * 1_000_000
+    assert ((out / "thin").stat().st_ino == before) == (ending == "new")

@@ -25,7 +25,13 @@ class Result:
     used_shared_from: bool = False
     did_work: bool = False
     cpu_seconds: float = 0
+    own_mb: int = 0
+    tools_mb: int = 0
+    """The peak memory of `split` itself, and of the largest program that it started."""
     notes: list = field(default_factory=list)
+
+    def note_memory(self, own_mb, tools_mb):
+        self.own_mb, self.tools_mb = max(self.own_mb, own_mb), max(self.tools_mb, tools_mb)
 
     @property
     def is_cut(self):
@@ -74,6 +80,9 @@ class Results:
         left = [item.project for item in worthy if not item.is_cut]
         yield f"  left whole: {len(left)} of {len(worthy)}: {_names(left)}"
         yield f"A fifth or more independent, but one wheel serves both Pythons already: {len(single)}"
+        for title, name in (("split itself", "own_mb"), ("a program that it starts", "tools_mb")):
+            peaks = sorted(((getattr(item, name), item.project) for item in self.all), reverse=True)
+            yield f"Most memory, {title}: {_names(f'{project} {size} MB' for size, project in peaks[:6])}"
         yield f"Not tried: {_names(self.not_tried)}"
         yield f"Stopped by verify: {_names(self.having(STOPPED))}"
         yield f"Differing with status 0: {_names(self.having(DIFFERS))}"
