@@ -126,9 +126,9 @@ def key_for_any_python(task: Task) -> str:
     return Inputs(_configuration(task.project, task.spec), task.project.fingerprints).key
 
 
-def raw_python_inputs(task: Task, native: Wheel | None) -> Inputs:
+def raw_python_inputs(task: Task, finished: Inputs) -> Inputs:
     """Return the inputs of the python phase's wheel as it was built. --set-version counts if it reaches the build."""
-    return unstamped_python_inputs(task, native).with_facts({"the stamped version": "any"})
+    return without_cutting(finished, task.project, task.spec).with_facts({"the stamped version": "any"})
 
 
 def read_by_us(task: Task) -> set[str]:

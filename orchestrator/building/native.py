@@ -12,7 +12,6 @@ from orchestrator.building.phase import PhaseBuild
 from orchestrator.building.project import SourceProject
 from orchestrator.building.task import Task
 from orchestrator.cache.store import Store
-from orchestrator.cutting.phases import native_of_phase
 from orchestrator.errors import InputError
 from orchestrator.finish.shipment import Built
 from orchestrator.inputs.freshness import Evidence
@@ -86,6 +85,8 @@ def look_up_native(task: Task, base: Inputs) -> NativeLookup:
 
 def repaired_native(raw: Wheel, inputs: Inputs, project: SourceProject, recipe: Recipe) -> NativeWheel[Wheel]:
     """Repair the phase's wheel by `recipe`. A copy of a file that is no input stays out: nothing would renew it."""
+    # Imported late, because start-up time counts in a rebuild that changes nothing.
+    from orchestrator.cutting.phases import native_of_phase
 
     def names_and_digests(paths: Collection[str]) -> set[tuple[str, str | None]]:
         return {(base_name(path), project.snapshot[path].wheel_digest) for path in paths}

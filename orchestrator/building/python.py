@@ -13,7 +13,6 @@ from orchestrator.building.history import BuildNotes, cached_wheel, last_run, re
 from orchestrator.building.phase import PhaseBuild
 from orchestrator.building.task import Task
 from orchestrator.building.verbatim import updated_wheel
-from orchestrator.cutting.phases import thin_of_phase
 from orchestrator.errors import BuildError
 from orchestrator.finish.outcome import Origin
 from orchestrator.finish.shipment import Built
@@ -108,9 +107,12 @@ class _PythonStep:
 
     @cached_property
     def _raw_inputs(self) -> Inputs:
-        return keys.raw_python_inputs(self.task, self.native.wheel if self.native else None)
+        return keys.raw_python_inputs(self.task, self.inputs)
 
     def _finished(self, raw: Wheel) -> Wheel:
+        # Imported late, because start-up time counts in a rebuild that changes nothing.
+        from orchestrator.cutting.phases import thin_of_phase
+
         project, stamp = self.task.project, self.task.spec.version
         self._check_version(raw)
         wheel = raw.with_field("Version", [stamp]) if stamp else raw

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -39,7 +40,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(encode(parts)).hexdigest()
 
 
-# Both use the standard library's JSON, because msgspec's refuses a file name that is not UTF-8.
+# Both need the standard library's JSON, because msgspec's refuses a file name that is not UTF-8.
 
 
 def encode(value: object) -> bytes:
@@ -48,6 +49,9 @@ def encode(value: object) -> bytes:
 
 def decode(data: bytes | str, form: type[T]) -> T | None:
     try:
+        with suppress(msgspec.DecodeError):
+            # Four times as fast, which shows on the records of a large tree.
+            return msgspec.json.decode(data, type=form)
         return msgspec.convert(json.loads(data), form)
     except (ValueError, msgspec.ValidationError):
         return None

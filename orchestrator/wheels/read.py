@@ -92,7 +92,7 @@ def _open(path: Path, scratch: Path | None) -> StoredWheel:
         members = scan(directory.entries, scratch)
         faults += _record_faults(members, record, info)
     else:
-        members = by_path(_as_recorded(entry, record) for entry in directory.entries)
+        members = {name: _as_recorded(entry, record) for name, entry in entries.items()}
     return StoredWheel(
         metadata=metadata,
         tags=named.tags,

@@ -26,7 +26,7 @@ def digest_of(data: bytes) -> str:
 def parse_record(data: bytes) -> dict[str, RecordRow]:
     """Map each file to its row. Raise csv.Error or ValueError if `data` is no RECORD."""
     text = io.StringIO(data.decode("utf-8-sig"), newline="")
-    rows = csv.reader(line for line in text if line.strip())
+    rows = csv.reader(filter(str.strip, text))
     # Some tools on Windows write backslashes, and some pad the hash.
     return {path.replace("\\", "/"): RecordRow(digest.rstrip("="), size) for path, digest, size in rows}
 
