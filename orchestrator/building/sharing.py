@@ -14,6 +14,7 @@ from orchestrator.inputs.header_trace import gcc_trace_variable
 from orchestrator.system import records
 from orchestrator.system.files import empty_folder, remove
 from orchestrator.toolchain.ccache import CachingCompilers, why_unusable
+from orchestrator.toolchain.environments import installed_versions
 from orchestrator.toolchain.interpreters import compiler_settings
 
 
@@ -108,8 +109,18 @@ def _why_none_reused(task: Task, count: ObjectCount, compiled_before: Sequence[T
         return "its build ran no C or C++ compiler from PATH, CC or CXX"
     if not compiled_before:
         return "no earlier build of these sources left an object that fits"
-    if any(_flags(other) == _flags(task) for other in compiled_before):
-        return "each object depends on Python's headers or on a path of its own, or is one that ccache cannot keep"
-    nearest = compiled_before[-1]
-    differences = " ".join(sorted(map(os.path.basename, {*_flags(task)} ^ {*_flags(nearest)})))
-    return f"setuptools gives the compiler other flags than for {nearest.interpreter.tag} ({differences})"
+    alike = [other for other in compiled_before if _flags(other) == _flags(task)]
+    nearest = (alike or compiled_before)[-1]
+    differences = " and in ".join(_differences(task, nearest))
+    if differences:
+        return f"its build differs from that for {nearest.interpreter.tag} in {differences}"
+    return "each object depends on Python's headers or on a path of its own, or is one that ccache cannot keep"
+
+
+def _differences(task: Task, other: Task) -> Iterator[str]:
+    """Yield what is known to differ. Which of these reached the compiler is not known."""
+    ours, theirs = (installed_versions(one.paths.environment) for one in (task, other))
+    if tools := [f"{name} {ours[name]}" for name in sorted(ours.keys() & theirs.keys()) if ours[name] != theirs[name]]:
+        yield f"the versions of its build requirements ({', '.join(tools)})"
+    if flags := sorted(map(os.path.basename, {*_flags(task)} ^ {*_flags(other)})):
+        yield f"the flags that setuptools passes to a compiler ({' '.join(flags)})"

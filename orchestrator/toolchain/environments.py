@@ -115,3 +115,9 @@ def is_installed(wheel: Wheel, site_folders: Iterable[str | Path]) -> bool:
                 for path, file in wheel.files.items()
             )
     return False
+
+
+def installed_versions(environment: Path) -> dict[str, str]:
+    """Return the version of each package in an environment. One that is absent has none."""
+    folders = [*environment.glob("lib/*/site-packages/*.dist-info"), *environment.glob("Lib/site-packages/*.dist-info")]
+    return {name: version for name, _, version in (folder.stem.partition("-") for folder in folders)}

@@ -151,6 +151,21 @@ def test_other_flags_share_nothing_and_are_named(tmp_path):
     assert "-fwrapv" in report["objects"][1]["why_none_reused"]
 
 
+def test_other_versions_of_build_requirements_are_named(tmp_path):
+    requirements = [
+        "setuptools",
+        "iniconfig==2.0.0; python_version < '3.13'",
+        "iniconfig==2.1.0; python_version >= '3.13'",
+    ]
+    files = {
+        "pyproject.toml": f"[build-system]\nrequires = {json.dumps(requirements)}",
+        "setup.py": SETUP.replace("# MORE", "macros = [('MINOR', str(sys.version_info[1]))]"),
+        "core.c": CORE.replace("42", "MINOR"),
+    }
+    reason = Gadget(tmp_path, files).unverified(*TWO)["objects"][1]["why_none_reused"]
+    assert reason.endswith("for cp312 in the versions of its build requirements (iniconfig 2.1.0)")
+
+
 def test_what_the_assembler_embeds_may_differ_for_each_python(tmp_path):
     # ccache's own search for this directive misses it when a tab follows.
     core = r"""__asm__(".pushsection .rodata\ntable: .incbin\t\"minor.bin\"\n.popsection");
