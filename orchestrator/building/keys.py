@@ -28,6 +28,8 @@ from orchestrator.wheels.paths import folder_of, join
 
 # Entries of earlier formats were made without watching their builds, so none may be a hit.
 _KEY_FORMAT = 3
+# Earlier trees do not know which compilers their build tool fails to follow.
+_TREE_FORMAT = 2
 
 
 def _configuration(project: SourceProject, spec: JobSpec) -> dict[str, str]:
@@ -171,7 +173,7 @@ def tree_setup(
     # A native header that comes or goes may hide another, which no build tool notices.
     toolchain = (_configuration(project, spec), requirements, subfolder, sorted(headers), others, sharing)
     return Setup(
-        toolchain=records.digest(toolchain, is_python and _interpreter(task)),
+        toolchain=records.digest(toolchain, is_python and _interpreter(task), _TREE_FORMAT),
         settings=records.digest(_version_facts(project, spec), headers, is_python and _borrowed_packages(task)),
         libraries=records.digest(libraries),
         is_watched=why_unwatched(task) is None,

@@ -31,12 +31,13 @@ class Use(IntFlag):
     """Copied or packed, unchanged."""
     COMPILED = 2
     COMPILED_APART = 4
-    """By a compiler that the tree's own Ninja did not start, as in a nested build."""
+    """By a compiler whose reads the tree's own build tool does not follow, as in a nested build."""
     ASSEMBLED = 8
     BY_SCRIPT = 16
     BY_CONFIGURING = 32
     BY_COMMAND = 64
     """By a generator that the build tool runs."""
+    BY_SEVERAL_COMMANDS = 128
 
 
 _USE_BY_STAGE = {Stage.SCRIPT: Use.BY_SCRIPT, Stage.CONFIGURING: Use.BY_CONFIGURING, Stage.BUILD_TOOL: Use.BY_COMMAND}
@@ -121,6 +122,7 @@ class TreeTrace:
         for folder, paths in trace.compiled.items():
             is_apart = bool(self.ninja_folders) and folder not in self.ninja_folders
             yield paths, Use.COMPILED_APART if is_apart else Use.COMPILED
+        yield trace.compiled_apart, Use.COMPILED_APART
         yield trace.seen_by_ccache, Use.COMPILED
         yield trace.assembled, Use.ASSEMBLED
         # A program is read by the kernel, which no call shows.
@@ -132,6 +134,17 @@ class TreeTrace:
             if not self._is_copy(read):
                 yield [read.path], Use.PACKED if self._is_packing(read, copied) else _USE_BY_STAGE[read.stage]
         yield self._originals_of_used_copies(copied), Use.BY_SCRIPT
+        yield self._read_by_several_commands(), Use.BY_SEVERAL_COMMANDS
+
+    def _read_by_several_commands(self) -> list[str]:
+        steps, generated_from = defaultdict(set), set()
+        for read in self._reads:
+            if read.stage is Stage.BUILD_TOOL:
+                path = os.path.normpath(read.path)
+                steps[path].add(read.step)
+                if not self._is_copy(read):
+                    generated_from.add(path)
+        return [path for path in generated_from if len(steps[path]) > 1]
 
     @cached_property
     def _reads(self) -> list[FileRead]:

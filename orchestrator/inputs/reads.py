@@ -8,11 +8,12 @@ from functools import cache
 from pathlib import Path
 
 from orchestrator.errors import SplitBuildError
-from orchestrator.inputs.build_folders import ninja_folders
+from orchestrator.inputs.build_folders import build_folders, ninja_folders
 from orchestrator.inputs.ninja import Ninja
 
 # What compilers write for Make: .Po and .Plo are Automake's names.
 DEPFILE_SUFFIXES = (".d", ".Po", ".Plo")
+_MARKS_OF_CONFIGURING = {"CMakeCache.txt", "config.status"}
 _DEPFILE_WORD = re.compile(r"(?:\\[ #]|[^\s])+")
 _OBJECT_RULE = re.compile(r"[^\n]*:\s")
 
@@ -29,7 +30,7 @@ class Reads:
     """The inputs of other commands, such as generators and linkers."""
     configuring: set[str] = field(default_factory=set)
     nested: set[str] = field(default_factory=set)
-    """What was compiled by builds that Ninja runs as one step of its own, and so does not look into."""
+    """What was compiled by builds that the build tool runs as one step of its own, and so does not look into."""
 
     @property
     def everything(self) -> set[str]:
@@ -51,12 +52,30 @@ def ninja_reads(roots: list[Path], env: Mapping[str, str]) -> Reads | None:
         return None
     nested: set[str] = set()
     try:
-        for log in (log for ninja in ninjas for log in ninja.folder.glob("*/**/.ninja_deps")):
-            nested.update(_under(log.parent, Ninja(log.parent, env).compiled_files()))
+        nested = nested_reads(roots, env)
         return Reads(True, compiled, answers(Ninja.declared_inputs), answers(Ninja.configure_inputs), nested)
     except SplitBuildError:
         # Before version 1.11, Ninja cannot list a target's inputs. Nor can any without its build.ninja.
         return Reads(False, compiled, nested=nested)
+
+
+def nested_reads(roots: list[Path], env: Mapping[str, str]) -> set[str]:
+    """Return what the builds inside the build folders have compiled. Raise SplitBuildError if a Ninja cannot say."""
+    read: set[str] = set()
+    for outer in (folder for root in roots for folder in build_folders(root)):
+        for parent, _, names in os.walk(outer):
+            folder = Path(parent)
+            if folder == outer:
+                continue
+            if ".ninja_deps" in names:
+                read.update(_under(folder, Ninja(folder, env).compiled_files()))
+            elif not _MARKS_OF_CONFIGURING.isdisjoint(names):
+                read |= make_reads(file for file in folder.rglob("*") if is_depfile(file)).compiled
+    return read
+
+
+def is_depfile(file: Path) -> bool:
+    return file.suffix in DEPFILE_SUFFIXES and file.is_file()
 
 
 def generates_outside(roots: list[Path], env: Mapping[str, str]) -> bool:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from orchestrator.inputs.compilations import BuildToolRun, Compilation
 from orchestrator.inputs.programs import Stage, ToolKind, is_remote_runner, kind_of, stage_of
 
 _OPENS = ("open", "openat", "openat2", "creat")
@@ -57,6 +58,8 @@ class FileRead(NamedTuple):
     is_into_wheel: bool = False
     """The process had begun to write a wheel."""
     is_import: bool = False
+    step: int = 0
+    """Tells apart the commands that build tools ran."""
 
 
 @dataclass
@@ -69,6 +72,8 @@ class Trace:
     sought: set[str] = field(default_factory=set)
     """Where those looked, whether or not they found a file."""
     seen_by_ccache: set[str] = field(default_factory=set)
+    compiled_apart: set[str] = field(default_factory=set)
+    """What those and ccache read in steps that the build tool would not run again after an edit of it."""
     reads: set[FileRead] = field(default_factory=set)
     copied: set[str] = field(default_factory=set)
     """What programs such as cp and tar read."""
@@ -97,6 +102,17 @@ class _TracedProcess:
     last_read: FileRead | None = None
     """It is held back until the next opening shows whether it has a twin."""
     writes_wheel: bool = False
+    tools: tuple[BuildToolRun, ...] = ()
+    """The build tools that it runs under."""
+    step: int = 0
+    compilation: Compilation | None = None
+    began_compilation: bool = False
+
+    def child(self, pid: int, shares_folder: bool) -> "_TracedProcess":
+        child = _TracedProcess(self.folder if shares_folder else copy(self.folder), self.program, self.kind, self.stage)
+        child.tools, child.compilation = self.tools, self.compilation
+        child.step = pid if stage_of(self.program) is Stage.BUILD_TOOL else self.step
+        return child
 
 
 class TraceReader:
@@ -109,7 +125,9 @@ class TraceReader:
         self._unfinished: dict[int, bytes] = {}
         self._early: dict[int, list[bytes]] = defaultdict(list)
         """A child's calls may be logged before the call that made it returns."""
-        self._known_calls: set[int] = set()
+        self._known_calls: dict[int, tuple[str, ...]] = {}
+        """What each of the compilers' calls has read."""
+        self._just_compiled: tuple[str, ...] = ()
         self.has_command_ended = False
 
     @property
@@ -128,7 +146,12 @@ class TraceReader:
         while self._early:
             self._start(next(iter(self._early)), _TracedProcess([self._folder]))
         for process in self._processes.values():
-            self._settle_read(process)
+            self._ended(process)
+
+    def _ended(self, process: _TracedProcess) -> None:
+        self._settle_read(process)
+        if process.began_compilation and process.compilation and not process.compilation.is_followed:
+            self._trace.compiled_apart |= process.compilation.read
 
     def _line(self, pid: int, text: bytes) -> None:
         if not self._first:
@@ -141,7 +164,7 @@ class TraceReader:
         elif text.startswith(b"<... "):
             self._call(process, self._unfinished.pop(pid, b"") + text.partition(b" resumed>")[2])
         elif text.startswith((b"+++ exited", b"+++ killed")):
-            self._settle_read(self._processes.pop(pid))
+            self._ended(self._processes.pop(pid))
             self.has_command_ended |= pid == self._first
         elif not text.startswith((b"--- ", b"+++ ")):
             self._call(process, text)
@@ -153,11 +176,19 @@ class TraceReader:
 
     def _call(self, process: _TracedProcess, text: bytes) -> None:
         # Nearly all of a log is compilers that try the same headers again, so a repeat is passed over early.
-        if process.kind.is_compiler and text.startswith((b"openat", b"newfstatat")):
-            known = hash((process.kind, process.folder[0], _ADDRESS.sub(b"", text)))
-            if known in self._known_calls:
-                return
-            self._known_calls.add(known)
+        may_repeat = process.kind.is_compiler and text.startswith((b"openat", b"newfstatat")) and b"O_CREAT" not in text
+        known = hash((process.kind, process.folder[0], _ADDRESS.sub(b"", text))) if may_repeat else None
+        read = None if known is None else self._known_calls.get(known)
+        if read is None:
+            self._just_compiled = ()
+            self._new_call(process, text)
+            read = self._just_compiled
+        if known is not None:
+            self._known_calls[known] = read
+        if read and process.compilation:
+            process.compilation.read.update(read)
+
+    def _new_call(self, process: _TracedProcess, text: bytes) -> None:
         call = _CALL.match(text)
         if call is None:
             # A call that was interrupted has no result, and is logged again if it is repeated.
@@ -166,8 +197,7 @@ class TraceReader:
             return
         name, arguments, result = call[1].decode(), call[2], int(call[3])
         if name in _FORKS and result > 0:
-            folder = process.folder if b"CLONE_FS" in arguments else copy(process.folder)
-            self._start(result, _TracedProcess(folder, process.program, process.kind, process.stage))
+            self._start(result, process.child(result, shares_folder=b"CLONE_FS" in arguments))
         elif name == "connect":
             self._connected(process, arguments, result == 0 or call[5] == b"EINPROGRESS")
         elif name == "fchdir" and result == 0:
@@ -182,7 +212,9 @@ class TraceReader:
         trace, path = self._trace, paths[0]
         if name in _OPENS and (imported := _BYTECODE.sub(r"\1.py", path)) != path:
             # Python opens a module's source only if its bytecode is out of date.
-            trace.reads.add(FileRead(imported, process.stage, trace.compilers_started, is_import=True))
+            trace.reads.add(
+                FileRead(imported, process.stage, trace.compilers_started, is_import=True, step=process.step)
+            )
         elif arguments is None or name in _LOOKS:
             self._looked(process, path)
         elif name in _OPENS:
@@ -202,6 +234,7 @@ class TraceReader:
     def _looked(self, process: _TracedProcess, path: str) -> None:
         if process.kind is ToolKind.CCACHE:
             self._trace.seen_by_ccache.add(path)
+            self._just_compiled = (path,)
         elif process.kind.is_compiler:
             self._trace.sought.add(path)
         elif process.kind is not ToolKind.GIT:
@@ -222,6 +255,7 @@ class TraceReader:
             self._read_by_other(process, path, real)
         else:
             self._files_read_by(process).update(spellings)
+            self._just_compiled = tuple(spellings) if process.kind.is_compiler else ()
 
     def _files_read_by(self, process: _TracedProcess) -> set[str]:
         trace = self._trace
@@ -239,7 +273,9 @@ class TraceReader:
             trace.loaded.add(real)
         twin = process.last_opened if _are_twins(path, process.last_opened) else ""
         self._settle_read(process, path)
-        process.last_read = FileRead(path, process.stage, trace.compilers_started, twin, process.writes_wheel)
+        process.last_read = FileRead(
+            path, process.stage, trace.compilers_started, twin, process.writes_wheel, step=process.step
+        )
         if real.startswith("/") and real != os.path.normpath(path):
             trace.reads.add(process.last_read._replace(path=real))
 
@@ -253,6 +289,8 @@ class TraceReader:
         if process.stage is Stage.SCRIPT:
             self._trace.written_by_scripts.update(map(os.path.normpath, paths))
         process.writes_wheel |= paths[0].endswith(".whl")
+        if process.compilation:
+            process.compilation.note_written(paths[0])
 
     def _ran(self, process: _TracedProcess, path: str) -> None:
         self._settle_read(process)
@@ -260,6 +298,10 @@ class TraceReader:
         process.stage = max(process.stage, stage_of(path))
         self._trace.run.add(path)
         self._trace.compilers_started += process.kind.is_compiler
+        if stage_of(path) is Stage.BUILD_TOOL:
+            process.tools = (*process.tools, BuildToolRun(process.program, process.folder))
+        if process.kind.is_compiler and process.compilation is None:
+            process.compilation, process.began_compilation = Compilation.under(process.tools), True
         if is_remote_runner(path):
             self._trace.blind_spot = f"{process.program} works in another process or on another machine"
 

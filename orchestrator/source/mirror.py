@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,7 @@ from orchestrator.inputs.build_folders import build_folders, installed_files, ni
 from orchestrator.inputs.hashing import signature_at
 from orchestrator.inputs.ninja import Ninja
 from orchestrator.inputs.observation import Observation
-from orchestrator.inputs.reads import DEPFILE_SUFFIXES, Reads, make_reads, ninja_reads, paths_inside
+from orchestrator.inputs.reads import Reads, is_depfile, make_reads, nested_reads, ninja_reads, paths_inside
 from orchestrator.inputs.system_state import changed_since
 from orchestrator.source import stale_outputs
 from orchestrator.source.additions import files_at, outermost_additions
@@ -233,7 +234,10 @@ class Mirror(Tree):
         if reads := ninja_reads(self._roots, env):
             return reads
         added = (file for place in (*self._additions(), self.build_folder) for file in files_at(place))
-        return make_reads(file for file in added if file.suffix in DEPFILE_SUFFIXES and file.is_file())
+        try:
+            return replace(make_reads(filter(is_depfile, added)), nested=nested_reads(self._roots, env))
+        except SplitBuildError:
+            return Reads()
 
     def _note_reads(self, reads: Reads) -> None:
         self._state.tracked = paths_inside(self.path, reads.compiled | reads.declared) & self._state.copies.keys()

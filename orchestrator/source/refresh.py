@@ -139,5 +139,7 @@ def _refresh_by_use(edit: SourceEdit, use: Use, roles: Roles, known: Knowledge) 
         return Refresh.EVERYTHING
     is_used_outside_the_tool = use & (Use.BY_SCRIPT | Use.BY_CONFIGURING | Use.COMPILED_APART) or path in known.nested
     if edit.is_of_contents and not is_used_outside_the_tool and (is_tracked or roles.is_inert(path)):
-        return Refresh.SOURCES
+        # The tool knows that some step depends on the file. A command that reads it as well may not have said so.
+        has_other_readers = Use.BY_COMMAND in use and use & (Use.COMPILED | Use.BY_SEVERAL_COMMANDS)
+        return Refresh.LINKS if has_other_readers else Refresh.SOURCES
     return Refresh.CONFIGURATION

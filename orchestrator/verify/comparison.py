@@ -67,16 +67,26 @@ class Comparison:
         return replace(plan, entry_points=declared)
 
     def differences(
-        self, target: InstallTarget, homes: Mapping[Wheel, Path], survey: Survey, imports: Imports
+        self,
+        target: InstallTarget,
+        homes: Mapping[Wheel, Path],
+        survey: Survey,
+        imports: Imports,
+        failed: Collection[str],
     ) -> list[Deviation]:
-        """Compare the wheels in `target` with the unsplit one. `survey` is what `imports` showed there."""
+        """Compare the wheels in `target` with the unsplit one.
+
+        `survey` is what `imports` showed there. `failed` are the modules that import on neither side.
+        """
+        # Only its import shows a package the modules that it has in another prefix.
+        unlisted = set(failed) if len(set(homes.values())) > 1 else set()
         if not self._runs:
             self._run_unsplit(imports)
-        found = list(self._in_python(survey))
+        found = list(self._in_python(survey, unlisted))
         if found and len(self._runs) == 1:
             # The unsplit wheel may not agree with itself either.
             self._run_unsplit(imports)
-            found = list(self._in_python(survey))
+            found = list(self._in_python(survey, unlisted))
         return [*found, *self._in_programs(ProgramInspector(target, homes, survey.library_path))]
 
     def _run_unsplit(self, imports: Imports) -> None:
@@ -105,8 +115,8 @@ class Comparison:
     def _paths(self) -> set[str]:
         return {path for wheel in self._wheels for path in wheel.files}
 
-    def _in_python(self, survey: Survey) -> Iterator[Deviation]:
-        yield from self._in_listings(survey)
+    def _in_python(self, survey: Survey, unlisted: set[str]) -> Iterator[Deviation]:
+        yield from self._in_listings(survey, unlisted)
         yield from self._in_names(survey)
         yield from self._in_entry_points(survey)
 
@@ -117,8 +127,9 @@ class Comparison:
         is_complete = always == ever and all(run.all_imported for run in self._runs)
         return always - now, now - ever if is_complete else set()
 
-    def _in_listings(self, survey: Survey) -> Iterator[Deviation]:
+    def _in_listings(self, survey: Survey, unlisted: set[str]) -> Iterator[Deviation]:
         lost, gained = self._changes([run.survey.listed for run in self._runs], survey.listed)
+        lost = {module for module in lost if unlisted.isdisjoint(lineage(module)[:-1])}
         for verb, modules in (("no longer lists", lost - self._plain_libraries), ("also lists", gained - self._added)):
             for package, group in groupby(sorted(_outermost(modules), key=_parent), _parent):
                 text = f"pkgutil {verb} {_some(group)}."

@@ -1,6 +1,6 @@
 """One trial of a wheel set: install it in a fresh environment, import it, and run the recipe's commands."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from orchestrator.verify.blame import Blame, Judge
 from orchestrator.verify.commands import run_commands
 from orchestrator.verify.comparison import Comparison
 from orchestrator.verify.imports import Attempt, Imports, try_alone, try_imports
-from orchestrator.verify.mapped import OwnLibraries
+from orchestrator.verify.mapped import ForeignCopy, OwnLibraries
 from orchestrator.verify.modules import extension_modules, main_imports
 from orchestrator.verify.requirements import command_requirements
 from orchestrator.verify.survey import take_survey
@@ -26,6 +26,8 @@ from orchestrator.wheels.build import BuildWheels
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeRef
 from orchestrator.wheels.pins import is_pinned
+
+_SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ class Trial:
             try_imports(self._target, imports)
             survey = take_survey(self._target)
         try:
-            differences = comparison.differences(self._target, self._homes, survey, imports)
+            differences = comparison.differences(self._target, self._homes, survey, imports, failed)
         except CommandError as error:
             # A cut mends some faults of an archive, for which installers refuse the unsplit wheel.
             message = f"it was not compared with the unsplit wheel, which does not install. {error.message}"
@@ -182,7 +184,7 @@ class Trial:
             if attempt.error:
                 self._result.failed_imports.append(attempt.module)
                 self._report(self._import_failure(attempt, setting, blame(attempt)))
-        for finding in dict.fromkeys(self._wrong_libraries(attempts, setting)):
+        for finding in dict.fromkeys(self._wrong_libraries(imports, attempts, setting)):
             self._report(finding)
 
     def _blame(self, failure: Attempt) -> Blame:
@@ -229,17 +231,27 @@ class Trial:
             severity=blame.severity,
         )
 
-    def _wrong_libraries(self, attempts: Sequence[Attempt], setting: str) -> Iterator[Finding]:
-        folder = self._target.folder
-        libraries = OwnLibraries({wheel: home.relative_to(folder).as_posix() for wheel, home in self._homes.items()})
-        for attempt in attempts:
-            for path, library, owner in libraries.foreign_copies(attempt.mapped):
-                yield WRONG_LIBRARY_LOADED.finding(
-                    f"in {setting}, {library} was loaded from {path}, not from {owner.name}.",
-                    "Something loads that copy first, or a search path is missing.",
-                    wheel=owner.label,
-                    library=library,
-                )
+    def _wrong_libraries(self, imports: Imports, attempts: Sequence[Attempt], setting: str) -> Iterator[Finding]:
+        copies = _foreign_copies(self._target, self._homes, attempts)
+        unsplit_too = self._foreign_to_unsplit(imports) if copies else set()
+        for path, library, owner in copies:
+            message = f"in {setting}, {library} was loaded from {path}, not from {owner.name}."
+            yield WRONG_LIBRARY_LOADED.finding(
+                f"{message} That happens unsplit too." if path in unsplit_too else message,
+                "Something loads that copy first, or a search path is missing.",
+                wheel=owner.label,
+                library=library,
+                # Python and drivers load the system's libraries. Any other copy is a stray, and can be removed.
+                severity="warning" if path in unsplit_too and path.startswith(_SYSTEM_FOLDERS) else "error",
+            )
+
+    def _foreign_to_unsplit(self, imports: Imports) -> set[str]:
+        """Return the files that the wheel which was cut loads in place of its own libraries."""
+        if self._unsplit is None:
+            return set()
+        target = self._unsplit_target
+        attempts = try_imports(target, replace(imports, survey=None))
+        return {copy.path for copy in _foreign_copies(target, {self._unsplit: target.site}, attempts)}
 
     def _run_commands(self, setting: str) -> None:
         candidate = self._candidate
@@ -252,3 +264,10 @@ class Trial:
 
     def _report(self, finding: Finding) -> None:
         self._result.findings.append(judge(finding, self._candidate.recipe.accepted))
+
+
+def _foreign_copies(
+    target: InstallTarget, homes: Mapping[Wheel, Path], attempts: Sequence[Attempt]
+) -> list[ForeignCopy]:
+    libraries = OwnLibraries({wheel: home.relative_to(target.folder).as_posix() for wheel, home in homes.items()})
+    return [copy for attempt in attempts for copy in libraries.foreign_copies(attempt.mapped)]

@@ -1,9 +1,10 @@
 """`--verify` holds the pair against the wheel that was cut."""
 
+import _ctypes
 import sysconfig
 
 import pytest
-from kit import SUFFIX, cli_json, compile_to, extension, library, make_wheel, write
+from kit import SUFFIX, cli_json, compile_to, extension, library, make_wheel, run, write
 
 from orchestrator.verify.failures import real_error
 
@@ -126,3 +127,20 @@ def test_a_package_that_is_no_main_import_is_listed_once_it_is_imported(tmp_path
     other = {"other/__init__.py": "", f"other/inner/_D{SUFFIX}": extension(tmp_path, "_D", "1")}
     report = verified(tmp_path, demo_files | other, '[verify]\nimports = ["demo"]', "--relocate", "bindings")
     assert "in one prefix and in two" in report["verified"][0]
+
+
+def test_a_system_library_that_comes_first_unsplit_too_is_a_warning(tmp_path):
+    # ctypes loads the system's libffi before the project can load its own.
+    name = next(line.split()[0] for line in run("ldd", _ctypes.__file__).stdout.splitlines() if "libffi" in line)
+    own = library(tmp_path / name)
+    module = extension(tmp_path, "_C", "42", "", "-Wl,--no-as-needed", needs=[own], runpath="$ORIGIN/lib")
+    files = {"demo/__init__.py": "import ctypes, demo._C", f"demo/_C{SUFFIX}": module, f"demo/lib/{name}": own}
+    report = verified(tmp_path, files, "", "--relocate=bindings")
+    assert {item["severity"] for item in report["findings"] if item["code"] == "wrong-library-loaded"} == {"warning"}
+
+
+def test_a_package_that_refuses_its_import_is_not_listed_across_prefixes(tmp_path, demo_files):
+    files = {**demo_files, "demo/__init__.py": "raise ImportError('import another package first')"}
+    report = verified(tmp_path, files, "", "--relocate=bindings")
+    assert [item["severity"] for item in report["findings"] if item["code"] == "import-failed"] == ["warning"]
+    assert not report["verified"]
