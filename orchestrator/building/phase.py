@@ -58,6 +58,10 @@ class RawBuild:
     """The programs and libraries in its environment that it ran or loaded. None if it was not watched."""
 
 
+class _OverlookedEditError(Exception):
+    """A build in a kept tree has made its wheel without an edited file."""
+
+
 class PhaseBuild:
     """A task's tree and environment. The caller holds the task's lock."""
 
@@ -71,6 +75,14 @@ class PhaseBuild:
 
     def run(self) -> RawBuild:
         """Build, keeping from the tree's last build whatever is certain to be current."""
+        try:
+            return self._run_once()
+        except _OverlookedEditError as edit:
+            self._project.progress.say(f"the build overlooked the edit of {edit}, so it starts again from nothing")
+            self.tree.distrust()
+            return self._run_once()
+
+    def _run_once(self) -> RawBuild:
         last = records.load(self._system_path, SystemState) or SystemState()
         if not self._is_warm(last):
             self.clean()
@@ -83,6 +95,8 @@ class PhaseBuild:
             self.tree.update(self._setup, keys.roles(self._task), shell.env, at_least)
             with self.tree.building():
                 watch, wheel = self._watched_build(shell)
+                if overlooked := self.tree.overlooked_edits(shell.env):
+                    raise _OverlookedEditError(min(overlooked))
                 finished = FinishedBuild(
                     wheel=wheel,
                     reads=self.tree.note_results(wheel, shell.env),

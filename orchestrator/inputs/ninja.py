@@ -11,7 +11,7 @@ from orchestrator.system import process
 from orchestrator.system.files import write_whole
 
 _INDENT = "    "
-_OUTPUT_COLUMN = 3
+_TIME_COLUMN, _OUTPUT_COLUMN = 2, 3
 
 
 def ninja_of(folder: Path, env: Mapping[str, str]) -> str:
@@ -61,6 +61,15 @@ class Ninja:
     def outputs(self) -> set[str]:
         """Return every file that Ninja has made."""
         return {_output_of(line) for line in self._log_lines() if not line.startswith("#")}
+
+    def last_step_ns(self) -> int:
+        """Return a time that no input of Ninja's last command was newer than. Configuring is no such command."""
+        steps = [line for line in self._log_lines() if not line.startswith("#") and _output_of(line) != "build.ninja"]
+        # A generator may leave its output as it was, and then only the log has the time.
+        logged = [int(line.split("\t")[_TIME_COLUMN]) for line in steps]
+        # On Windows the log counts from another date, and in other units.
+        outputs = [self.folder / _output_of(line) for line in steps]
+        return max([0, *logged, *(output.stat().st_mtime_ns for output in outputs if output.is_file())])
 
     def forget_outputs_except(self, kept: Collection[str]) -> None:
         """Make Ninja run the commands of all other outputs again, as it does for any that its log lacks."""

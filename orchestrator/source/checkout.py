@@ -124,6 +124,9 @@ class Checkout(Tree):
     def adopt(self, files: Iterable[Path]) -> None:
         self._state.own |= {self._name(file): signature_at(file) for file in files}
 
+    def overlooked_edits(self, env: Mapping[str, str]) -> set[str]:
+        return set()
+
     def note_results(self, wheel: Wheel, env: Mapping[str, str]) -> Reads:
         self._packed = {file.digest for file in wheel.files.values()}
         return ninja_reads([self.path, self.build_folder], env) or Reads()

@@ -16,6 +16,7 @@ from orchestrator.inputs.hashing import signature_at
 from orchestrator.inputs.ninja import Ninja
 from orchestrator.inputs.observation import Observation
 from orchestrator.inputs.reads import Reads, is_depfile, make_reads, nested_reads, ninja_reads, paths_inside
+from orchestrator.inputs.skipped import unseen_by_make, unseen_by_ninja
 from orchestrator.inputs.system_state import changed_since
 from orchestrator.source import stale_outputs
 from orchestrator.source.additions import files_at, outermost_additions
@@ -48,6 +49,8 @@ class _MirrorState(msgspec.Struct):
     """The source files whose edits the build tool notices."""
     configuring: set[str] = set()
     nested: set[str] = set()
+    unbuilt_edits: set[str] = set()
+    """The tracked files that were edited since the last build that succeeded."""
     observation: Observation | None = None
     awaits_observation: bool = False
     """If this outlasts a build, we were killed before we could note what it read."""
@@ -118,6 +121,7 @@ class Mirror(Tree):
             if refresh is Refresh.EVERYTHING:
                 self._state = _MirrorState(copies=self._state.copies)
             self._state.setup = setup
+            self._state.unbuilt_edits |= self._state.tracked.intersection(edit.path for edit in edits)
             self._apply(edits)
         self._check_copies(edits)
         if self._history:
@@ -151,9 +155,22 @@ class Mirror(Tree):
     def adopt(self, files: Iterable[Path]) -> None:
         """In a mirror, every addition is a build's."""
 
+    def overlooked_edits(self, env: Mapping[str, str]) -> set[str]:
+        edited = self._state.unbuilt_edits
+        if not edited:
+            return set()
+        folders = ninja_folders(self._roots)
+        if not folders:
+            return unseen_by_make(edited, self.path, self._depfiles())
+        try:
+            return {path for folder in folders for path in unseen_by_ninja(edited, self.path, Ninja(folder, env))}
+        except SplitBuildError:
+            return edited
+
     def note_results(self, wheel: Wheel, env: Mapping[str, str]) -> Reads:
         reads = self._reads(env)
         self._note_reads(reads)
+        self._state.unbuilt_edits = set()
         self._state.succeeded = True
         self._save()
         return reads
@@ -233,11 +250,14 @@ class Mirror(Tree):
     def _reads(self, env: Mapping[str, str]) -> Reads:
         if reads := ninja_reads(self._roots, env):
             return reads
-        added = (file for place in (*self._additions(), self.build_folder) for file in files_at(place))
         try:
-            return replace(make_reads(filter(is_depfile, added)), nested=nested_reads(self._roots, env))
+            return replace(make_reads(self._depfiles()), nested=nested_reads(self._roots, env))
         except SplitBuildError:
             return Reads()
+
+    def _depfiles(self) -> list[Path]:
+        added = (file for place in (*self._additions(), self.build_folder) for file in files_at(place))
+        return list(filter(is_depfile, added))
 
     def _note_reads(self, reads: Reads) -> None:
         self._state.tracked = paths_inside(self.path, reads.compiled | reads.declared) & self._state.copies.keys()

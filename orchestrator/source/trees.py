@@ -90,6 +90,9 @@ class Tree(Protocol):
     def adopt(self, files: Iterable[Path]) -> None:
         """Take note of files that we ourselves have put into the tree for a build."""
 
+    def overlooked_edits(self, env: Mapping[str, str]) -> set[str]:
+        """Return the edited files that were left to the build tool, and for which the last build did not run it."""
+
     def note_results(self, wheel: Wheel, env: Mapping[str, str]) -> Reads:
         """Take note of a build that succeeded, before `building` ends. Return what it read."""
 

@@ -2,7 +2,7 @@
 
 import pytest
 from edits_kit import DevelopTrial, Trial, random_trial
-from kit import append, write
+from kit import append, edit, write
 
 
 @pytest.mark.parametrize(("seed", "is_watched"), [(1, True), (2, True), (3, False)])
@@ -114,3 +114,30 @@ def test_what_the_build_tool_follows_is_left_to_it(tmp_path, generator, edited):
     trial.put(edited, "#define VALUE 77\n")
     assert trial.stale_files() == []
     assert unrelated.stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize(
+    ("generator", "is_watched", "edited"),
+    [("Ninja", True, "core/other.c"), ("Ninja", False, "data/table.txt"), ("Unix Makefiles", True, "core/other.c")],
+)
+def test_a_script_that_builds_only_what_is_absent(tmp_path, generator, is_watched, edited):
+    trial = Trial(tmp_path, is_watched=is_watched)
+    trial.env["PLAIN_GENERATOR"] = generator
+    build = 'subprocess.run(["cmake", "--build"'
+    edit(trial.source / "make_wheel.py", build, f'os.path.exists("build/libcore.so") or {build}')
+    before = trial.run()
+    trial.put(edited, "#define TABLE 7\nint seven = 7;\n")
+    assert trial.stale_files() == []
+    assert trial.warm != before
+
+
+def test_a_generator_that_leaves_its_output_alone_has_seen_the_edit(tmp_path):
+    rule = "add_custom_command(OUTPUT one.c COMMAND sh ../once.sh DEPENDS n.h)"
+    trial = trial_with(tmp_path, rule, ["one.c"])
+    write(trial.source, {"once.sh": "cat ../n.h; [ -e one.c ] || echo 'int one;' >one.c"})
+    trial.run()
+    library = next(trial.build.cache.glob("trees/*/default/native/build/libcore.so"))
+    before = library.stat().st_mtime_ns
+    trial.put("n.h", "2")
+    trial.run()
+    assert library.stat().st_mtime_ns == before
