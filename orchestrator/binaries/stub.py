@@ -48,7 +48,7 @@ class Stub:
         return _Writer(self).write()
 
 
-class _Section(NamedTuple):
+class _StubSection(NamedTuple):
     name: str
     kind: int
     data: bytes = b""
@@ -79,23 +79,23 @@ class _Writer:
         symbols, symbol_versions = self._symbols()
         named_tags = self._named_tags()
         tables = [
-            _Section(".dynsym", _SHT_DYNSYM, symbols, link=_STRINGS, info=1, entry_size=self.symbol_size),
-            _Section(".hash", _SHT_HASH, self._empty_hash_table(), link=_SYMBOLS, entry_size=4),
+            _StubSection(".dynsym", _SHT_DYNSYM, symbols, link=_STRINGS, info=1, entry_size=self.symbol_size),
+            _StubSection(".hash", _SHT_HASH, self._empty_hash_table(), link=_SYMBOLS, entry_size=4),
         ]
         if self.stub.versions:
             count = len(self.stub.versions) + 1
-            tables.append(_Section(".gnu.version", _SHT_VERSYM, symbol_versions, link=_SYMBOLS, entry_size=2))
-            tables.append(_Section(".gnu.version_d", _SHT_VERDEF, self._versions(), link=_STRINGS, info=count))
+            tables.append(_StubSection(".gnu.version", _SHT_VERSYM, symbol_versions, link=_SYMBOLS, entry_size=2))
+            tables.append(_StubSection(".gnu.version_d", _SHT_VERDEF, self._versions(), link=_STRINGS, info=count))
         sections = [
-            _Section(".text", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_EXECUTE),
-            _Section(".data", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_WRITE),
-            _Section(".tdata", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_WRITE | _SHF_TLS),
-            _Section(".dynstr", _SHT_STRTAB, bytes(self.strings)),
+            _StubSection(".text", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_EXECUTE),
+            _StubSection(".data", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_WRITE),
+            _StubSection(".tdata", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_WRITE | _SHF_TLS),
+            _StubSection(".dynstr", _SHT_STRTAB, bytes(self.strings)),
             *tables,
         ]
         tags = self._pack_tags([*named_tags, *self._table_tags(sections)])
         tag_size = 2 * struct.calcsize(self.word)
-        sections.append(_Section(".dynamic", _SHT_DYNAMIC, tags, _SHF_ALLOC | _SHF_WRITE, _STRINGS, 0, tag_size))
+        sections.append(_StubSection(".dynamic", _SHT_DYNAMIC, tags, _SHF_ALLOC | _SHF_WRITE, _STRINGS, 0, tag_size))
         return self._file(sections)
 
     def _pack(self, layout: str, *values: int) -> bytes:
@@ -151,7 +151,7 @@ class _Writer:
             tags.append((kind, self._string(":".join(stub.search))))
         return tags
 
-    def _table_tags(self, sections: list[_Section]) -> list[tuple[int, int]]:
+    def _table_tags(self, sections: list[_StubSection]) -> list[tuple[int, int]]:
         """The file is mapped from its first byte, so a table's address is its offset."""
         address = {section.kind: offset for section, offset in zip(sections, self._offsets(sections), strict=True)}
         tags = [
@@ -170,7 +170,7 @@ class _Writer:
     def _pack_tags(self, tags: list[tuple[int, int]]) -> bytes:
         return b"".join(self._pack("WW", tag, value) for tag, value in [*tags, (0, 0)])
 
-    def _offsets(self, sections: list[_Section]) -> list[int]:
+    def _offsets(self, sections: list[_StubSection]) -> list[int]:
         offsets = []
         end = len(self.stub.model.header) + _SEGMENTS * self.segment_size
         for section in sections:
@@ -178,9 +178,9 @@ class _Writer:
             end = offsets[-1] + len(section.data)
         return offsets
 
-    def _file(self, loaded: list[_Section]) -> bytes:
+    def _file(self, loaded: list[_StubSection]) -> bytes:
         names = "".join(f"\0{section.name}" for section in loaded) + "\0.shstrtab\0"
-        sections = [*loaded, _Section(".shstrtab", _SHT_STRTAB, names.encode(), flags=0)]
+        sections = [*loaded, _StubSection(".shstrtab", _SHT_STRTAB, names.encode(), flags=0)]
         offsets = self._offsets(sections)
         body = bytearray()
         headers = [self._pack("2I4W2I2W", *[0] * 10)]

@@ -169,8 +169,9 @@ class NinjaShortcut:
         compiled: set[str] = set()
         environment = environment_of(task, task.log(task.name))
         shell = open_shell(task, tree, environment, native, f"The {task.spec.phase} phase", NO_TRACE)
+        ninjas = [Ninja(Path(folder), shell.env) for folder in record.folders]
         try:
-            tree.copy_in(to_copy)
+            tree.copy_in(to_copy, keys.roles(task), ninjas)
             with tree.building(), watching(task, tree, shell) as watch:
                 for folder in record.folders:
                     watch.shell.run((ninja_of(Path(folder), shell.env), "-C", folder, "-j", "{jobs}"))
@@ -179,7 +180,7 @@ class NinjaShortcut:
             record.copied = to_copy
             record.tree_signature = self._tree_signature()
             records.save(self._path, record)
-        for ninja in (Ninja(Path(folder), shell.env) for folder in record.folders):
+        for ninja in ninjas:
             # Asking about every object would take longer than the build.
             objects = [name for name in ninja.outputs() if name.endswith(_OBJECTS)]
             if objects := [name for name in objects if changed_since([str(ninja.folder / name)], record.built_ns)]:

@@ -17,7 +17,7 @@ from orchestrator.wheels.read import read_wheel
 _FORMAT = 1
 
 
-class _Reading(msgspec.Struct):
+class _Remembered(msgspec.Struct):
     key: str
     binaries: dict[str, Binary]
 
@@ -39,7 +39,7 @@ class KnownBinaries:
         if wheel.faults or any(file.damage for file in wheel.files.values()):
             return wheel
         binaries = {path: replace(file.binary, elf_tables=None) for path, file in wheel.files.items() if file.binary}
-        write_whole(memory, msgspec.msgpack.encode(_Reading(key, binaries), enc_hook=_as_list))
+        write_whole(memory, msgspec.msgpack.encode(_Remembered(key, binaries), enc_hook=_as_list))
         return wheel
 
 
@@ -48,9 +48,9 @@ def _key(wheel: StoredWheel) -> str:
     return records.digest(others, VERSION, _FORMAT)
 
 
-def _loaded(memory: Path) -> _Reading | None:
+def _loaded(memory: Path) -> _Remembered | None:
     try:
-        return msgspec.msgpack.decode(memory.read_bytes(), type=_Reading, dec_hook=_from_list)
+        return msgspec.msgpack.decode(memory.read_bytes(), type=_Remembered, dec_hook=_from_list)
     except (FileNotFoundError, msgspec.DecodeError):
         return None
 

@@ -78,9 +78,9 @@ class Mirror(Tree):
         self._save()
 
     def is_left_to_build_tool(self, path: str, roles: Roles) -> bool:
-        """Whether the build tool does all that an edit of the file's contents calls for."""
+        """Whether the build tool does all that an edit of the file's contents calls for, after `copy_in`."""
         file = self._snapshot[path]
-        return refresh_for(SourceEdit(path, file, file), roles, self._knowledge) is Refresh.SOURCES
+        return refresh_for(SourceEdit(path, file, file), roles, self._knowledge) <= Refresh.LINKS
 
     @property
     def _knowledge(self) -> Knowledge:
@@ -129,10 +129,12 @@ class Mirror(Tree):
         else:
             remove(self._top / ".git")
 
-    def copy_in(self, paths: Collection[str]) -> None:
-        """Copy these edited files and discard nothing, for a caller that knows the build tool to track them."""
+    def copy_in(self, paths: Collection[str], roles: Roles, ninjas: Sequence[Ninja]) -> None:
+        """Copy these edited files and keep every object, for a caller that knows the build tool to track them."""
         edits = [self._edit_of(path) for path in paths]
         with self._updating():
+            if any(refresh_for(edit, roles, self._knowledge) is Refresh.LINKS for edit in edits):
+                stale_outputs.relink(ninjas)
             self._apply(edits)
         self._check_copies(edits)
 
