@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from orchestrator.binaries.names import symbol_family
 from orchestrator.binaries.python_api import is_python_symbol
 
 Format = Literal["elf", "pe", "macho"]
@@ -181,6 +182,10 @@ class Binary:
     def exports(self) -> frozenset[str]:
         """A versioned ELF symbol is `name@VERSION`, and also `name@` if unversioned users may bind to it."""
         return frozenset(self.read_exports())
+
+    @cached_property
+    def export_families(self) -> frozenset[str]:
+        return frozenset(map(symbol_family, self.exports))
 
     @cached_property
     def holds_several_modules(self) -> bool:

@@ -39,10 +39,6 @@ class Suspects:
         return sorted(self._owners)
 
     @cached_property
-    def _families(self) -> set[str]:
-        return set(map(symbol_family, self._owners))
-
-    @cached_property
     def _stems(self) -> set[str]:
         return {library_stem(library.name) for library in self._libraries}
 
@@ -63,7 +59,7 @@ class Suspects:
         nearest = bisect_left(rivals, word)
         if nearest < len(rivals) and rivals[nearest].startswith(word):
             return False
-        return family in self._families
+        return any(family in library.binary.export_families for library in self._libraries)
 
     def explain(self, user: Node, symbol: str) -> Explanation:
         if not self._libraries:
