@@ -230,7 +230,18 @@ class _Decider:
             words.append(f"*{file.suffix}")
         if any(self.code.names(word).is_possible for word in words):
             return True
-        return path not in self.wheel.binaries and self._strings_of_bindings.leads_to(path)
+        if path in self.wheel.binaries:
+            return folder_of(path) in self._plugin_folders_of_bindings
+        return self._strings_of_bindings.leads_to(path)
+
+    @cached_property
+    def _plugin_folders_of_bindings(self) -> set[str]:
+        """The folders of plug-ins alone that a binding names. Qt, for one, takes no forwarder for a plug-in."""
+        others = {folder_of(path) for path in self.wheel.binaries if path not in self.plugins}
+        folders = {folder_of(path) for path in self.plugins} - others
+        return {
+            folder for folder in folders if any(self.strings.of(path).names_folder(folder) for path in self.bindings)
+        }
 
     @cached_property
     def _strings_of_bindings(self) -> BinaryStrings:

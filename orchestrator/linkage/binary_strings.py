@@ -53,6 +53,11 @@ class BinaryStrings:
         """A program's name may have no suffix. It then counts only as the end of a path."""
         return base_name(path) in self._names
 
+    def names_folder(self, folder: str) -> bool:
+        """Whether a path with a slash in it is the folder, or the last parts of the way there."""
+        parts = folder.split("/")
+        return any("/".join(parts[start:]) in self._folders for start in range(len(parts)))
+
     def leads_to(self, path: str) -> bool:
         """Whether it names the file, or by a path with a slash in it, a folder that the file lies in."""
         parts = path.split("/")

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from cutting_kit import READS_DATA, behaves_as_whole, binary, described_wheel, module
-from kit import SUFFIX, cli, compile_to, contents, extension, library, make_wheel, split
+from kit import SUFFIX, cli, cli_json, compile_to, contents, extension, library, make_wheel, split
 
 from orchestrator.cutting.libraries import plan_libraries
 from orchestrator.cutting.relocation import Rule
@@ -218,3 +218,23 @@ def test_a_library_stays_with_a_program_that_it_names_and_that_cannot_be_copied(
     files = LINUX | {CORE: binary(uses=["dladdr"]), "demo/a.py": "run('libcore.so_', 'tool')", "demo/libx.so": binary()}
     assert plan(files | {program: binary("libx.so", executable=True)})[CORE].reason == (Rule.LOOKS_FOR, program)
     assert plan(files | {TOOL: binary("libx.so", executable=True)})[CORE].moves
+
+
+@pytest.mark.parametrize(("named", "stays"), [("lib/plugins", True), ("lib/other", False)])
+def test_a_folder_of_plug_ins_that_a_binding_names_stays(tmp_path, named, stays):
+    code = "void *dlopen(const char *, int); int answer(void) { return !dlopen(0, 1); }"
+    core = library(tmp_path / "libcore.so", code)
+    big = library(tmp_path / "libbig.so", "int big;")
+    declarations = f'int answer(void); const char *folder = "{named}";'
+    files = {
+        "demo/__init__.py": "",
+        f"demo/_C{SUFFIX}": extension(
+            tmp_path, "_C", "answer()", declarations, needs=[core, big], runpath="$ORIGIN/lib"
+        ),
+        "demo/lib/libcore.so": core,
+        "demo/lib/libbig.so": big,
+        "demo/lib/plugins/libone.so": library(tmp_path / "libone.so"),
+    }
+    placed = cli_json("split", make_wheel(tmp_path, files), "--dry-run")["files"]
+    sides = {item["path"]: item["side"] for item in placed}
+    assert sides["demo/lib/plugins/libone.so"] == ("thin" if stays else "native")
