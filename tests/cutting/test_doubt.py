@@ -236,5 +236,5 @@ def test_a_folder_of_plug_ins_that_a_binding_names_stays(tmp_path, named, stays)
         "demo/lib/plugins/libone.so": library(tmp_path / "libone.so"),
     }
     placed = cli_json("split", make_wheel(tmp_path, files), "--dry-run")["files"]
-    sides = {item["path"]: item["side"] for item in placed}
+    sides = {item["file"]: item["side"] for item in placed}
     assert sides["demo/lib/plugins/libone.so"] == ("thin" if stays else "native")
