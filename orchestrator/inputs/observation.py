@@ -127,11 +127,11 @@ class TreeTrace:
         yield trace.assembled, Use.ASSEMBLED
         # A program is read by the kernel, which no call shows.
         yield trace.run, Use.BY_COMMAND
-        copies = trace.copied | trace.read_by_git | {read.path for read in self._reads if self._is_copy(read)}
+        copies = trace.copied | trace.read_by_git | {read.path for read in self._copying_reads}
         yield copies, Use.PACKED
         copied = self._sources_among(copies)
         for read in self._reads:
-            if not self._is_copy(read):
+            if read not in self._copying_reads:
                 yield [read.path], Use.PACKED if self._is_packing(read, copied) else _USE_BY_STAGE[read.stage]
         yield self._originals_of_used_copies(copied), Use.BY_SCRIPT
         yield self._read_by_several_commands(), Use.BY_SEVERAL_COMMANDS
@@ -142,13 +142,17 @@ class TreeTrace:
             if read.stage is Stage.BUILD_TOOL:
                 path = os.path.normpath(read.path)
                 steps[path].add(read.step)
-                if not self._is_copy(read):
+                if read not in self._copying_reads:
                     generated_from.add(path)
         return [path for path in generated_from if len(steps[path]) > 1]
 
     @cached_property
     def _reads(self) -> list[FileRead]:
         return [read for read in self.trace.reads if self._source_at(read.path)]
+
+    @cached_property
+    def _copying_reads(self) -> set[FileRead]:
+        return set(filter(self._is_copy, self._reads))
 
     def _is_copy(self, read: FileRead) -> bool:
         if not read.twin or self._source_at(read.twin):
