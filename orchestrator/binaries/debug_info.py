@@ -7,7 +7,7 @@ Here no byte that is loaded changes, except for the offsets in the headers. Ever
 import hashlib
 import mmap
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,8 +26,8 @@ def _is_debug(section: Section) -> bool:
     return section.name.startswith(_DEBUG_PREFIXES) and not section.is_loaded and section.kind != SectionKind.NOBITS
 
 
-def has_debug_info(file: ElfFile) -> bool:
-    return any(b"debug_" in section.name for section in read_sections(file.window))
+def has_debug_info(sections: Iterable[Section]) -> bool:
+    return any(b"debug_" in section.name for section in sections)
 
 
 def separate_debug_info(source: Path, stripped: Path, debug: Path) -> str | None:

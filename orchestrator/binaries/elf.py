@@ -6,8 +6,9 @@ from pathlib import Path
 from orchestrator.binaries.debug_info import has_debug_info
 from orchestrator.binaries.elf_file import ElfFile, ProgramHeader, SegmentKind, Tag, read_header
 from orchestrator.binaries.elf_notes import x86_level
+from orchestrator.binaries.elf_sections import Section, read_sections
 from orchestrator.binaries.elf_symbols import SymbolTable
-from orchestrator.binaries.gpu_sections import gpu_sections
+from orchestrator.binaries.gpu_sections import can_host_gpu_code, gpu_sections
 from orchestrator.binaries.model import MODULE_ENTRY_POINTS, Binary, DamagedBinaryError, ElfTables, Need, ThreadStorage
 from orchestrator.binaries.window import Window, string_at
 
@@ -47,11 +48,12 @@ def read(path: Path, holes: Sequence[range] = ()) -> Binary | None:
         if header.machine not in _ARCHS or header.kind not in (_FIXED_ADDRESS, _SHARED):
             return None
         file = ElfFile(window, header, encoding)
+        sections = read_sections(window)
         if file.entries:
-            return _dynamic_binary(file)
+            return _dynamic_binary(file, sections)
         if header.kind == _FIXED_ADDRESS:
             return Binary(
-                format="elf", arch=_ARCHS[header.machine], executable=True, has_debug_info=has_debug_info(file)
+                format="elf", arch=_ARCHS[header.machine], executable=True, has_debug_info=has_debug_info(sections)
             )
         dynamic = file.segment(SegmentKind.DYNAMIC)
         if dynamic and dynamic.size:
@@ -59,9 +61,9 @@ def read(path: Path, holes: Sequence[range] = ()) -> Binary | None:
         return None  # debug information, split from its library
 
 
-def _dynamic_binary(file: ElfFile) -> Binary:
+def _dynamic_binary(file: ElfFile, sections: Sequence[Section]) -> Binary:
     arch = _ARCHS[file.header.machine]
-    symbols = SymbolTable(file)
+    symbols = SymbolTable(file, sections)
 
     def texts(tag: Tag) -> list[str]:
         return [string_at(symbols.strings, entry.value) for entry in file.entries if entry.tag == tag]
@@ -88,8 +90,8 @@ def _dynamic_binary(file: ElfFile) -> Binary:
         forbids_dlopen=bool(file.tags.get(Tag.FLAGS_1, 0) & _NO_DLOPEN_FLAG),
         x86_level=x86_level(file) if arch == "x86_64" else 0,
         thread_storage=_thread_storage(file, symbols, arch),
-        has_debug_info=has_debug_info(file),
-        gpu_sections=gpu_sections(file.window),
+        has_debug_info=has_debug_info(sections),
+        gpu_sections=gpu_sections(sections) if can_host_gpu_code(file.window) else (),
         elf_tables=ElfTables(header, symbols.entries, symbols.strings, symbols.versions, symbols.defined_versions),
     )
 

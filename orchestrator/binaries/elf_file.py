@@ -31,6 +31,7 @@ class Tag(IntEnum):
     RELA = 7
     RELASZ = 8
     STRSZ = 10
+    SYMENT = 11
     SONAME = 14
     RPATH = 15
     REL = 17
@@ -43,6 +44,7 @@ class Tag(IntEnum):
     RELCOUNT = 0x6FFFFFFA
     FLAGS_1 = 0x6FFFFFFB
     VERDEF = 0x6FFFFFFC
+    VERDEFNUM = 0x6FFFFFFD
     VERNEED = 0x6FFFFFFE
 
 

@@ -16,17 +16,24 @@ class SectionKind(IntEnum):
 
     NULL = 0
     PROGBITS = 1
+    STRTAB = 3
+    HASH = 5
+    DYNAMIC = 6
     NOTE = 7
     NOBITS = 8
     """It takes no space in the file."""
     DYNSYM = 11
+    VERDEF = 0x6FFFFFFD
+    VERSYM = 0x6FFFFFFF
 
 
 class SectionFlag(IntFlag):
     """The SHF_ constants of elf.h."""
 
+    WRITABLE = 1
     LOADED = 2
     EXECUTABLE = 4
+    PER_THREAD = 0x400
 
 
 class Section(NamedTuple):

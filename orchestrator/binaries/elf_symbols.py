@@ -7,12 +7,13 @@ import struct
 import sys
 from array import array
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import compress, count
 from operator import mul, not_
 from typing import NamedTuple
 
 from orchestrator.binaries.elf_file import ElfFile, Tag
-from orchestrator.binaries.elf_sections import SectionKind, read_sections
+from orchestrator.binaries.elf_sections import Section, SectionKind
 from orchestrator.binaries.model import Import, VersionNeed
 from orchestrator.binaries.window import string_at
 
@@ -24,6 +25,8 @@ _FIRST_VERSION = 2
 _HIDDEN_VERSION = 0x8000
 _WEAK_VERSION = 2
 _HOST_ORDER = "<" if sys.byteorder == "little" else ">"
+# The libraries of a wheel mostly import the same symbols, so they share one object for each.
+_shared_import = lru_cache(maxsize=1 << 15)(Import)
 
 
 class _Row(NamedTuple):
@@ -41,10 +44,10 @@ _NARROW_ROW = _Row(size=16, info=12, section=14)
 class SymbolTable:
     """Holds no open file, so that exports can be listed later, and only if they are needed."""
 
-    def __init__(self, file: ElfFile) -> None:
+    def __init__(self, file: ElfFile, sections: Iterable[Section]) -> None:
         self._order = file.encoding.order
         self._row = _WIDE_ROW if file.encoding.is_wide else _NARROW_ROW
-        total = _symbol_count(file)
+        total = _symbol_count(file, sections)
         self.strings = file.read(file.tags[Tag.STRTAB], file.tags[Tag.STRSZ]).decode("latin-1")
         self.entries = file.read(file.tags[Tag.SYMTAB], total * self._row.size)
         self.versions = file.unpack(f"{total}H", file.tags[Tag.VERSYM]) if Tag.VERSYM in file.tags else (0,) * total
@@ -64,9 +67,9 @@ class SymbolTable:
             is_weak = infos[index] >> 4 == _WEAK
             needed = self._needed_versions.get(self.versions[index] & ~_HIDDEN_VERSION)
             if needed:
-                yield Import(name, needed.library, needed.version, is_weak)
+                yield _shared_import(name, needed.library, needed.version, is_weak)
             else:
-                yield Import(name, None, None, is_weak)
+                yield _shared_import(name, None, None, is_weak)
 
     def exports_any(self, prefixes: tuple[str, ...]) -> bool:
         """Whether the name of an export starts with one of `prefixes`."""
@@ -144,14 +147,14 @@ def _linked_records(file: ElfFile, fields: str, address: int | None) -> Iterator
         address = address + record[-1] if record[-1] else None
 
 
-def _symbol_count(file: ElfFile) -> int:
+def _symbol_count(file: ElfFile, sections: Iterable[Section]) -> int:
     """No entry of the dynamic section says how long the symbol table is."""
     if Tag.HASH in file.tags and Tag.GNU_HASH not in file.tags:
         # A loader finds symbols through a hash table. A forwarder's is empty: its symbols are for linkers alone.
         _, hashed = file.unpack("2I", file.tags[Tag.HASH])
         if hashed == 1:
             return 1
-    for section in read_sections(file.window):
+    for section in sections:
         if section.kind == SectionKind.DYNSYM and section.entry_size:
             return section.size // section.entry_size
     # Section headers are optional. Without them only the hash tables tell.

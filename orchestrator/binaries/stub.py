@@ -8,19 +8,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from orchestrator.binaries.elf_file import SegmentKind, Tag
+from orchestrator.binaries.elf_sections import SectionFlag, SectionKind
 from orchestrator.binaries.model import ElfTables
 
 # The largest page of any Linux system, so that the file can be mapped on all.
 _PAGE = 1 << 16
 _SHARED_OBJECT = 3
-_PT_LOAD, _PT_DYNAMIC, _PT_GNU_STACK = 1, 2, 0x6474E551
 _READ_WRITE = 6
-_DT_NEEDED, _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT = 1, 4, 5, 6, 10, 11
-_DT_SONAME, _DT_RPATH, _DT_RUNPATH = 14, 15, 29
-_DT_VERSYM, _DT_VERDEF, _DT_VERDEFNUM = 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFD
-_SHT_PROGBITS, _SHT_STRTAB, _SHT_HASH, _SHT_DYNAMIC, _SHT_DYNSYM = 1, 3, 5, 6, 11
-_SHT_VERDEF, _SHT_VERSYM = 0x6FFFFFFD, 0x6FFFFFFF
-_SHF_WRITE, _SHF_ALLOC, _SHF_EXECUTE, _SHF_TLS = 1, 2, 4, 0x400
+_WRITABLE = SectionFlag.LOADED | SectionFlag.WRITABLE
 _ABSOLUTE_SECTION = 0xFFF1
 _LOCAL_BINDING = 0
 # The numbers of our sections. The first three are empty: a linker only asks which kind a symbol lies in.
@@ -52,7 +48,7 @@ class _StubSection(NamedTuple):
     name: str
     kind: int
     data: bytes = b""
-    flags: int = _SHF_ALLOC
+    flags: int = SectionFlag.LOADED
     link: int = 0
     info: int = 0
     entry_size: int = 0
@@ -79,23 +75,27 @@ class _Writer:
         symbols, symbol_versions = self._symbols()
         named_tags = self._named_tags()
         tables = [
-            _StubSection(".dynsym", _SHT_DYNSYM, symbols, link=_STRINGS, info=1, entry_size=self.symbol_size),
-            _StubSection(".hash", _SHT_HASH, self._empty_hash_table(), link=_SYMBOLS, entry_size=4),
+            _StubSection(".dynsym", SectionKind.DYNSYM, symbols, link=_STRINGS, info=1, entry_size=self.symbol_size),
+            _StubSection(".hash", SectionKind.HASH, self._empty_hash_table(), link=_SYMBOLS, entry_size=4),
         ]
         if self.stub.versions:
             count = len(self.stub.versions) + 1
-            tables.append(_StubSection(".gnu.version", _SHT_VERSYM, symbol_versions, link=_SYMBOLS, entry_size=2))
-            tables.append(_StubSection(".gnu.version_d", _SHT_VERDEF, self._versions(), link=_STRINGS, info=count))
+            tables.append(
+                _StubSection(".gnu.version", SectionKind.VERSYM, symbol_versions, link=_SYMBOLS, entry_size=2)
+            )
+            tables.append(
+                _StubSection(".gnu.version_d", SectionKind.VERDEF, self._versions(), link=_STRINGS, info=count)
+            )
         sections = [
-            _StubSection(".text", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_EXECUTE),
-            _StubSection(".data", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_WRITE),
-            _StubSection(".tdata", _SHT_PROGBITS, flags=_SHF_ALLOC | _SHF_WRITE | _SHF_TLS),
-            _StubSection(".dynstr", _SHT_STRTAB, bytes(self.strings)),
+            _StubSection(".text", SectionKind.PROGBITS, flags=SectionFlag.LOADED | SectionFlag.EXECUTABLE),
+            _StubSection(".data", SectionKind.PROGBITS, flags=_WRITABLE),
+            _StubSection(".tdata", SectionKind.PROGBITS, flags=_WRITABLE | SectionFlag.PER_THREAD),
+            _StubSection(".dynstr", SectionKind.STRTAB, bytes(self.strings)),
             *tables,
         ]
         tags = self._pack_tags([*named_tags, *self._table_tags(sections)])
         tag_size = 2 * struct.calcsize(self.word)
-        sections.append(_StubSection(".dynamic", _SHT_DYNAMIC, tags, _SHF_ALLOC | _SHF_WRITE, _STRINGS, 0, tag_size))
+        sections.append(_StubSection(".dynamic", SectionKind.DYNAMIC, tags, _WRITABLE, _STRINGS, 0, tag_size))
         return self._file(sections)
 
     def _pack(self, layout: str, *values: int) -> bytes:
@@ -143,28 +143,28 @@ class _Writer:
 
     def _named_tags(self) -> list[tuple[int, int]]:
         stub = self.stub
-        tags = [(_DT_NEEDED, self._string(name)) for name in stub.needs]
+        tags: list[tuple[int, int]] = [(Tag.NEEDED, self._string(name)) for name in stub.needs]
         if stub.soname:
-            tags.append((_DT_SONAME, self._string(stub.soname)))
+            tags.append((Tag.SONAME, self._string(stub.soname)))
         if stub.search:
-            kind = _DT_RPATH if stub.search_inherited else _DT_RUNPATH
+            kind = Tag.RPATH if stub.search_inherited else Tag.RUNPATH
             tags.append((kind, self._string(":".join(stub.search))))
         return tags
 
     def _table_tags(self, sections: list[_StubSection]) -> list[tuple[int, int]]:
         """The file is mapped from its first byte, so a table's address is its offset."""
         address = {section.kind: offset for section, offset in zip(sections, self._offsets(sections), strict=True)}
-        tags = [
-            (_DT_HASH, address[_SHT_HASH]),
-            (_DT_STRTAB, address[_SHT_STRTAB]),
-            (_DT_STRSZ, len(self.strings)),
-            (_DT_SYMTAB, address[_SHT_DYNSYM]),
-            (_DT_SYMENT, self.symbol_size),
+        tags: list[tuple[int, int]] = [
+            (Tag.HASH, address[SectionKind.HASH]),
+            (Tag.STRTAB, address[SectionKind.STRTAB]),
+            (Tag.STRSZ, len(self.strings)),
+            (Tag.SYMTAB, address[SectionKind.DYNSYM]),
+            (Tag.SYMENT, self.symbol_size),
         ]
         if self.stub.versions:
-            tags.append((_DT_VERSYM, address[_SHT_VERSYM]))
-            tags.append((_DT_VERDEF, address[_SHT_VERDEF]))
-            tags.append((_DT_VERDEFNUM, len(self.stub.versions) + 1))
+            tags.append((Tag.VERSYM, address[SectionKind.VERSYM]))
+            tags.append((Tag.VERDEF, address[SectionKind.VERDEF]))
+            tags.append((Tag.VERDEFNUM, len(self.stub.versions) + 1))
         return tags
 
     def _pack_tags(self, tags: list[tuple[int, int]]) -> bytes:
@@ -180,7 +180,7 @@ class _Writer:
 
     def _file(self, loaded: list[_StubSection]) -> bytes:
         names = "".join(f"\0{section.name}" for section in loaded) + "\0.shstrtab\0"
-        sections = [*loaded, _StubSection(".shstrtab", _SHT_STRTAB, names.encode(), flags=0)]
+        sections = [*loaded, _StubSection(".shstrtab", SectionKind.STRTAB, names.encode(), flags=0)]
         offsets = self._offsets(sections)
         body = bytearray()
         headers = [self._pack("2I4W2I2W", *[0] * 10)]
@@ -196,10 +196,10 @@ class _Writer:
         body += bytes(-len(body) % 8)
         dynamic_at, dynamic_size = offsets[-2], len(loaded[-1].data)
         start = self._header(sections_at=len(body), sections=len(headers))
-        start += self._segment(_PT_LOAD, 0, dynamic_at + dynamic_size, _PAGE)
-        start += self._segment(_PT_DYNAMIC, dynamic_at, dynamic_size, 8)
+        start += self._segment(SegmentKind.LOAD, 0, dynamic_at + dynamic_size, _PAGE)
+        start += self._segment(SegmentKind.DYNAMIC, dynamic_at, dynamic_size, 8)
         # Without this segment a library asks for an executable stack.
-        start += self._segment(_PT_GNU_STACK, 0, 0, 16)
+        start += self._segment(SegmentKind.GNU_STACK, 0, 0, 16)
         return start + body[len(start) :] + b"".join(headers)
 
     def _header(self, sections_at: int, sections: int) -> bytes:

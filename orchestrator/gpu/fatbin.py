@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from orchestrator.binaries.gpu_sections import LOADED_CUDA, RELOCATABLE_CUDA, gpu_sections
+from orchestrator.binaries.elf_sections import read_sections
+from orchestrator.binaries.gpu_sections import LOADED_CUDA, RELOCATABLE_CUDA, can_host_gpu_code, gpu_sections
 from orchestrator.binaries.model import DamagedBinaryError, GpuSection
 from orchestrator.binaries.window import Window
 from orchestrator.gpu.targets import GpuTarget, Suffix, chosen_for_any
@@ -84,8 +85,10 @@ def read_containers(path: Path) -> list[Container]:
     containers: list[Container] = []
     with path.open("rb") as file:
         window = Window(file)
+        if not can_host_gpu_code(window):
+            return []
         end = 0
-        for section in gpu_sections(window):
+        for section in gpu_sections(read_sections(window)):
             if section.name not in (LOADED_CUDA, RELOCATABLE_CUDA):
                 continue
             if section.offset < end or section.offset + section.size > window.size:
