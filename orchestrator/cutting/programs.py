@@ -8,8 +8,9 @@ from orchestrator.linkage.binary_strings import WheelStrings
 from orchestrator.linkage.reach import outside_needs
 from orchestrator.linkage.system import is_host_library
 from orchestrator.pycode.answer import Answer, any_of
-from orchestrator.pycode.module import FOLDER_LISTERS, SourceModule
+from orchestrator.pycode.module import SourceModule
 from orchestrator.pycode.reader import code_of
+from orchestrator.pycode.text import FOLDER_LISTERS
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.paths import folder_of, search_folders
 

@@ -11,9 +11,10 @@ from orchestrator.linkage.outside import may_ship_libraries
 from orchestrator.linkage.site import Node, Site
 from orchestrator.linkage.startup import Event, Startup
 from orchestrator.pycode.answer import NO, Answer, any_of
-from orchestrator.pycode.module import FOLDER_LISTERS, SourceModule
+from orchestrator.pycode.module import SourceModule
 from orchestrator.pycode.reader import code_of
 from orchestrator.pycode.steps import ADDS_DLL_FOLDER, Action, Step
+from orchestrator.pycode.text import FOLDER_LISTERS
 from orchestrator.wheels.model import Wheel
 from orchestrator.wheels.packages import module_name, top_names, top_of
 from orchestrator.wheels.paths import folder_of

@@ -5,37 +5,18 @@ where there is no tree, the answer is unknown.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import NamedTuple
 
-from orchestrator.binaries.names import base_name, is_library_name
 from orchestrator.pycode.answer import NO, Answer
 from orchestrator.pycode.steps import Action, Step, steps_of
-from orchestrator.pycode.syntax import Syntax, parse, syntax_of
+from orchestrator.pycode.syntax import Syntax, parse
+from orchestrator.pycode.text import SourceText, key_word, name_patterns, text_of
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.paths import folder_of
 from orchestrator.wheels.platforms import System
 from orchestrator.wheels.plugins import OPENERS_IN_PYTHON
-
-FOLDER_LISTERS = ("listdir", "scandir", "iterdir", "walk(")
-LIBRARY_SUFFIXES = (".so", ".dll", ".dylib")
-# A run with no white space, between quotes or the fields of an f-string.
-_QUOTED = re.compile(r"""["'}]([^\s"']+)(?=["'{])""")
-_WHITE_SPACE = re.compile(r"\s")
-_WORD = re.compile(r"\w+")
-_FORMAT_FIELD = re.compile(r"\{[^}]*\}|%s")
-# A pattern with fewer fixed characters, such as "*", says nothing about libraries.
-_TELLING_PATTERN = 3
-
-
-class _NamePattern(NamedTuple):
-    """A string that stands for many file names: "*.dll", ".dll" or "lib{}.so"."""
-
-    glob: str
-    calls: tuple[str, ...] = ()
-    """If there are any, it does so only in a module that uses one."""
 
 
 class SourceModule:
@@ -47,29 +28,24 @@ class SourceModule:
         self._yes, self._unknown = Answer("yes", file.path), Answer("unknown", file.path)
 
     @cached_property
-    def _source(self) -> bytes:
+    def _text(self) -> SourceText:
         source = self._file.read()
         if self.path.endswith(".pth"):
             # Python runs only these lines of such a file. The others are folders.
-            return b"\n".join(line for line in source.splitlines() if line.startswith((b"import ", b"import\t")))
-        return source
-
-    @cached_property
-    def _syntax(self) -> Syntax | None:
-        tree = parse(self._source)
-        return syntax_of(tree) if tree else None
+            source = b"\n".join(line for line in source.splitlines() if line.startswith((b"import ", b"import\t")))
+        return text_of(source)
 
     def may_use(self, *texts: str) -> bool:
         """Whether the bytes hold one of `texts` at all. This parses nothing."""
-        return any(text.encode() in self._source for text in texts)
+        return any(text.encode() in self._text.source for text in texts)
 
     def ask(self, question: Callable[[Syntax], bool], *texts: str) -> Answer:
         """Put a question to the syntax tree. It must be one to which only code that holds one of `texts` says yes."""
         if not self.may_use(*texts):
             return NO
-        if self._syntax is None:
+        if self._text.syntax is None:
             return self._unknown
-        return self._yes if question(self._syntax) else NO
+        return self._yes if question(self._text.syntax) else NO
 
     # Identifiers.
 
@@ -91,12 +67,12 @@ class SourceModule:
 
     @property
     def is_readable(self) -> bool:
-        return self._syntax is not None
+        return self._text.syntax is not None
 
     def steps(self, system: System) -> list[Step]:
         """Return what importing it does on `system`, as far as that can be read."""
         if system not in self._steps:
-            tree = parse(self._source)
+            tree = parse(self._text.source)
             try:
                 self._steps[system] = steps_of(tree, self.path, system) if tree else []
             except RecursionError:
@@ -106,28 +82,10 @@ class SourceModule:
 
     # Strings.
 
-    @cached_property
-    def _quoted(self) -> set[str]:
-        """All that lies between quotes, comments included."""
-        return set(_QUOTED.findall(self._source.decode(errors="replace")))
-
-    @cached_property
+    @property
     def quoted_words(self) -> set[str]:
-        """In lower case. `spells` answers no for a word whose `key_word` is not among them."""
-        return {"", *_WORD.findall(" ".join(self._quoted).lower())}
-
-    @cached_property
-    def _path_strings(self) -> str:
-        """The literals that could be parts of a path, one a line. A sentence is none."""
-        strings = self._syntax.strings if self._syntax else ()
-        return "\n".join(text for text in strings if not _WHITE_SPACE.search(text))
-
-    @cached_property
-    def _doubtful_strings(self) -> str:
-        """What is quoted inside a literal, which may be a message or a command, or in code that does not parse."""
-        if self._syntax is None:
-            return "\n".join(self._quoted)
-        return "\n".join(quoted for text in self._syntax.strings for quoted in _QUOTED.findall(text))
+        """`spells` answers no for a word whose `key_word` is not among them."""
+        return self._text.quoted_words
 
     def spells(self, word: str, *, unless_before: str = "", any_case: bool = True) -> Answer:
         """Whether a string holds `word` as a whole word. `unless_before` is a regular expression."""
@@ -136,7 +94,7 @@ class SourceModule:
         # A search is many times faster if its pattern starts with plain text, so it looks back afterwards.
         plain = re.escape(word.lower() if any_case else word)
         pattern = re.compile(rf"{plain}(?<!\w{plain})(?!\w|{unless_before or '(?!)'})")
-        for strings, answer in ((self._path_strings, self._yes), (self._doubtful_strings, self._unknown)):
+        for strings, answer in ((self._text.path_strings, self._yes), (self._text.doubtful_strings, self._unknown)):
             if pattern.search(strings.lower() if any_case else strings):
                 return answer
         return NO
@@ -145,38 +103,18 @@ class SourceModule:
         """Whether one of its strings is exactly `text`, such as the name of an environment variable."""
         return self.ask(lambda syntax: text in syntax.strings, f"'{text}'", f'"{text}"')
 
-    @cached_property
-    def _quoted_patterns(self) -> list[_NamePattern]:
-        return list(_name_patterns(self._quoted))
-
     def computes(self, file_name: str) -> Answer:
         """Whether it may arrive at this name without spelling it. Only running it could tell, so this is never yes."""
         name = file_name.lower()
-        if not any(fnmatchcase(name, pattern.glob) for pattern in self._quoted_patterns):
+        if not any(fnmatchcase(name, pattern.glob) for pattern in self._text.quoted_patterns):
             return NO
-        for glob, calls in _name_patterns([*self._path_strings.split(), *self._doubtful_strings.split()]):
+        strings = [*self._text.path_strings.split(), *self._text.doubtful_strings.split()]
+        for glob, calls in name_patterns(strings):
             if fnmatchcase(name, glob) and (not calls or self.uses(*calls).is_possible):
                 return self._unknown
         return NO
 
 
-def key_word(text: str) -> str:
-    """Return the longest run of letters and digits, in lower case."""
-    return str(max(_WORD.findall(text.lower()), key=len, default=""))
-
-
 def _holds_any(texts: Iterable[str], names: Iterable[str]) -> bool:
     joined = "\n".join(texts)
     return any(name in joined for name in names)
-
-
-def _name_patterns(strings: Iterable[str]) -> Iterator[_NamePattern]:
-    for text in strings:
-        name = base_name(text.replace("\\", "/")).lower()
-        if "*" in name and len(name.replace("*", "")) >= _TELLING_PATTERN:
-            yield _NamePattern(name)
-        elif text in LIBRARY_SUFFIXES:
-            # It may filter a whole folder. A glob has a pattern of its own.
-            yield _NamePattern(f"*{text}", FOLDER_LISTERS)
-        elif is_library_name(name) and _FORMAT_FIELD.search(name):
-            yield _NamePattern(_FORMAT_FIELD.sub("*", name), OPENERS_IN_PYTHON)

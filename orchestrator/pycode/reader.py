@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from orchestrator.binaries.names import base_name, library_stem
 from orchestrator.pycode.answer import NO, Answer, any_of
-from orchestrator.pycode.module import LIBRARY_SUFFIXES, SourceModule, key_word
+from orchestrator.pycode.module import SourceModule
+from orchestrator.pycode.text import LIBRARY_SUFFIXES, key_word
 from orchestrator.wheels.file import WheelFile
 from orchestrator.wheels.manifest import GENERATED_ENDINGS
 from orchestrator.wheels.model import Wheel

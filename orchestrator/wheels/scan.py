@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+from weakref import WeakValueDictionary
 
 from orchestrator.archive.format import Entry
 from orchestrator.archive.reader import inflated_chunks, open_archive
@@ -30,6 +31,8 @@ _HASHED_ASIDE_FROM = 64 << 20
 _CHUNKS_AHEAD = 4
 # Machine code packs to a third. GPU kernels are compressed already, and are read again after the scan.
 _GPU_CODE_PACKS_TO = 0.45
+# A release's wheels mostly hold the same libraries. They share one reading of each, by its digest, to save memory.
+_BINARIES: WeakValueDictionary[str, Binary] = WeakValueDictionary()
 
 
 class _Reading(NamedTuple):
@@ -87,6 +90,8 @@ def _scan_member(file: BinaryIO, entry: Entry, scratch: Path, stop: threading.Ev
             pass
         reading = _Reading(damage=_damage_of_non_binary(entry.name, head))
     digest = encode_digest("sha256", hashing.digest.digest())
+    if reading.binary:
+        reading = reading._replace(binary=_BINARIES.setdefault(digest, reading.binary))
     return WheelFile(entry.name, entry, entry.size, digest, mode_of(entry), *reading)
 
 

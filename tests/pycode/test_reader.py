@@ -186,3 +186,11 @@ def test_the_byte_search_hides_no_string_and_comments_add_none(seed):
     expected = ["yes" if re.search(rf"(?<!\w){re.escape(word)}(?!\w)", spelled) else "no" for word in words]
     assert [reader.names(word).truth for word in words] == expected
     assert {"yes", "no"} == set(expected)
+
+
+def test_files_with_the_same_bytes_answer_for_their_own_paths():
+    text = "CDLL('libcore.so')"
+    files = ("one/a.py", "two/b.py", "start.pth")
+    # All three stay alive, and so could share what was read.
+    codes = [code_of(paper_wheel({path: text})) for path in files]
+    assert [one.opens("libcore.so") for one in codes] == [Answer("yes", "one/a.py"), Answer("yes", "two/b.py"), NO]

@@ -170,3 +170,16 @@ def test_the_loader_goes_after_the_docstring_and_future_imports():
         before, after = ([ast.unparse(node) for node in ast.parse(code).body] for code in (source, hooked))
         at = len(doc) + len(futures)
         assert after == [*before[:at], "import loader", "loader.enter(globals())", "del loader", *before[at:]], source
+
+
+def test_wheels_share_one_reading_of_a_library_only_if_its_bytes_are_the_same(tmp_path):
+    first = library(tmp_path / "a/libcore.so", "int first(void) { return 1; }")
+    other = library(tmp_path / "b/libcore.so", "int other(void) { return 1; }")
+    paths = [
+        make_wheel(tmp_path / str(number), {"demo/libcore.so": file})
+        for number, file in enumerate((first, first, other))
+    ]
+    one, same, different = (read_wheel(path, tmp_path).binaries["demo/libcore.so"] for path in paths)
+    assert one is same
+    assert "first" in one.exports - different.exports
+    assert "other" in different.exports - one.exports
