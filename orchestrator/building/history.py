@@ -27,19 +27,23 @@ class BuildNotes(msgspec.Struct, frozen=True):
 Notes = TypeVar("Notes", bound=BuildNotes)
 
 
+class LastRun(msgspec.Struct, frozen=True):
+    inputs: Inputs
+    reads: SourceReads
+
+
 @dataclass(frozen=True)
 class CacheAnswer(Generic[Notes]):
     inputs: Inputs
     hit: CachedWheel[Notes] | None = None
     objections: Sequence[str] = ()
     """Why a wheel that was built from the same source will not do."""
-    is_last_runs: bool = False
-    """The task's last run gave this very wheel, so there is nothing new to remember."""
+    last: LastRun | None = None
 
-
-class LastRun(msgspec.Struct, frozen=True):
-    inputs: Inputs
-    reads: SourceReads
+    def remember_use(self, task: Task) -> None:
+        """Note that this run of the task gives the wheel that was found, unless the last run gave it too."""
+        if self.hit and self.last != LastRun(self.inputs, self.hit.notes.evidence.reads):
+            remember(task, self.inputs, self.hit.notes.evidence.reads)
 
 
 def last_run(task: Task) -> LastRun | None:
@@ -74,7 +78,7 @@ def cached_wheel(task: Task, kind: str, base: Inputs, seen_by_build: Inputs, for
         )
         objections = own_inputs.changes_since(inputs) or task.judge.objections_to(hit.notes.evidence, inputs)
         if not objections:
-            return CacheAnswer(inputs, hit, is_last_runs=last == LastRun(inputs, hit.notes.evidence.reads))
+            return CacheAnswer(inputs, hit, last=last)
     return CacheAnswer(base, objections=objections)
 
 

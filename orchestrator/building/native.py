@@ -76,8 +76,7 @@ def look_up_native(task: Task, base: Inputs) -> NativeLookup:
     if found.hit is None:
         return NativeLookup(objections=found.objections)
     hit = found.hit
-    if not found.is_last_runs:
-        remember(task, found.inputs, hit.notes.evidence.reads)
+    found.remember_use(task)
     task.project.progress.say("reused from the cache")
     built = Built(peek_wheel(hit.path), hit.sha256, "cached")
     return NativeLookup(_stamped(task, built, hit.notes.declared), hit.notes.evidence)

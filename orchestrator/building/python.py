@@ -56,8 +56,7 @@ class _PythonStep:
         if found.hit is None:
             return self._updated() or self._restamped() or self._built()
         project.progress.say("reused from the cache")
-        if not found.is_last_runs:
-            remember(task, found.inputs, found.hit.notes.evidence.reads)
+        found.remember_use(task)
         return Built(peek_wheel(found.hit.path), found.hit.sha256, "cached")
 
     def _updated(self) -> Built | None:

@@ -115,6 +115,10 @@ class _TracedProcess:
         return child
 
 
+_CompilerRead = tuple[str, ...]
+"""The files that one call adds to what its compilation has read."""
+
+
 class TraceReader:
     """Reads the log of one command, line by line."""
 
@@ -125,9 +129,8 @@ class TraceReader:
         self._unfinished: dict[int, bytes] = {}
         self._early: dict[int, list[bytes]] = defaultdict(list)
         """A child's calls may be logged before the call that made it returns."""
-        self._known_calls: dict[int, tuple[str, ...]] = {}
+        self._known_calls: dict[int, _CompilerRead] = {}
         """What each of the compilers' calls has read."""
-        self._just_compiled: tuple[str, ...] = ()
         self.has_command_ended = False
 
     @property
@@ -180,21 +183,19 @@ class TraceReader:
         known = hash((process.kind, process.folder[0], _ADDRESS.sub(b"", text))) if may_repeat else None
         read = None if known is None else self._known_calls.get(known)
         if read is None:
-            self._just_compiled = ()
-            self._new_call(process, text)
-            read = self._just_compiled
+            read = self._new_call(process, text)
         if known is not None:
             self._known_calls[known] = read
         if read and process.compilation:
             process.compilation.read.update(read)
 
-    def _new_call(self, process: _TracedProcess, text: bytes) -> None:
+    def _new_call(self, process: _TracedProcess, text: bytes) -> _CompilerRead:
         call = _CALL.match(text)
         if call is None:
             # A call that was interrupted has no result, and is logged again if it is repeated.
             if b" = ?" not in text:
                 raise ValueError(text)
-            return
+            return ()
         name, arguments, result = call[1].decode(), call[2], int(call[3])
         if name in _FORKS and result > 0:
             self._start(result, process.child(result, shares_folder=b"CLONE_FS" in arguments))
@@ -203,11 +204,12 @@ class TraceReader:
         elif name == "fchdir" and result == 0:
             process.folder[0] = _decoded(_DESCRIPTOR.findall(arguments)[0])
         elif paths := _paths_in(arguments, process.folder[0]):
-            self._file_call(process, name, paths, arguments if result >= 0 else None, _decoded(call[4] or b""))
+            return self._file_call(process, name, paths, arguments if result >= 0 else None, _decoded(call[4] or b""))
+        return ()
 
     def _file_call(
         self, process: _TracedProcess, name: str, paths: list[str], arguments: bytes | None, real: str
-    ) -> None:
+    ) -> _CompilerRead:
         """`arguments` is None if the call failed. `real` is the file that was opened, with links followed."""
         trace, path = self._trace, paths[0]
         if name in _OPENS and (imported := _BYTECODE.sub(r"\1.py", path)) != path:
@@ -216,9 +218,9 @@ class TraceReader:
                 FileRead(imported, process.stage, trace.compilers_started, is_import=True, step=process.step)
             )
         elif arguments is None or name in _LOOKS:
-            self._looked(process, path)
+            return self._looked(process, path)
         elif name in _OPENS:
-            self._opened(process, path, b"O_CREAT" if name == "creat" else arguments.rpartition(b'"')[2], real)
+            return self._opened(process, path, b"O_CREAT" if name == "creat" else arguments.rpartition(b'"')[2], real)
         elif name in _RUNS:
             self._ran(process, path)
         elif name == "chdir":
@@ -230,23 +232,25 @@ class TraceReader:
             self._wrote(process, paths[-1])
         elif name in _MAKES_LINKS:
             self._wrote(process, paths[-1])
+        return ()
 
-    def _looked(self, process: _TracedProcess, path: str) -> None:
+    def _looked(self, process: _TracedProcess, path: str) -> _CompilerRead:
         if process.kind is ToolKind.CCACHE:
             self._trace.seen_by_ccache.add(path)
-            self._just_compiled = (path,)
-        elif process.kind.is_compiler:
+            return (path,)
+        if process.kind.is_compiler:
             self._trace.sought.add(path)
         elif process.kind is not ToolKind.GIT:
             self._trace.looked_at.add(path)
+        return ()
 
-    def _opened(self, process: _TracedProcess, path: str, flags: bytes, real: str) -> None:
+    def _opened(self, process: _TracedProcess, path: str, flags: bytes, real: str) -> _CompilerRead:
         trace = self._trace
         # A path may lead into the source only through a link that the build made.
         spellings = {path, real} if real.startswith("/") else {path}
         if b"O_PATH" in flags or b"O_TMPFILE" in flags:
-            self._looked(process, path)
-        elif b"O_DIRECTORY" in flags:
+            return self._looked(process, path)
+        if b"O_DIRECTORY" in flags:
             trace.listed.update(() if process.kind in (ToolKind.GIT, ToolKind.CCACHE) else spellings)
         elif any(flag in flags for flag in (b"O_CREAT", b"O_WRONLY", b"O_TRUNC")):
             self._settle_read(process, path)
@@ -255,7 +259,8 @@ class TraceReader:
             self._read_by_other(process, path, real)
         else:
             self._files_read_by(process).update(spellings)
-            self._just_compiled = tuple(spellings) if process.kind.is_compiler else ()
+            return tuple(spellings) if process.kind.is_compiler else ()
+        return ()
 
     def _files_read_by(self, process: _TracedProcess) -> set[str]:
         trace = self._trace

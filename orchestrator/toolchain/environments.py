@@ -18,6 +18,8 @@ from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.record import parse_record
 from orchestrator.wheels.startup import start_files
 
+_SITE_PACKAGES = "Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"
+
 
 def other_requirements(lines: Iterable[str], wheels: Sequence[Wheel], names: Iterable[str] = ()) -> list[str]:
     """Leave out extras, and `wheels` and `names`: those are installed by file, and may be a stranger's on an index."""
@@ -54,9 +56,7 @@ class Environment:
 
     @property
     def site_packages(self) -> Path:
-        if sys.platform == "win32":
-            return self.path / "Lib/site-packages"
-        return next(self.path.glob("lib/*/site-packages"))
+        return next(self.path.glob(_SITE_PACKAGES))
 
     def create(self) -> None:
         remove(self.path)
@@ -119,5 +119,5 @@ def is_installed(wheel: Wheel, site_folders: Iterable[str | Path]) -> bool:
 
 def installed_versions(environment: Path) -> dict[str, str]:
     """Return the version of each package in an environment. One that is absent has none."""
-    folders = [*environment.glob("lib/*/site-packages/*.dist-info"), *environment.glob("Lib/site-packages/*.dist-info")]
+    folders = environment.glob(f"{_SITE_PACKAGES}/*.dist-info")
     return {name: version for name, _, version in (folder.stem.partition("-") for folder in folders)}
