@@ -25,14 +25,14 @@ WORSE_OFF = Kind(
 SHARED_WHEEL_COPIED = Kind(
     "shared-wheel-copied",
     "note",
-    meaning="With relocated bindings, the large wheel is tagged for just the machines that have bindings. One file "
-    "name cannot say that if the Pythons need different systems, or one was added later.",
+    meaning="With relocated bindings, the large wheel is tagged for just the machines that have bindings. It is "
+    "copied if the Pythons have different platform tags, or one was added later.",
     remedy="To upload it once, release all Pythons together, and give their wheels the same platform tags.",
 )
 LATE_STAND_IN = Kind(
     "late-stand-in",
     "warning",
-    meaning="A reused native wheel needs an empty stand-in of its own, earlier version, and none was given, so one "
+    meaning="A reused native wheel needs an empty stand-in with its old version. None was given, so one "
     "was written. PyPI takes a new file only in a release's first 14 days.",
     remedy="Give the earlier release's stand-in too. If it had none, split again without `--reuse-native`.",
 )

@@ -34,7 +34,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, renam
 
 
 class Project(Table, frozen=True, kw_only=True):
-    name: Annotated[Name, doc("The distribution's name, which the thin wheel keeps.")]
+    name: Annotated[Name, doc("The distribution's name, which users install.")]
     package: Annotated[Identifier | None, doc("Its main import package. Default: found in the wheel.")] = None
     python_only: Annotated[Words, doc("Source globs that the native build should not need.")] = ()
     shared_sources: Annotated[
@@ -139,7 +139,7 @@ class Split(Table, frozen=True, kw_only=True):
     drop: Annotated[Words, doc("Wheel globs that go to neither. Wins over both.")] = ()
     layout: Annotated[
         Literal["auto", "flat", "nested"],
-        doc("`flat` turns `pkg/lib` into `native/lib`, `nested` into `native/pkg/lib`; `auto` edits least."),
+        doc("Folders: `flat` turns `pkg/lib` into `native/lib`, `nested` into `native/pkg/lib`; `auto` edits least."),
     ] = "auto"
     max_size: Annotated[str | int | None, doc("No wheel is larger than this, like `--max-size`.")] = None
     optional: Annotated[tuple[OptionalModules, ...], doc("Modules whose libraries come with an extra.")] = ()
