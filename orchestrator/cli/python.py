@@ -13,6 +13,7 @@ def add_flags(parser: ArgumentParser) -> None:
     source.add_building_flags(parser)
     source.add_one_build_flags(parser)
     source.add_install(parser)
+    flags.add_relocate(parser)
     flags.add_native_wheel(parser)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--verify", dest="depth", action="store_const", const="full", help="verify fully, not only by import")

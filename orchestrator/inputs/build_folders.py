@@ -1,12 +1,15 @@
 """The folders that CMake, Meson, Ninja and setuptools keep between builds."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 _MARKS = {"build.ninja", "CMakeCache.txt", "CMakeFiles"}
 _DEEPEST = 3
 _STAGING_GLOBS = ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*", "*.egg-info", "*/*.egg-info")
+# setuptools' `build_base` gives `build` another name. Then only the folders that are named after a platform show.
+PLATFORM_FOLDER = re.compile(r"(^|/)(lib|temp|bdist)\.(linux-|macosx-|win-|win32|mingw|freebsd-)[^/]*/")
 # CMake and Meson remember every option and every probe's result here, also once nothing sets them any more.
 CONFIGURATION_FILES = ("CMakeCache.txt", "meson-private/coredata.dat", "meson-private/cmd_line.txt")
 
@@ -41,7 +44,19 @@ def installed_files(build_folder: Path) -> Iterator[Path]:
 def staging_folders(tree: Path) -> list[Path]:
     """Return where setuptools gathers a wheel. It packs whatever these hold, and does not notice an edited header."""
     folders = [folder for pattern in _STAGING_GLOBS for folder in tree.glob(pattern)]
+    folders += _platform_folders(tree, "lib") + _platform_folders(tree, "bdist")
     if (tree / "build/CMakeFiles").exists():
         # Then build/lib is where CMake puts its libraries.
         return [folder for folder in folders if folder != tree / "build/lib"]
     return folders
+
+
+def object_folders(tree: Path) -> list[Path]:
+    """Return where setuptools compiles."""
+    return [*tree.glob("build/temp.*"), *_platform_folders(tree, "temp")]
+
+
+def _platform_folders(tree: Path, kind: str) -> list[Path]:
+    """Return setuptools' folders of one kind that are not under `build`."""
+    folders = [folder for folder in tree.glob(f"*/{kind}.*") if folder.parent.name != "build"]
+    return [folder for folder in folders if PLATFORM_FOLDER.match(f"{folder.name}/")]

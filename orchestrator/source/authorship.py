@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from orchestrator.binaries import sniff
-from orchestrator.inputs.build_folders import build_folders, installed_files, staging_folders
+from orchestrator.inputs.build_folders import build_folders, installed_files, object_folders, staging_folders
 from orchestrator.inputs.ninja import Ninja
 from orchestrator.source.snapshot import Snapshot
 from orchestrator.wheels.file import WheelFile
@@ -24,7 +24,7 @@ class Authorship:
         """`packed` has the digests of the files in the wheel that the build made."""
         self._root, self._packed = root, packed
         tool_folders = build_folders(root)
-        work_folders = [*tool_folders, *staging_folders(root), *root.glob("build/temp.*")]
+        work_folders = [*tool_folders, *staging_folders(root), *object_folders(root)]
         names = {folder.relative_to(root).as_posix() for folder in work_folders}
         self._work_prefixes = tuple(f"{name}/" for name in names.difference(old_folders))
         self._tool_folders = set(tool_folders)

@@ -23,6 +23,7 @@ from orchestrator.source.additions import files_at, outermost_additions
 from orchestrator.source.git import History
 from orchestrator.source.refresh import Knowledge, Refresh, Roles, SourceEdit, refresh_for
 from orchestrator.source.snapshot import Snapshot, SourceFile
+from orchestrator.source.times import present_times
 from orchestrator.source.trees import Setup, Tree, TreePaths
 from orchestrator.system import records
 from orchestrator.system.files import remove, sha256_of
@@ -36,6 +37,8 @@ class _MirroredFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     original: SourceFile
     signature: str
     """Of the copy, so that a build's own edits to it show."""
+    time_ns: int = 0
+    """The modification time that we gave the copy."""
 
 
 class _MirrorState(msgspec.Struct):
@@ -56,6 +59,12 @@ class _MirrorState(msgspec.Struct):
     """If this outlasts a build, we were killed before we could note what it read."""
 
 
+def _read_state(path: Path) -> _MirrorState:
+    """Earlier releases noted no times, and their copies' may be in any order. Such a tree is made again."""
+    state = records.load(path, _MirrorState)
+    return state if state and all(copy.time_ns for copy in state.copies.values()) else _MirrorState()
+
+
 class Mirror(Tree):
     def __init__(self, paths: TreePaths, source: Path, snapshot: Snapshot, history: History | None) -> None:
         self._source, self._snapshot, self._history = source, snapshot, history
@@ -64,7 +73,7 @@ class Mirror(Tree):
         self.path = paths.tree / history.subfolder if history else paths.tree
         self.build_folder = paths.build
         self._state_path = paths.beside(".state.json")
-        self._state = records.load(self._state_path, _MirrorState) or _MirrorState()
+        self._state = _read_state(self._state_path)
         self._half_updated = paths.beside(".updating")
         self._half_built = paths.beside(".unfinished")
 
@@ -210,7 +219,7 @@ class Mirror(Tree):
             elif copy.signature != signature_at(f"{self.path}/{path}"):
                 # A build may write a file and put it back, as PyTorch does with its licence.
                 if self._holds(path, file):
-                    copies[path] = _MirroredFile(file, signature_at(self.path / path))
+                    copies[path] = _MirroredFile(file, signature_at(self.path / path), copy.time_ns)
                 else:
                     edits.append(SourceEdit(path, None, file))
         return edits
@@ -303,9 +312,21 @@ class Mirror(Tree):
         for edit in edits:
             if edit.after is None:
                 self._remove_copy(edit.path)
-        for edit in edits:
-            if edit.after is not None:
-                self._copy(edit.path, edit.after)
+        files = {edit.path: edit.after for edit in edits if edit.after is not None}
+        for path, file in files.items():
+            self._copy(path, file)
+        earlier = {path: self._earlier_time(path, file) for path, file in files.items()}
+        times = present_times(self._source, self.path, [path for path in files if not earlier[path]])
+        for path, file in files.items():
+            self._note_copy(path, file, earlier[path] or times[path])
+
+    def _earlier_time(self, path: str, file: SourceFile) -> int:
+        """Return the time of a copy that a build has overwritten, and 0 for any other.
+
+        With a new time, an old `a.c` that is put back would seem to have been generated from the edited `a.pyx`.
+        """
+        copy = self._state.copies.get(path)
+        return copy.time_ns if copy and copy.original == file else 0
 
     def _remove_copy(self, path: str) -> None:
         del self._state.copies[path]
@@ -316,7 +337,6 @@ class Mirror(Tree):
                 folder.rmdir()
 
     def _copy(self, path: str, file: SourceFile) -> None:
-        """The copy gets the present time, so that build tools see the change whatever the original's time."""
         target = self.path / path
         if target.parent.is_symlink() or not target.parent.is_dir():
             for parent in reversed(Path(path).parents[:-1]):
@@ -329,7 +349,12 @@ class Mirror(Tree):
         else:
             shutil.copyfile(self._source / path, target)
             target.chmod(0o755 if file.kind == "exec" else 0o644)
-        self._state.copies[path] = _MirroredFile(file, signature_at(target) if self._holds(path, file) else "")
+
+    def _note_copy(self, path: str, file: SourceFile, time_ns: int) -> None:
+        copy = self.path / path
+        if file.kind != "link":
+            os.utime(copy, ns=(time_ns, time_ns))
+        self._state.copies[path] = _MirroredFile(file, signature_at(copy) if self._holds(path, file) else "", time_ns)
 
     def _check_copies(self, edits: Sequence[SourceEdit]) -> None:
         for edit in edits:

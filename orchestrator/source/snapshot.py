@@ -11,6 +11,7 @@ from typing import Literal
 import msgspec
 
 from orchestrator.errors import SplitBuildError
+from orchestrator.inputs.build_folders import PLATFORM_FOLDER
 from orchestrator.inputs.hashing import hash_files
 from orchestrator.recipe.globs import matcher
 from orchestrator.source.git import is_in_checkout, run_git
@@ -173,12 +174,16 @@ def _without_output(folder: Path, untracked: Sequence[str]) -> list[str]:
     # In a source package, the egg-info lists the files to pack.
     is_source_package = (folder / "PKG-INFO").exists()
 
+    def is_project(path: str) -> bool:
+        return (folder / path / "setup.py").exists() or (folder / path / "pyproject.toml").exists()
+
     def is_output(name: str) -> bool:
         if name.startswith(output_folders) or "__pycache__/" in name:
             return True
         if "build/" in name and (found := _SETUPTOOLS_OUTPUT.search(name)):
-            project = folder / name[: found.start()]
-            return (project / "setup.py").exists() or (project / "pyproject.toml").exists()
+            return is_project(name[: found.start()])
+        if ("-" in name or ".win32" in name) and (found := PLATFORM_FOLDER.search(name)):
+            return any(map(is_project, ["", *folders_of([name[: found.end()]])]))
         return not is_source_package and ".egg-info/" in name
 
     return [name for name in untracked if not is_output(name)]

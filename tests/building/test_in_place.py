@@ -1,13 +1,16 @@
 """`--in-place`, `--out` inside the source, and the user's own build output: nothing is lost, and nothing is stale."""
 
+import pytest
 from kit import append, contents, edit, pair_in, write
 
 
-def test_only_what_builds_added_is_cleaned(tiny):
+@pytest.mark.parametrize("build_base", ["build", "bin"])
+def test_only_what_builds_added_is_cleaned(tiny, build_base):
     write(tiny.source, {".gitignore": "*.log\nbuild/\n", "notes.log": "mine", "dist/old.whl": "mine"})
+    write(tiny.source, {"setup.cfg": f"[build]\nbuild_base = {build_base}\n"})
     before = tiny.listing()
     tiny("all", "--in-place")
-    assert (tiny.source / "build").is_dir()
+    assert (tiny.source / build_base).is_dir()
     tiny("clean", "--in-place")
     assert tiny.listing() == before
 

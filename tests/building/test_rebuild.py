@@ -1,9 +1,11 @@
 """The cache and the developer loop."""
 
+import os
 import shutil
 
 import pytest
-from kit import Build, Venv, append, cli, cli_json, contents, edit, modes, pair_in, write
+from cutting_kit import output, unpack
+from kit import Build, Venv, append, cli, cli_json, contents, edit, modes, module_code, pair_in, run, write
 
 
 @pytest.fixture
@@ -134,3 +136,28 @@ def test_cache_lists_and_prunes(warm):
     assert cache()["entries"] == []
     cli("cache", "prune", status=2)
     assert warm.origins("all") == ["built", "built"]
+
+
+def test_an_old_object_among_the_sources_never_hides_an_edit(tmp_path):
+    """The user's own `make` left it there, and each build of ours overwrites its copy."""
+    setup = """import subprocess, setuptools
+subprocess.run(["make", "value.o"], check=True)
+module = setuptools.Extension("_C", ["module.c"], extra_objects=["value.o"])
+setuptools.setup(name="demo", version="1.0", ext_modules=[module], py_modules=[])"""
+    files = {"setup.py": setup, "Makefile": "CFLAGS += -fPIC\n", "module.c": module_code("_C")}
+    source = write(tmp_path / "source", files | {"value.c": "int answer(void) { return 1; }"})
+    run("make", "value.o", cwd=source)
+    os.utime(source / "value.o", (1e9, 1e9))
+    edit(source / "value.c", "1", "2")
+    for turn in ("first", "again"):
+        cli("all", source, "--force", "--no-verify", "--cache-dir", tmp_path / "cache", "--out", tmp_path / turn)
+        site = unpack(tmp_path / f"site-{turn}", *(tmp_path / turn).glob("*.whl"))
+        assert output("import _C; print(_C.answer())", site) == "2"
+
+
+def test_python_keeps_a_layout_that_is_named(tiny):
+    append(tiny.recipe, '[build]\nmode = "whole"\n')
+    tiny("all", "--relocate", "bindings", "--no-verify")
+    before = sorted(tiny.out.iterdir())
+    tiny("python", "--relocate", "bindings", "--no-verify")
+    assert sorted(tiny.out.iterdir()) == before
