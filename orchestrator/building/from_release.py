@@ -13,12 +13,12 @@ from orchestrator.recipe.model import Recipe
 from orchestrator.repair.apply import apply_edits
 from orchestrator.repair.edits import Edit
 from orchestrator.toolchain.environments import other_requirements
-from orchestrator.wheels.file import WheelFile
+from orchestrator.wheels.file import DATA, WheelFile
 from orchestrator.wheels.links import needed_names
 from orchestrator.wheels.manifest import Manifest
 from orchestrator.wheels.model import StoredWheel, Wheel
 from orchestrator.wheels.native import NativeRef, NativeWheel
-from orchestrator.wheels.packages import identifier, is_header, top_of
+from orchestrator.wheels.packages import identifier, is_cmake_config, is_header, is_python_file, top_of
 from orchestrator.wheels.paths import folder_of, join, search_folders
 from orchestrator.wheels.read import peek_wheel, read_sound_wheel
 
@@ -112,11 +112,13 @@ def for_linking(native: NativeWheel[StoredWheel], project: SourceProject) -> Sto
     wheel = native.wheel
     thin = _thin_beside(wheel, project)
     borrowed = _needed_to_build(thin, native.manifest) if thin else []
+    if thin and project.recipe.installs_to_prefix:
+        borrowed += _cmake_package(thin)
     complete = wheel.with_files([*borrowed, *wheel.files.values()])
     # `-lfoo` looks for libfoo.so, but a release may have only libfoo-1a2b3c4d.so.3.1. Each former name gets a link.
     former_names = dict(native.manifest.moved)
     for path, binary in complete.binaries.items():
-        if not binary.executable and not binary.is_forwarder:
+        if top_of(path) == native.manifest.package and not binary.executable and not binary.is_forwarder:
             plain = re.sub(r"\.so\.[\d.]+$", ".so", unhashed(base_name(path)))
             former_names.setdefault(join(folder_of(path), plain), path)
     return complete.with_manifest(native.manifest.updated(moved=former_names)).stored_at(wheel.path)
@@ -135,3 +137,10 @@ def _needed_to_build(thin: Wheel, manifest: Manifest) -> list[WheelFile]:
         elif binary and not (binary.executable or binary.is_forwarder or path in bindings):
             files.append(file.moved_to(join(library_folder, base_name(path))))
     return files
+
+
+def _cmake_package(thin: Wheel) -> list[WheelFile]:
+    """Return the thin wheel's CMake files and what they may name, in their own places. `find_package` is led there."""
+    if not any(map(is_cmake_config, thin.files)):
+        return []
+    return [file for path, file in thin.files.items() if not is_python_file(path) and not path.startswith(DATA)]

@@ -29,7 +29,8 @@ def run(args: Namespace) -> int:
     if len(variants) > 1:
         raise InputError("develop installs one variant.", f"Choose from {', '.join(variants)} with --variant.")
     if args.native_wheel and loaded.recipe.build.mode == "whole":
-        raise InputError("--native-wheel serves a build in two phases.", "This recipe builds whole wheels.")
+        hint = "This project builds whole wheels. Its recipe needs `[native.cmake]` or the like, or the two flags."
+        raise InputError("--native-wheel serves a build in two phases.", hint)
     settings = Settings(cache_dir(args), cache_url(args), force=args.force)
     with open_project(source.source_folder(args), loaded, settings, console(args)) as project:
         (plan,) = prepare(project, dict.fromkeys(variants), [python])

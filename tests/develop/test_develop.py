@@ -234,6 +234,23 @@ def test_bindings_build_against_a_native_wheel_cut_from_a_release(release, tmp_p
     assert "it is version 0.1.0" in checkout("python", "--native-wheel", native, status=2).stderr
 
 
+def test_find_package_finds_a_library_that_was_cut_from_a_release(tmp_path):
+    tiny = Checkout(tmp_path, "tests/projects/tiny")
+    export = "install(TARGETS core EXPORT coreConfig)\ninstall(EXPORT coreConfig DESTINATION lib/cmake/core)\n"
+    append(tiny.source / "CMakeLists.txt", export)
+    edit(tiny.source / "setup.py", '"lib/*",', '"lib/*", "lib/cmake/*/*",')
+    whole = shutil.copytree(tiny.source, tmp_path / "whole")
+    run(sys.executable, "setup.py", "bdist_wheel", cwd=whole)
+    cli("split", *whole.glob("dist/*.whl"), "--out", tmp_path / "release")
+
+    finding = "cmake_minimum_required(VERSION 3.18)\nproject(user C)\nfind_package(core REQUIRED)\n"
+    write(tiny.source, {"bindings/CMakeLists.txt": finding})
+    append(tiny.source / "setup.py", 'subprocess.run(["cmake", "-S", "bindings", "-B", "build/user"], check=True)\n')
+    edit(tiny.recipe, "[native]\nisolated = false", "[native.cmake]")
+    tiny("python", "--native-wheel", pair_in(tmp_path / "release")[0])
+    assert "tiny/lib/cmake/core/coreConfig.cmake" in contents(pair_in(tiny.out)[1])
+
+
 def test_a_release_lends_the_requirements_that_hold_its_libraries(release, tmp_path):
     blas = library(tmp_path / "libblaze.so.1")
     make_wheel(tmp_path / "links", {"blaze/lib/libblaze.so.1": blas}, name="blaze", tag=f"py3-none-{PLATFORM}")
