@@ -48,7 +48,10 @@ def excuse_inherited(findings: Iterable[Finding], inherited: Iterable[Finding]) 
     def excused(finding: Finding) -> Finding:
         if finding.severity != "error" or _FaultKey.of(finding) not in known:
             return finding
-        return replace(finding, severity="warning", message=f"{finding.message} The input has this fault too.")
+        message = f"{finding.message} The input has this fault too."
+        accepting = f"If it is harmless, `release` and `publish` need `--accept {finding.code}`."
+        hint = f"{finding.hint} {accepting}" if finding.hint else accepting
+        return replace(finding, severity="warning", message=message, hint=hint)
 
     return in_order(map(excused, findings))
 

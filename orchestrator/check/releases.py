@@ -25,7 +25,8 @@ def partly_split_findings(
     """
     # Opening a large wheel takes a while, and usually the names alone show that there is nothing to say.
     neighbours = _neighbours(made, folders, replaced)
-    if not neighbours:
+    has_pure_wheel = any(path.name.endswith("-any.whl") for path in made)
+    if not neighbours and not has_pure_wheel:
         return []
     wheels = [peek_wheel(path) for path in made]
     versions = {Pin.on(wheel) for wheel in wheels if own_pins(wheel)}

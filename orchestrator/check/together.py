@@ -13,7 +13,7 @@ from orchestrator.findings.linkage import NOT_CHECKED
 from orchestrator.findings.sets import LOOSE_PIN, ONE_PREFIX_ONLY, PATH_OWNED_TWICE, PIN_CONFLICT, WRONG_NATIVE_WHEEL
 from orchestrator.linkage.graph import Graph
 from orchestrator.wheels.model import Wheel
-from orchestrator.wheels.native import NativeRef, NativeWheel
+from orchestrator.wheels.native import NativeRef, NativeWheel, is_for_another_build
 from orchestrator.wheels.pins import is_stand_in, pin_in
 
 
@@ -43,9 +43,7 @@ def _absent_natives(wheels: Sequence[Wheel]) -> Iterator[Finding]:
 
 
 def _wrong_native(thin: Wheel, native: Wheel) -> Iterator[Finding]:
-    is_needed = any(needed.names(native) for needed in NativeRef.all_needed_by(thin))
-    is_met = any(needed.is_met_by(native) for needed in NativeRef.all_needed_by(thin))
-    if is_needed and not is_met and not is_stand_in(native):
+    if is_for_another_build(thin, native) and not is_stand_in(native):
         message = f"{thin.title} was made for another build than {native.label}, and will refuse to import."
         yield WRONG_NATIVE_WHEEL.finding(message, "Use the native wheel that was made with it.", wheel=thin.label)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from orchestrator.cutting.advice import hidden_sources
 from orchestrator.cutting.bindings_wheels import as_it_was_cut, new_pair, thin_for
 from orchestrator.cutting.decide_bindings import plan_bindings
 from orchestrator.cutting.differences import check_fits_given, differing_modules, shared_part
@@ -40,7 +41,7 @@ class BindingsLayout:
         shared = shared.with_tags([ANY_PYTHON], self._platform_tags(shared))
         if not any(cut.moved for cut in cuts):
             return CutWheels([_one_wheel([cut.source for cut in cuts], shared)], findings=findings)
-        return CutWheels(new_pair(cuts, shared, self.job), findings=findings)
+        return CutWheels(new_pair(cuts, shared, self.job), findings=[*findings, *hidden_sources(cuts[0])])
 
     def _for_given(self, cuts: Sequence[Cut], remainders: list[Wheel], given: NativeWheel[StoredWheel]) -> CutWheels:
         unedited = as_it_was_cut(given)

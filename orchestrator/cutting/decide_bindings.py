@@ -32,7 +32,7 @@ def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (),
     moving |= dict.fromkeys(sorted(kept.links.python_dependent()), Reason(Rule.DEPENDS_ON_PYTHON))
     moving |= {path: Reason(Rule.DIFFERS) for path in differing if path in kept.files}
     main = recipe.project.package or main_package(wheel, wheel.name)
-    package = f"{package_stem(wheel, main, wheel.name)}_bindings"
+    package = given.package if given else f"{package_stem(wheel, main, wheel.name)}_bindings"
 
     relocations = {path: Relocation(path, None, "dropped", Reason(Rule.RECIPE_DROPS)) for path in wheel.files}
     relocations |= {path: Relocation(path, path, "native", Reason(Rule.NEEDS_NO_PYTHON)) for path in kept.files}

@@ -81,7 +81,10 @@ def _check_no_further_binaries(supplier: Wheel, other: Wheel, only_theirs: Itera
     """Libraries of two builds are never mixed, and one that is left out may be a plug-in that no check misses."""
     if further := [file.path for file in only_theirs if file.binary]:
         message = f"{other.label} has binaries that {supplier.label} lacks:{_listed(further)}"
-        raise InputError(message, "Make the builds agree, or leave these out with `split.drop`.")
+        hint = (
+            "Give them one name in every build, or ship the wheels whole. `split.drop` removes any that nobody needs."
+        )
+        raise InputError(message, hint)
 
 
 def check_fits_given(given: Wheel, other: Wheel) -> list[Finding]:

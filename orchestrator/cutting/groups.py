@@ -46,6 +46,11 @@ def read_siblings(paths: Sequence[Path], scratch: Path, supplier_names: Collecti
     return [_with_chosen_supplier(_supplier_first(group), supplier_names) for group in groups]
 
 
+def is_fallback(siblings: Siblings, platforms: Sequence[Siblings]) -> bool:
+    """Whether these are pure wheels, which a release has for the machines that its other `platforms` do not serve."""
+    return siblings[0].platform is None and siblings[0].platform_tags == ["any"] and len(platforms) > 1
+
+
 def _check_unsplit(wheel: Wheel, earlier: Sequence[Wheel]) -> None:
     if wheel.role:
         hint = "Give the wheel that it was made from."

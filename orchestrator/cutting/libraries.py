@@ -24,12 +24,15 @@ from orchestrator.wheels.packages import main_package, package_stem
 _LISTED = 8
 
 
-def plan_libraries(wheel: Wheel, recipe: Recipe, can_forward: bool = True) -> Cut:
-    """Say where each file of `wheel` goes. Only ELF libraries can leave forwarders, whatever `can_forward` says."""
+def plan_libraries(wheel: Wheel, recipe: Recipe, can_forward: bool = True, package: str | None = None) -> Cut:
+    """Say where each file of `wheel` goes. Only ELF libraries can leave forwarders, whatever `can_forward` says.
+
+    `package` is that of the native wheel, if that exists already.
+    """
     is_linux = wheel.platform is not None and wheel.platform.system == "linux"
     decision = decide(wheel, recipe.split, can_forward and is_linux)
     main = recipe.project.package or main_package(wheel, wheel.name)
-    package = recipe.native.package_for(package_stem(wheel, main, wheel.name))
+    package = package or recipe.native.package_for(package_stem(wheel, main, wheel.name))
     moving = [path for path, destination in decision.by_path.items() if destination.side == "native"]
     shape = "nested" if decision.keeps_shape and recipe.split.layout == "auto" else recipe.split.layout
     placed = place(wheel, moving, main, package, shape)
@@ -59,7 +62,8 @@ class LibrariesLayout:
     def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
         # Forwarders need aliases in the native wheel, and the first release of split-build made none.
         can_forward = self.given is None or any(binary.is_forwarder for binary in self.given.wheel.binaries.values())
-        return [plan_libraries(wheel, self.repairer.job.recipe, can_forward) for wheel in wheels]
+        package = self.given.manifest.package if self.given else None
+        return [plan_libraries(wheel, self.repairer.job.recipe, can_forward, package) for wheel in wheels]
 
     def assemble(self, cuts: Sequence[Cut]) -> CutWheels:
         for cut in cuts:
@@ -102,7 +106,7 @@ def _as_seen_by(cut: Cut, native: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
         differences = [f"\n  only in {native_label}: {name}" for name in sorted(ours.keys() - theirs.keys())]
         differences += [f"\n  only in {label}: {name}" for name in sorted(theirs.keys() - ours.keys())]
         message = f"{label} has other native libraries than {native_label}:{''.join(differences)}"
-        raise BuildError(message, "Build all wheels with the same options, or split this one by itself.")
+        raise BuildError(message, "Build all wheels with the same options and library names, or ship them whole.")
     moved = {old: ours[name] for name, old in theirs.items()}
     renamed = {base_name(old): base_name(new) for old, new in moved.items() if base_name(old) != base_name(new)}
     return NativeWheel.of(native.wheel.with_manifest(native.manifest.updated(moved=moved, renamed=renamed)))

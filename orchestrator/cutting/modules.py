@@ -7,12 +7,14 @@ with that its search paths and its data. A module takes the last name that Pytho
 import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import cached_property
 
 from orchestrator.binaries.model import RENAMED_SUFFIX
 from orchestrator.binaries.names import base_name
 from orchestrator.check import suffixes
 from orchestrator.errors import InputError
 from orchestrator.pycode.reader import code_of
+from orchestrator.repair.downstream import imported_names
 from orchestrator.repair.generated.hooks import outermost_init, package_inits
 from orchestrator.repair.placement import Placement, module_key
 from orchestrator.wheels.file import DATA
@@ -52,7 +54,8 @@ class BindingPlacer:
             return Placement(in_package, self._stub(path, must_win=False) if is_module else None)
         if not is_module:
             return Placement(_library_name(path), has_forwarder=self._can_forward(path))
-        has_forwarder = self._can_forward(path) and (is_linked or self._is_known_by_file_name(path))
+        is_linkable = is_linked or base_name(path) in self._imported_by_cmake
+        has_forwarder = self._can_forward(path) and (is_linkable or self._is_known_by_file_name(path))
         needs_stub = self._needs_stub(path)
         if has_forwarder:
             # Python imports the forwarder, and finds the module's entry point through it.
@@ -88,6 +91,10 @@ class BindingPlacer:
             return False
         # A native wheel that exists has forwarders only for the names that its Pythons had.
         return given is None or (not given.has_stubs_for_all and given.moved.get(path) == _library_name(path))
+
+    @cached_property
+    def _imported_by_cmake(self) -> set[str]:
+        return imported_names(self._wheel)
 
     def _is_known_by_file_name(self, path: str) -> bool:
         """Whether Python code may look for the module's file under a name that `_C.so` does not answer to."""

@@ -54,6 +54,8 @@ class _Offer(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class ProjectCutter:
     platforms: Sequence[Siblings]
+    fallbacks: Sequence[Siblings]
+    """They have no binaries, and stay whole."""
     job: RepairJob
     progress: Progress
     given: Sequence[StoredWheel]

@@ -9,7 +9,7 @@ from orchestrator.check.judging import judge
 from orchestrator.check.releases import partly_split_findings
 from orchestrator.cutting.bindings import BindingsLayout
 from orchestrator.cutting.choosing import LayoutChoice, LayoutChooser, PlatformCut, cut_platform
-from orchestrator.cutting.groups import Siblings, names_of_suppliers, read_siblings
+from orchestrator.cutting.groups import Siblings, is_fallback, names_of_suppliers, read_siblings
 from orchestrator.cutting.libraries import LibrariesLayout
 from orchestrator.cutting.released import ProjectCutter, SplitPlan
 from orchestrator.cutting.reuse import EarlierNatives
@@ -58,7 +58,7 @@ class Splitter:
                 choice = project.cut()
             advice += choice.all_findings
             blank = Shipment(recipe=project.job.recipe, folder=out, inputs=paths)
-            for shipment in _shipments(project.platforms, choice, blank):
+            for shipment in _shipments([*project.platforms, *project.fallbacks], choice, blank):
                 passed.append(prove(shipment, standard, self.scratch, self.progress))
         outcome = deliver(passed)
         delivered = [wheel.path for wheel in outcome.wheels]
@@ -80,7 +80,8 @@ class Splitter:
         self.earlier.check_projects(projects)
         return [
             ProjectCutter(
-                platforms=platforms,
+                platforms=[siblings for siblings in platforms if not is_fallback(siblings, platforms)],
+                fallbacks=[siblings for siblings in platforms if is_fallback(siblings, platforms)],
                 job=RepairJob(self.recipe_for(platforms[0][0].name), self.scratch),
                 progress=self.progress,
                 given=self.given,

@@ -66,6 +66,13 @@ SERVES_EVERY_PYTHON = Kind(
     meaning="The wheel is tagged `abi3` or `py3`, and is its platform's only one. No other wheel can share with it.",
     remedy="Ship it whole, unless later releases are to reuse its native wheel.",
 )
+BINDINGS_HIDE_SOURCE = Kind(
+    "bindings-hide-source",
+    "note",
+    meaning="A relocated module was compiled from a `.py` file beside it. Installers leave `NAME-bindings` behind, so "
+    "after a change to a pure build of the project, Python still imports the old compiled module.",
+    remedy="If your users install pure builds too, ship whole wheels, or tell them to uninstall `NAME-bindings`.",
+)
 PARTS_MADE = Kind(
     "parts-made",
     "note",

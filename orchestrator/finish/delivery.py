@@ -1,16 +1,21 @@
 """Putting wheels that have passed into their folders."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.errors import InputError
+from orchestrator.findings import Finding
+from orchestrator.findings.sets import WRONG_NATIVE_WHEEL
 from orchestrator.finish.outcome import Delivered, Outcome
 from orchestrator.finish.shipment import Built, Passed, Shipment, Written
 from orchestrator.finish.transfer import Transfer, transfer_all
 from orchestrator.system.files import new_folder, scratch_folder, write_whole
 from orchestrator.wheels.model import StoredWheel
 from orchestrator.wheels.names import parse_wheel_name
+from orchestrator.wheels.native import is_for_another_build
+from orchestrator.wheels.read import peek_wheel
 from orchestrator.wheels.variants import variants_filename, variants_json
 
 
@@ -44,11 +49,36 @@ def deliver(passed: Sequence[Passed]) -> Outcome:
     others = [Transfer(path, shipment.folder / path.name) for shipment in shipments for path in shipment.other_files]
     debug_files = {target: source for shipment in shipments for target, source in shipment.debug_files.items()}
     others += [Transfer(source, target) for target, source in debug_files.items()]
+    replaced = [path for path, parcel in parcels.items() if _replaces_a_native(parcel)]
     with scratch_folder() as scratch:
         others += _variants_files(parcels, scratch)
         transfer_all([*(parcel.transfer for parcel in parcels.values()), *others], inputs)
     outcome.wheels = [parcel.delivered for parcel in parcels.values()]
+    for native in replaced:
+        outcome.findings += _stranded_thins(native, parcels)
     return outcome
+
+
+def _replaces_a_native(parcel: _Parcel) -> bool:
+    return parcel.delivered.role == "native" and parcel.transfer.target.is_file()
+
+
+def _stranded_thins(native_path: Path, delivered: Collection[Path]) -> Iterator[Finding]:
+    """Warn of each earlier thin wheel in the folder that was made for the native wheel which we have replaced."""
+    version = native_path.name.split("-")[1]
+    others = [path for path in sorted(native_path.parent.glob(f"*-{version}-*.whl")) if path not in delivered]
+    # Opening a large wheel takes a while, and usually there is no other.
+    if not others:
+        return
+    native = peek_wheel(native_path)
+    for path in others:
+        # Nobody asked about this file, so a damaged one is not our business.
+        with suppress(InputError, OSError):
+            thin = peek_wheel(path)
+            if thin.installs_beside(native) and is_for_another_build(thin, native):
+                message = f"{thin.label} was made for another build than the new {native.label}, and will not import."
+                hint = "Make all the Pythons' wheels in one run, or remove that file."
+                yield WRONG_NATIVE_WHEEL.finding(message, hint, wheel=thin.label, severity="warning")
 
 
 def _check_same_division(first: _Parcel, other: _Parcel) -> None:

@@ -165,7 +165,9 @@ def _check_pairs(wheels: WheelSet[Wheel]) -> None:
             natives = [native for native in wheels.natives if needed.is_met_by(native) and thin.installs_beside(native)]
             if not natives:
                 hint = "Give the native wheel that was made with it, or the earlier one that it pins."
-                raise InputError(f"The native wheel of {thin.label} is missing.", hint)
+                others = [one for one in wheels.natives if needed.names(one) and thin.installs_beside(one)]
+                reason = f": {others[0].label} is another build" if others else ""
+                raise InputError(f"The native wheel of {thin.label} is missing{reason}.", hint)
             native_tags = [tag for native in natives for tag in native.platform_tags]
             if not installs_wherever(native_tags, thin.platform_tags):
                 message = f"{thin.label} installs on machines that its native wheel, {natives[0].label}, does not."

@@ -50,6 +50,12 @@ def retarget_cmake(wheel: Wheel, moved: Mapping[str, str]) -> Wheel:
     return wheel.adding(changed)
 
 
+def imported_names(wheel: Wheel) -> set[str]:
+    """Return the names of the files that the wheel's exported CMake targets lead to. CMake fails if one is absent."""
+    scripts = (file.read() for path, file in wheel.files.items() if path.endswith(".cmake"))
+    return {base_name(name.decode(errors="replace")) for script in scripts for name in _IMPORTED_FILE.findall(script)}
+
+
 def without_retargeted(script: bytes) -> bytes:
     """Return a CMake script without the names of libraries that hold after `retarget_cmake`."""
     return _IMPORTED_LIBRARY.sub(b"", script)

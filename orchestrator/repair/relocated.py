@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from orchestrator.binaries.names import base_name
 from orchestrator.repair.apply import apply_edits
+from orchestrator.repair.downstream import retarget_cmake
 from orchestrator.repair.edits import Edit
 from orchestrator.repair.forwarders import earlier_aliases, forwarders_beside
 from orchestrator.repair.generated.bindings import module_stub, preloading_of, with_bindings_package
@@ -60,6 +61,8 @@ def finish_native(native: NativeWheel[Wheel], thins: Sequence[RelocatedBindings]
     wheel = shared.adding([*stand_ins, *_sources_as_type_stubs(shared, stand_ins)])
     # A stub runs the loader by itself, so it takes no hook.
     wheel = add_hooks(wheel, manifest.moved, main_package(wheel, wheel.name), loader, None).adding(stand_ins)
+    # Where no forwarder can stand, as on macOS and Windows.
+    wheel = retarget_cmake(wheel, {old: new for old, new in manifest.moved.items() if old not in wheel.files})
     if wheel.platform and wheel.platform.system == "windows":
         left = [old for old, new in manifest.moved.items() if folder_of(old) != folder_of(new)]
         wheel = wheel.adding(placeholders(wheel, left, partner.name))

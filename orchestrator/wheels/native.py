@@ -60,6 +60,12 @@ class NativeRef:
 _NEEDED: WeakKeyDictionary[Wheel, Sequence[NativeRef]] = WeakKeyDictionary()
 
 
+def is_for_another_build(thin: Wheel, native: Wheel) -> bool:
+    """Whether `thin` needs a wheel of that name, and would refuse this one at import."""
+    needs = NativeRef.all_needed_by(thin)
+    return any(needed.names(native) for needed in needs) and not any(needed.is_met_by(native) for needed in needs)
+
+
 @dataclass(frozen=True)
 class NativeWheel(Generic[AnyWheel]):
     """A wheel that is known to be the native half of a pair, and so to have a manifest."""

@@ -14,6 +14,8 @@ _BUILD_SUFFIXES = (".c", ".cc", ".cpp", ".cu", ".pyx", ".pxd", ".pxi", ".cmake",
 _CMAKE_CONFIG_ENDINGS = ("Config.cmake", "-config.cmake", "ConfigVersion.cmake", "-config-version.cmake")
 # Our repair renames a compiled __init__ to _compiled_init, to put its own __init__.py first.
 _MODULE_SUFFIX = re.compile(r"(/(__init__|_compiled_init))?\.[^/]*$")
+# An install that was packed as it is leaves these at the top of a wheel.
+_PREFIX_FOLDERS = ("bin", "include", "lib", "lib64", "libexec", "share")
 _DOCUMENT_PREFIXES = ("LICENSE", "LICENCE", "NOTICE", "README", "COPYING", "CMAKELISTS", ".")
 
 
@@ -101,7 +103,8 @@ def declares_namespace(member: WheelFile) -> bool:
 
 def package_stem(wheel: Wheel, main: str, project: str) -> str:
     """Return what a new package is named after: the main package, or the project if others share that package."""
-    return identifier(project) if _is_namespace(wheel, main, project) else main
+    is_prefix_folder = main in _PREFIX_FOLDERS and f"{main}/__init__.py" not in wheel.files
+    return identifier(project) if is_prefix_folder or _is_namespace(wheel, main, project) else main
 
 
 def _is_namespace(wheel: Wheel, package: str, project: str) -> bool:

@@ -4,7 +4,21 @@ import random
 
 import pytest
 from cuda_kit import container, cuda_files, payload
-from kit import CP, PLATFORM, SUFFIX, Venv, cli, cli_json, contents, library, make_wheel, pair_in, simple_files, write
+from kit import (
+    CP,
+    PLATFORM,
+    SUFFIX,
+    Venv,
+    cli,
+    cli_json,
+    contents,
+    extension,
+    library,
+    make_wheel,
+    pair_in,
+    simple_files,
+    write,
+)
 
 import orchestrator
 from orchestrator.cutting.reuse import EarlierNatives
@@ -147,3 +161,42 @@ def test_the_choice_is_pruned_for_a_gpu_whether_cut_or_whole(tmp_path, count, na
     assert auto(release(tmp_path, files)[:count], tmp_path / "out", "--gpu-arch", "sm_90")[0] == names
     delivered = b"".join(data for wheel in pair_in(tmp_path / "out/sm_90") for data in contents(wheel).values())
     assert (payload("sm_90", 0) in delivered, payload("sm_80", 0) in delivered) == (True, False)
+
+
+@pytest.mark.parametrize("layout", ["auto", "libraries", "bindings"])
+def test_a_pure_wheel_of_the_release_stays_whole_and_the_others_are_cut(large, tmp_path, layout):
+    pure = make_wheel(tmp_path / "whole", {"demo/__init__.py": ""}, tag="py3-none-any")
+    result = cli_json("split", *release(tmp_path, large), pure, "--relocate", layout, "--out", tmp_path / "out")
+    assert [wheel["role"] for wheel in result["wheels"]] == ["native", "thin", "thin", None]
+    assert (tmp_path / "out" / pure.name).read_bytes() == pure.read_bytes()
+    assert "partly-split" in [finding["code"] for finding in result["findings"]]
+
+
+@pytest.mark.parametrize("layout", ["libraries", "bindings"])
+@pytest.mark.parametrize(("is_same_build", "warned"), [(True, 0), (False, 1)])
+def test_replacing_a_native_wheel_warns_of_the_thin_wheels_that_it_strands(
+    small, large, tmp_path, layout, is_same_build, warned
+):
+    flags = ["--relocate", layout, "--out", tmp_path / "out"]
+    cli("split", release(tmp_path / "first", small)[0], *flags)
+    result = cli_json("split", release(tmp_path / "second", small if is_same_build else large)[1], *flags)
+    stranded = [finding for finding in result["findings"] if finding["code"] == "wrong-native-wheel"]
+    assert [(finding["severity"], CP in finding["wheel"]) for finding in stranded] == [("warning", True)] * warned
+
+
+@pytest.mark.parametrize(("top", "package"), [("include", "my_project_native"), ("headers", "headers_native")])
+def test_a_new_package_is_not_named_after_a_folder_that_many_projects_have(small, tmp_path, top, package):
+    wheel = make_wheel(tmp_path, small | {f"{top}/large.h": noise(200_000)}, name="my_project")
+    cli("split", wheel, "--out", tmp_path / "out")
+    (native,) = (tmp_path / "out").glob("*_native-*.whl")
+    assert f"{package}/_identity.py" in contents(native)
+
+
+def test_a_fault_of_the_input_says_what_release_will_need(small, tmp_path):
+    module = extension(tmp_path, "_other", "absent()", "int absent(void);")
+    wheel = make_wheel(tmp_path, small | {f"demo/_other{SUFFIX}": module})
+    result = cli_json("split", wheel, "--out", tmp_path / "pair")
+    (fault,) = [finding for finding in result["findings"] if "this fault too" in finding["message"]]
+    assert f"`--accept {fault['code']}`" in fault["hint"]
+    cli("release", tmp_path / "pair", "--out", tmp_path / "upload", status=1)
+    cli("release", tmp_path / "pair", "--out", tmp_path / "upload", "--accept", fault["code"])

@@ -304,3 +304,21 @@ def test_reuse_does_not_apply_and_the_first_layouts_keys_are_passed_over(demo, t
         "demo",
         "demo_bindings",
     ]
+
+
+@pytest.mark.parametrize("name", ["_C.so", f"_C{SUFFIX}"])
+def test_a_module_that_is_exported_to_cmake_is_still_found_and_linked(tmp_path, name):
+    module = extension(tmp_path, expression="shared()", declarations="int shared(void) { return 42; }")
+    location = f'set(location "${{_IMPORT_PREFIX}}/{name}")\n'
+    files = {"demo/__init__.py": "from demo._C import answer", f"demo/{name}": module, "demo/include/demo.h": ""}
+    whole = make_wheel(tmp_path, files | {"demo/lib/cmake/demo/demoTargets.cmake": location})
+    behaves_as_whole(whole, ANSWER, "bindings")
+    installed = tmp_path / "together/demo"
+    assert (installed / "lib/cmake/demo/demoTargets.cmake").read_text() == location
+    assert " shared\n" in run("nm", "-D", "--defined-only", installed / name).stdout
+
+
+@pytest.mark.parametrize(("beside", "is_noted"), [("demo/_C.py", True), ("demo/_C.pyi", False)])
+def test_a_module_that_would_hide_its_source_is_noted(demo_files, tmp_path, beside, is_noted):
+    result = cli_json("split", make_wheel(tmp_path, demo_files | {beside: ""}), *BINDINGS, "--out", tmp_path / "out")
+    assert ("bindings-hide-source" in [finding["code"] for finding in result["findings"]]) == is_noted

@@ -282,11 +282,13 @@ def test_on_macos_a_module_asks_for_a_relocated_library_by_its_new_name(tmp_path
     code = "void *PyLong_FromLong(long); int answer(void) { return PyLong_FromLong(1) != 0; }"
     glue = macho(tmp_path / "libglue.dylib", code, "-dynamiclib", "-Wl,-install_name,@rpath/libglue.dylib")
     module = bundle(tmp_path / "_C.so", glue, "-Wl,-rpath,@loader_path/lib")
-    whole = mac_wheel(tmp_path, {"demo/_C.cpython-311-darwin.so": module, "demo/lib/libglue.dylib": glue})
+    targets = {"demo/lib/cmake/demoTargets.cmake": 'set(location "${_IMPORT_PREFIX}/lib/libglue.dylib")'}
+    whole = mac_wheel(tmp_path, {"demo/_C.cpython-311-darwin.so": module, "demo/lib/libglue.dylib": glue} | targets)
     native, thin = split(whole, tmp_path / "out", "--relocate", "bindings")
     assert findings(native, thin) == []
     (renamed,) = [path.removeprefix("demo/lib/") for path in contents(thin) if path.startswith("demo/lib/")]
     assert f"@rpath/{renamed}".encode() in contents(thin)["demo/_C.so"]
+    assert f'/lib/{renamed}"'.encode() in contents(native)["demo/lib/cmake/demoTargets.cmake"]
 
 
 def test_a_delocated_universal_wheel_is_edited_and_signed(tmp_path):
