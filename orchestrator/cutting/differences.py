@@ -81,9 +81,7 @@ def _check_no_further_binaries(supplier: Wheel, other: Wheel, only_theirs: Itera
     """Libraries of two builds are never mixed, and one that is left out may be a plug-in that no check misses."""
     if further := [file.path for file in only_theirs if file.binary]:
         message = f"{other.label} has binaries that {supplier.label} lacks:{_listed(further)}"
-        hint = (
-            "Give them one name in every build, or ship the wheels whole. `split.drop` removes any that nobody needs."
-        )
+        hint = "Make the builds agree, or ship the wheels whole. `split.drop` removes any that nobody needs."
         raise InputError(message, hint)
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 _MARKS = {"build.ninja", "CMakeCache.txt", "CMakeFiles"}
 _DEEPEST = 3
 _STAGING_GLOBS = ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*", "*.egg-info", "*/*.egg-info")
-# setuptools' `build_base` gives `build` another name. Then only the folders that are named after a platform show.
-PLATFORM_FOLDER = re.compile(r"(^|/)(lib|temp|bdist)\.(linux-|macosx-|win-|win32|mingw|freebsd-)[^/]*/")
+# setuptools' `build_base` gives `build` another name. Then only these show, as in `lib.linux-x86_64-cpython-312`.
+PLATFORM_FOLDER = re.compile(
+    r"(^|/)((lib|temp)\.[^/]+-(cpython-\d|pypy\d|\d\.\d+(?=/))|bdist\.(linux-|macosx-|win|mingw|freebsd-))[^/]*/"
+)
 # CMake and Meson remember every option and every probe's result here, also once nothing sets them any more.
 CONFIGURATION_FILES = ("CMakeCache.txt", "meson-private/coredata.dat", "meson-private/cmd_line.txt")
 

@@ -182,7 +182,7 @@ def _without_output(folder: Path, untracked: Sequence[str]) -> list[str]:
             return True
         if "build/" in name and (found := _SETUPTOOLS_OUTPUT.search(name)):
             return is_project(name[: found.start()])
-        if ("-" in name or ".win32" in name) and (found := PLATFORM_FOLDER.search(name)):
+        if "-" in name and (found := PLATFORM_FOLDER.search(name)):
             return any(map(is_project, ["", *folders_of([name[: found.end()]])]))
         return not is_source_package and ".egg-info/" in name
 

@@ -34,5 +34,12 @@ def test_links_stay_links_only_within_the_source(tmp_path):
 
 def test_setuptools_folders_are_known_under_any_build_base(tmp_path):
     left = ["bin/lib.linux-x86_64-cpython-312/a.py", "bin/temp.macosx-11.0-arm64-3.9/a.o", "x/y/lib.win32-3.9/a.pyd"]
-    own = ["bin/lib/a.py", "bin/tool", "lib.linux/a.c", "mylib.linux-x86_64/a.so", "setup.py"]
+    own = [
+        "bin/lib/a.py",
+        "bin/tool",
+        "lib.linux-x86_64/a.a",
+        "lib.macosx-11.0-arm64/a.a",
+        "mylib.linux-3.9/a",
+        "setup.py",
+    ]
     assert list(snapshot(write(tmp_path / "source", dict.fromkeys([*left, *own], "")))) == own
