@@ -57,7 +57,7 @@ class FinishedBuild:
         return "\n".join(texts)
 
     def compiled_files(self, tree: Path) -> set[str]:
-        return self.reads.compiled | {os.path.join(tree, name) for name in self.headers}
+        return self.reads.compiled | self.reads.nested | {os.path.join(tree, name) for name in self.headers}
 
     def files_outside(self, folders: Sequence[Path]) -> set[str]:
         """Return what it used outside `folders`. Some of these paths were tried in vain, and some are folders."""

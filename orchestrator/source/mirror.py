@@ -245,7 +245,8 @@ class Mirror(Tree):
         if not state.succeeded:
             # Nothing recorded what that build read before it stopped.
             reads = self._reads(env)
-            outside = [path for path in reads.compiled if not os.path.normpath(path).startswith(str(self._top.parent))]
+            compiled = reads.compiled | reads.nested
+            outside = [path for path in compiled if not os.path.normpath(path).startswith(str(self._top.parent))]
             if changed_since(outside, state.started_ns):
                 return Refresh.EVERYTHING
             self._note_reads(reads)

@@ -105,6 +105,16 @@ def test_a_second_reader_that_the_build_tool_does_not_know(tmp_path, case, gener
     assert trial.warm != before
 
 
+@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+def test_a_python_only_header_that_only_a_nested_build_reads(tmp_path, generator):
+    trial = Trial(tmp_path, is_watched=False)
+    trial.env["PLAIN_GENERATOR"] = generator
+    before = trial.run()
+    trial.nested_header()
+    assert trial.stale_files() == []
+    assert trial.warm != before
+
+
 @pytest.mark.parametrize(("generator", "edited"), [("Ninja", "n.h"), ("Unix Makefiles", "include/value.h")])
 def test_what_the_build_tool_follows_is_left_to_it(tmp_path, generator, edited):
     trial = trial_with(tmp_path, _GENERATED.format("one", "n.h", "n.h"), ["one.c"], generator)
