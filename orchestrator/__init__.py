@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 
-from orchestrator.errors import SplitBuildError
-from orchestrator.findings import Finding
-from orchestrator.system.version import VERSION as __version__
+from orchestrator.base.errors import SplitBuildError
+from orchestrator.base.findings import Finding
+from orchestrator.base.version import VERSION as __version__
 
 __all__ = ["Finding", "SplitBuildError", "__version__", "check_wheels", "split_wheels"]
 
@@ -20,11 +20,11 @@ _Path = str | PathLike[str]
 
 def check_wheels(wheels: Iterable[_Path], *, for_pypi: bool = False) -> list[Finding]:
     """Return the findings of `split-build check`, errors first. Raise SplitBuildError if a file is no wheel."""
-    from orchestrator.check import static
-    from orchestrator.system.files import scratch_folder
-    from orchestrator.wheels.names import wheel_paths
-    from orchestrator.wheels.read import read_wheels
-    from orchestrator.wheels.sets import WheelSet
+    from orchestrator.audit.check import static
+    from orchestrator.base.files import scratch_folder
+    from orchestrator.formats.wheels.names import wheel_paths
+    from orchestrator.formats.wheels.read import read_wheels
+    from orchestrator.formats.wheels.sets import WheelSet
 
     with scratch_folder() as scratch:
         given = WheelSet(read_wheels(wheel_paths(wheels), scratch))
@@ -36,12 +36,12 @@ def split_wheels(wheels: Iterable[_Path], out: _Path, *, recipe: _Path | None = 
 
     Raise SplitBuildError, with nothing written, if they cannot be split or would not load.
     """
-    from orchestrator.cutting.splitting import Splitter
-    from orchestrator.finish.standard import Standard
+    from orchestrator.base.files import scratch_folder
+    from orchestrator.base.progress import Progress
+    from orchestrator.formats.wheels.names import wheel_paths
     from orchestrator.recipe.loading import recipe_for_wheel
-    from orchestrator.system.files import scratch_folder
-    from orchestrator.system.progress import Progress
-    from orchestrator.wheels.names import wheel_paths
+    from orchestrator.split.cutting.splitting import Splitter
+    from orchestrator.split.finish.standard import Standard
 
     choice = str(recipe) if recipe else None
     with scratch_folder() as scratch:

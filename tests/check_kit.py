@@ -9,14 +9,14 @@ from kit import CP, compile_to, make_wheel, require, run
 from packaging.tags import parse_tag
 
 import orchestrator
-from orchestrator.binaries.model import Binary, Import, Need
-from orchestrator.check.interpreters import interpreter_findings
-from orchestrator.check.platform_tags import platform_tag_findings
-from orchestrator.check.static import check_together
-from orchestrator.wheels.file import WheelFile
-from orchestrator.wheels.metadata import Metadata
-from orchestrator.wheels.model import Wheel, by_path
-from orchestrator.wheels.sets import WheelSet
+from orchestrator.audit.check.contents import platform_tag_findings
+from orchestrator.audit.check.interpreters import interpreter_findings
+from orchestrator.audit.check.static import check_together
+from orchestrator.formats.binaries.model import Binary, Import, Need
+from orchestrator.formats.wheels.file import WheelFile
+from orchestrator.formats.wheels.metadata import Metadata
+from orchestrator.formats.wheels.model import Wheel, by_path
+from orchestrator.formats.wheels.sets import WheelSet
 
 ARCH = os.uname().machine
 MANYLINUX = f"{CP}-{CP}-manylinux_2_36_{ARCH}"

@@ -8,10 +8,10 @@ from kit import run
 from packaging.tags import parse_tag
 
 import orchestrator
-from orchestrator.binaries.model import Binary, Import, Need
-from orchestrator.wheels.file import WheelFile
-from orchestrator.wheels.metadata import Metadata
-from orchestrator.wheels.model import Wheel, by_path
+from orchestrator.formats.binaries.model import Binary, Import, Need
+from orchestrator.formats.wheels.file import WheelFile
+from orchestrator.formats.wheels.metadata import Metadata
+from orchestrator.formats.wheels.model import Wheel, by_path
 
 LAYOUTS = ["libraries", "bindings"]
 READS_DATA = """#define _GNU_SOURCE

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from kit import Build, Venv, append, contents, modes, pair_in, run, write
 
-from orchestrator.building import matrix
-from orchestrator.building.native_source import NativeSource
-from orchestrator.building.project import Settings, open_project
-from orchestrator.develop.editable import develop
+from orchestrator.base.progress import Progress
+from orchestrator.build.develop.editable import develop
+from orchestrator.build.jobs import matrix
+from orchestrator.build.jobs.native_source import NativeSource
+from orchestrator.build.planning.project import Settings, open_project
 from orchestrator.recipe.loading import recipe_for_source
-from orchestrator.system.progress import Progress
 
 _STEPS_OF_A_RUN = ("shutil.copyfile", "os.remove", "os.rename", "subprocess.Popen")
 
@@ -76,7 +76,7 @@ def _comparable(path, data):
 class Trial:
     """The project `plain`, with a folder that stands for the system's headers and libraries."""
 
-    def __init__(self, folder, seed=0, is_watched=True):
+    def __init__(self, folder, seed=0, is_traced=True):
         self.build = Build(folder, "tests/projects/plain")
         self.source, self.system = self.build.source, folder / "system"
         self.random = random.Random(seed)
@@ -87,7 +87,7 @@ class Trial:
         write(self.source, _UNTRACKED)
         append(self.source / "CMakeLists.txt", _UNTRACKED_RULES)
         self.env["PATH"] = f"{self.system / 'bin'}{os.pathsep}{os.environ['PATH']}"
-        self.env["SPLIT_BUILD_NO_STRACE"] = "" if is_watched else "1"
+        self.env["SPLIT_BUILD_NO_STRACE"] = "" if is_traced else "1"
         self.program()
 
     def run(self, fuse=-1):
@@ -301,8 +301,8 @@ embedded_file hide_an_embedded_file generators_input nested_header program unrea
 class DevelopTrial(Trial):
     """The same edits under `develop`, with branches and an environment that is restored from an image."""
 
-    def __init__(self, folder, seed=0, is_watched=True):
-        super().__init__(folder, seed, is_watched)
+    def __init__(self, folder, seed=0, is_traced=True):
+        super().__init__(folder, seed, is_traced)
         self.venv = Venv(folder / "env")
 
     def work(self, project):
@@ -345,9 +345,9 @@ _LISTING = """import pkgutil, plain.words
 print([module.name for module in pkgutil.iter_modules(plain.__path__)], open(plain.words.__file__).read())"""
 
 
-def random_trial(folder: Path, seed: int, count: int, is_watched: bool, develops: bool = False):
+def random_trial(folder: Path, seed: int, count: int, is_traced: bool, develops: bool = False):
     """Yield the edits of each round, and the files that were stale after it."""
-    trial = (DevelopTrial if develops else Trial)(folder, seed, is_watched)
+    trial = (DevelopTrial if develops else Trial)(folder, seed, is_traced)
     trial.run()
     # The commonest edits come oftener.
     weighted = [*EDITS, "change_a_source", "change_a_header", "add", "interrupt", "interrupt"]

@@ -2,12 +2,11 @@
 
 from contextlib import suppress
 
-from orchestrator.archive.directory import read_directory
-from orchestrator.archive.reader import inflated_chunks
-from orchestrator.binaries import read_binary, sniff
-from orchestrator.binaries.model import DamagedBinaryError
-from orchestrator.errors import BadWheelError
-from orchestrator.gpu.fatbin import read_containers, write_pruned
+from orchestrator.base.errors import BadWheelError
+from orchestrator.formats.archive.reader import inflated_chunks, read_directory
+from orchestrator.formats.binaries import read_binary, sniff
+from orchestrator.formats.binaries.model import DamagedBinaryError
+from orchestrator.split.gpu.fatbin import read_containers, write_pruned
 
 
 def read_anything(data, folder):

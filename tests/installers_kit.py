@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 from kit import TOOLS, make_wheel, run, write
 from uv import find_uv_bin
 
-from orchestrator.finish.standard import Standard
-from orchestrator.index.storage import Folder
+from orchestrator.base.progress import Progress
+from orchestrator.formats.wheels.names import files_in
+from orchestrator.host.interpreters import find_interpreter
+from orchestrator.publish.index.storage import Folder
+from orchestrator.publish.release.assembly import assemble
+from orchestrator.publish.release.publishing import check_and_publish
 from orchestrator.recipe.loading import recipe_for_wheel
-from orchestrator.release.assembly import assemble
-from orchestrator.release.publishing import check_and_publish
-from orchestrator.system.progress import Progress
-from orchestrator.toolchain.interpreters import find_interpreter
-from orchestrator.wheels.names import files_in
+from orchestrator.split.finish.standard import Standard
 
 FREE_THREADED = TOOLS / "python3.14t/bin/python"
 PYTHONS = ["cp310-cp310", "cp311-cp311", "cp312-cp312", "cp313-cp313", "cp314-cp314t", "cp312-abi3"]

@@ -1,7 +1,9 @@
-"""Real compilers, wheels, installers and loaders for the tests. Nothing here uses the code under test."""
+"""Real compilers, wheels, installers and loaders for the tests. Only `cli` uses the code under test."""
 
 import base64
+import copy
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -9,10 +11,13 @@ import subprocess
 import sys
 import sysconfig
 import zipfile
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
+
+from orchestrator.cli import run_command
 
 ROOT = Path(__file__).parent.parent
 TOOLS = Path(os.environ.get("SPLIT_BUILD_TEST_TOOLS") or ROOT / ".tools")
@@ -21,6 +26,9 @@ PLATFORM = f"linux_{os.uname().machine}"
 TAG = f"{CP}-{CP}-{PLATFORM}"
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 COMMAND = [sys.executable, "-m", "orchestrator"]
+# A build remembers what it learnt of the machine for as long as its process lives. These commands do not.
+_ONLY_ON_WHEELS = {"check", "match", "publish", "release", "split"}
+_RUN_PROGRAMS = {"--verify", "--help"}
 
 
 def require(*programs):
@@ -44,8 +52,19 @@ def run(*command, status=0, env=None, **options):
 
 
 def cli(*arguments, **options):
+    if arguments[0] in _ONLY_ON_WHEELS and options.keys() <= {"status"} and _RUN_PROGRAMS.isdisjoint(arguments):
+        return _in_this_process(list(map(str, arguments)), **options)
     done = run(*COMMAND, *arguments, **options)
     assert "Traceback" not in done.stderr or "-v" in arguments, done.stderr
+    return done
+
+
+def _in_this_process(words, status=0):
+    """Starting Python takes longer than most such commands do."""
+    out, errors = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(errors):
+        done = subprocess.CompletedProcess(words, run_command(words), out.getvalue(), errors.getvalue())
+    assert status is None or done.returncode == status, f"{words}\n{done.stdout}\n{done.stderr}"
     return done
 
 
@@ -200,7 +219,7 @@ class Venv:
         return (done.stderr if done.returncode else done.stdout).strip()
 
 
-def in_both_layouts(folder, native, thin, code):
+def in_one_prefix_and_two(folder, native, thin, code):
     """What `code` prints, which must be the same in one prefix and in two."""
     together = Venv(folder / "one").install(native, thin).output(code)
     assert Venv(folder / "two").install_apart(native, thin).output(code) == together
@@ -226,3 +245,16 @@ class Build:
 
     def listing(self):
         return {path: path.is_file() and path.read_bytes() for path in self.source.rglob("*")}
+
+
+class Saved:
+    """A folder that was dear to make, with the object that works in it. Each test gets both as they first were."""
+
+    def __init__(self, folder, owner):
+        self.folder, self.owner, self.image = folder, owner, folder.with_name(f"{folder.name}.image")
+        run("cp", "-a", folder, self.image)
+
+    def restored(self):
+        shutil.rmtree(self.folder)
+        run("cp", "-a", self.image, self.folder)
+        return copy.copy(self.owner)

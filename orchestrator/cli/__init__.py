@@ -9,19 +9,17 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
-from orchestrator.cli.hints import CommandHints
-from orchestrator.cli.parser import COMMANDS, parse
-from orchestrator.errors import BuildError, InputError, SplitBuildError, hints_fitted_by
-from orchestrator.findings import FindingsError
-from orchestrator.report.findings import findings_text
-from orchestrator.report.output import error_text, prepare_streams, show, tell, to_json
+from orchestrator.base.errors import BuildError, InputError, SplitBuildError, hints_fitted_by
+from orchestrator.base.findings import FindingsError
+from orchestrator.cli.parser import COMMANDS, CommandHints, parse
+from orchestrator.cli.report.output import error_text, findings_text, prepare_streams, show, tell, to_json
 
 _INTERRUPTED = 130
 _DISK_FULL = "The disk is full. Free space for the output, the cache or TMPDIR; `split-build cache prune` frees ours."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    """Set this process up for one command, and run it."""
     prepare_streams()
     # A large wheel becomes hundreds of thousands of small objects, and hardly any garbage.
     gc.set_threshold(100_000)
@@ -32,6 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # CI systems cancel a job with SIGTERM, and it deserves the same tidy exit as Ctrl-C.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    return run_command(list(sys.argv[1:] if argv is None else argv))
+
+
+def run_command(words: list[str]) -> int:
+    """Return the exit status."""
     if not words or words[0] not in COMMANDS:
         return _run(words)
     with hints_fitted_by(CommandHints(words[0]).fit):

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building.native_source import NativeSource
+from orchestrator.base.findings import Finding
+from orchestrator.build.jobs.native_source import NativeSource
 from orchestrator.cli import build, flags, source
 from orchestrator.cli.common import finish
-from orchestrator.findings import Finding
-from orchestrator.finish.outcome import Outcome
+from orchestrator.split.finish.shipment import Outcome
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 
@@ -44,6 +44,6 @@ def _about_other_wheels(outcome: Outcome) -> list[Finding]:
     if not has_others:
         return []
     # Imported late, because start-up time counts in a run that builds nothing.
-    from orchestrator.check.releases import partly_split_findings
+    from orchestrator.audit.check.together import partly_split_findings
 
     return partly_split_findings(paths, folders)

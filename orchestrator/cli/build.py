@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from orchestrator.building import matrix
-from orchestrator.building.installing import install, install_target
-from orchestrator.building.native_source import NativeSource
-from orchestrator.building.project import SourceProject
-from orchestrator.building.task import VariantTasks
+from orchestrator.audit.verify.depth import Depth
+from orchestrator.base.errors import InputError
+from orchestrator.build.jobs import matrix
+from orchestrator.build.jobs.installing import install, install_target
+from orchestrator.build.jobs.native_source import NativeSource
+from orchestrator.build.planning.project import SourceProject
+from orchestrator.build.planning.task import VariantTasks
 from orchestrator.cli.common import finish
 from orchestrator.cli.source import load, opened, stamp
-from orchestrator.errors import InputError
-from orchestrator.finish.outcome import Outcome
 from orchestrator.recipe.variants import select_variants
-from orchestrator.verify.depth import Depth
+from orchestrator.split.finish.shipment import Outcome
 
 
 @contextmanager
@@ -34,7 +34,7 @@ def configure(args: Namespace) -> int:
 
 
 def one_prebuilt_native(paths: Sequence[Path], plans: Sequence[VariantTasks]) -> Path | None:
-    """Return the wheel of --native-wheel, where it is to stand in for the native phase."""
+    """Return the wheel of --native-wheel, where it is to take the place of the native phase."""
     if not paths:
         return None
     if len(plans) > 1 or plans[0].native is None:

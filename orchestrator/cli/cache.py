@@ -3,12 +3,12 @@
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
-from orchestrator.cache.folder import CacheItem, list_items, prune
+from orchestrator.base.errors import InputError
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_dir
-from orchestrator.errors import InputError
+from orchestrator.cli.report.output import show, size_text, table, to_json
+from orchestrator.host.cache import CacheItem, list_items, prune
 from orchestrator.recipe.sizes import quantity_of
-from orchestrator.report.output import show, size_text, table, to_json
 
 SHARED_FLAGS = ("--cache-dir",)
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "": 86400, "w": 604800}

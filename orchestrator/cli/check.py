@@ -2,18 +2,16 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.check.static import check_wheels
+from orchestrator.audit.check.static import check_wheels
+from orchestrator.base.files import scratch_folder
+from orchestrator.base.findings import errors_in, has_errors, in_order
 from orchestrator.cli import flags
 from orchestrator.cli.common import wheel_recipe
-from orchestrator.findings import errors_in, has_errors, in_order
-from orchestrator.gpu.code import check_gpu_code
-from orchestrator.report.findings import findings_text, tally
-from orchestrator.report.gpu import gpu_targets_text
-from orchestrator.report.libraries import tree_text
-from orchestrator.report.output import show, to_json
-from orchestrator.system.files import scratch_folder
-from orchestrator.wheels.read import read_wheels
-from orchestrator.wheels.sets import WheelSet
+from orchestrator.cli.report.libraries import gpu_targets_text, tree_text
+from orchestrator.cli.report.output import findings_text, show, tally, to_json
+from orchestrator.formats.wheels.read import read_wheels
+from orchestrator.formats.wheels.sets import WheelSet
+from orchestrator.split.gpu.code import check_gpu_code
 
 SHARED_FLAGS = ("--recipe",)
 

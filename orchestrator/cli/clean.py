@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building import matrix
+from orchestrator.build.jobs import matrix
 from orchestrator.cli import build, source
 from orchestrator.cli.common import finish
-from orchestrator.finish.outcome import Outcome
+from orchestrator.split.finish.shipment import Outcome
 
 SHARED_FLAGS = ("--cache-dir", "--recipe", "--python", "--variant")
 

@@ -6,20 +6,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator.errors import InputError
-from orchestrator.findings import errors_in, has_errors
-from orchestrator.finish.delivery import check_out_folder
-from orchestrator.finish.outcome import Outcome
-from orchestrator.gpu.targets import EVERY_GPU, parse_gpu
+from orchestrator.base.errors import InputError
+from orchestrator.base.files import is_url, is_writable, private_temporary_folder
+from orchestrator.base.findings import errors_in, has_errors
+from orchestrator.cli.report.outcome import outcome_text, saving_text
+from orchestrator.cli.report.output import fields_of, findings_text, show, to_json
+from orchestrator.cli.report.progress import Console
+from orchestrator.formats.binaries.gpu_targets import EVERY_GPU, parse_gpu
 from orchestrator.recipe.loading import recipe_for_wheel
 from orchestrator.recipe.model import Accept, External, Recipe
 from orchestrator.recipe.validation import check_code
-from orchestrator.report.findings import findings_text
-from orchestrator.report.outcome import outcome_text, saving_text
-from orchestrator.report.output import fields_of, show, to_json
-from orchestrator.report.progress import Console
-from orchestrator.system.files import is_writable, private_temporary_folder
-from orchestrator.system.urls import is_url
+from orchestrator.split.finish.delivery import check_out_folder
+from orchestrator.split.finish.shipment import Outcome
 
 
 def console(args: Namespace) -> Console:

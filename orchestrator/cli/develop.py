@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building.matrix import prepare
-from orchestrator.building.project import Settings, open_project
+from orchestrator.base.errors import InputError
+from orchestrator.build.develop.editable import Editable, develop, environment_python
+from orchestrator.build.jobs.matrix import prepare
+from orchestrator.build.planning.project import Settings, open_project
 from orchestrator.cli import flags, source
 from orchestrator.cli.common import cache_dir, cache_url, console
-from orchestrator.develop.editable import Editable, develop, environment_python
-from orchestrator.errors import InputError
+from orchestrator.cli.report.output import fields_of, show, to_json
 from orchestrator.recipe.variants import select_variants
-from orchestrator.report.output import fields_of, show, to_json
 
 SHARED_FLAGS = ("--cache-dir", "--recipe", "--python", "--variant")
 

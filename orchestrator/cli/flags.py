@@ -8,9 +8,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any, get_args
 
+from orchestrator.formats.wheels.names import wheel_paths
 from orchestrator.recipe.model import Relocate
 from orchestrator.recipe.sizes import bytes_of
-from orchestrator.wheels.names import wheel_paths
 
 
 def user_path(text: str) -> Path:

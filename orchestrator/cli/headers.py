@@ -2,12 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.check.inspecting import macro_clashes
+from orchestrator.audit.check.inspecting import macro_clashes
+from orchestrator.base.files import scratch_folder
+from orchestrator.base.findings import has_errors
 from orchestrator.cli import flags
-from orchestrator.findings import has_errors
-from orchestrator.report.findings import findings_text, tally
-from orchestrator.report.output import show, to_json
-from orchestrator.system.files import scratch_folder
+from orchestrator.cli.report.output import findings_text, show, tally, to_json
 
 SHARED_FLAGS = ()
 

@@ -4,14 +4,13 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from orchestrator.base.errors import InputError
+from orchestrator.base.files import scratch_folder, write_whole
 from orchestrator.cli import flags
-from orchestrator.errors import InputError
+from orchestrator.cli.report.output import show, to_json
+from orchestrator.cli.scaffold.recipes import FirstRecipe, recipe_for_tree, recipe_for_wheel_file
 from orchestrator.recipe.loading import RECIPE_FILE, own_recipe
 from orchestrator.recipe.model import json_schema
-from orchestrator.report.output import show, to_json
-from orchestrator.scaffold.from_wheel import recipe_for_wheel_file
-from orchestrator.scaffold.recipes import FirstRecipe, recipe_for_tree
-from orchestrator.system.files import scratch_folder, write_whole
 
 SHARED_FLAGS = ()
 

@@ -5,11 +5,11 @@ import shlex
 from argparse import Namespace
 from pathlib import Path
 
+from orchestrator.audit.verify.running import InstallTest
+from orchestrator.base.errors import InputError
 from orchestrator.cli.common import cache_dir, console
-from orchestrator.errors import InputError
-from orchestrator.finish.standard import Standard
-from orchestrator.toolchain.interpreters import find_interpreter
-from orchestrator.verify.running import InstallTest
+from orchestrator.host.interpreters import find_interpreter
+from orchestrator.split.finish.standard import Standard
 
 
 def standard_of(args: Namespace) -> Standard:

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.check.inspecting import match
+from orchestrator.audit.check.inspecting import match
+from orchestrator.base.files import scratch_folder
 from orchestrator.cli import flags
-from orchestrator.report.match import match_text
-from orchestrator.report.output import fields_of, show, to_json
-from orchestrator.system.files import scratch_folder
+from orchestrator.cli.report.libraries import match_text
+from orchestrator.cli.report.output import fields_of, show, to_json
 
 SHARED_FLAGS = ()
 

@@ -2,11 +2,11 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building import matrix
-from orchestrator.building.native_source import NativeSource
+from orchestrator.build.jobs import matrix
+from orchestrator.build.jobs.native_source import NativeSource
 from orchestrator.cli import build, flags, source
 from orchestrator.cli.common import finish
-from orchestrator.finish.outcome import Outcome
+from orchestrator.split.finish.shipment import Outcome
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 

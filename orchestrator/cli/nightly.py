@@ -5,19 +5,19 @@ from argparse import ArgumentParser, Namespace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orchestrator.building.native_source import NativeSource
-from orchestrator.building.project import SourceProject
+from orchestrator.base.errors import InputError
+from orchestrator.base.secrets import masker
+from orchestrator.build.jobs.native_source import NativeSource
+from orchestrator.build.planning.project import SourceProject
 from orchestrator.cli import build, flags
+from orchestrator.cli.report.nightly import manifest_fields, summary_page, summary_text
+from orchestrator.cli.report.output import show, to_json
 from orchestrator.cli.source import add_building_flags, add_configure_only, load, opened
-from orchestrator.errors import InputError
-from orchestrator.finish.delivery import deliver_reports
-from orchestrator.index.storage import open_storage
-from orchestrator.nightly.model import NightlyReport, NightlyRequest
-from orchestrator.nightly.run import run_nightly
+from orchestrator.publish.index.storage import open_storage
+from orchestrator.publish.nightly.results import NightlyReport, NightlyRequest
+from orchestrator.publish.nightly.run import run_nightly
 from orchestrator.recipe.variants import select_variants
-from orchestrator.report.nightly import manifest_fields, summary_page, summary_text
-from orchestrator.report.output import show, to_json
-from orchestrator.system.secrets import masker
+from orchestrator.split.finish.delivery import deliver_reports
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 

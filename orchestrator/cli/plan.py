@@ -6,12 +6,15 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from orchestrator.building.plan import JobSpec, enforce_rules, plan_jobs
-from orchestrator.building.plan_views import jobs_reached, option_states
-from orchestrator.building.variables import build_variables
-from orchestrator.building.withheld import warn_in_plan
+from orchestrator.base.errors import InputError
+from orchestrator.base.secrets import masker
+from orchestrator.build.backend.environment import build_variables
+from orchestrator.build.jobs.withheld import warn_in_plan
+from orchestrator.build.planning.plan import JobSpec, enforce_rules, jobs_reached, option_states, plan_jobs
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_url, console, with_flags
+from orchestrator.cli.report.output import show, to_json
+from orchestrator.cli.report.plan import as_shown, job_fields, job_text, option_text, reached_text
 from orchestrator.cli.source import (
     add_building_flags,
     add_configure_only,
@@ -21,18 +24,14 @@ from orchestrator.cli.source import (
     source_folder,
     stamp,
 )
-from orchestrator.errors import InputError
-from orchestrator.nightly.github import Workflow
-from orchestrator.nightly.versions import nightly_versions
+from orchestrator.publish.nightly.github import Workflow
+from orchestrator.publish.nightly.versions import nightly_versions
 from orchestrator.recipe.loading import named_recipe
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.validation import did_you_mean
 from orchestrator.recipe.variables import option_names
 from orchestrator.recipe.variants import select_variants, variants_of
 from orchestrator.recipe.version import version_file
-from orchestrator.report.output import show, to_json
-from orchestrator.report.plan import as_shown, job_fields, job_text, option_text, reached_text
-from orchestrator.system.secrets import masker
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
 
@@ -101,7 +100,7 @@ def _base_version(args: Namespace, recipe: Recipe, variants: list[str]) -> str:
     if declared := version_file(recipe, source_folder(args)):
         return declared.written
     # Imported late, as above.
-    from orchestrator.nightly.base_version import base_version
+    from orchestrator.publish.nightly.base_version import base_version
 
     with opened(args, replace(load(args), recipe=recipe)) as project:
         return base_version(project, variants)

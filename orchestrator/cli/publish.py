@@ -3,15 +3,15 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
+from orchestrator.base.errors import InputError
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, wheel_recipe
-from orchestrator.errors import InputError
-from orchestrator.finish.standard import Standard
-from orchestrator.index.storage import Folder, open_storage
+from orchestrator.cli.report.output import fields_of, show, to_json
+from orchestrator.cli.report.release import published_text
+from orchestrator.publish.index.storage import Folder, open_storage
+from orchestrator.publish.release.publishing import check_and_publish, paths_by_index
 from orchestrator.recipe.validation import DEFAULT_VARIANT, is_variant_name
-from orchestrator.release.publishing import check_and_publish, paths_by_index
-from orchestrator.report.output import fields_of, show, to_json
-from orchestrator.report.release import published_text
+from orchestrator.split.finish.standard import Standard
 
 SHARED_FLAGS = ("--variant", "--recipe")
 

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from orchestrator.building.native_source import NativeSource
+from orchestrator.build.jobs.native_source import NativeSource
 from orchestrator.cli import build, flags, source
 from orchestrator.cli.common import finish
 

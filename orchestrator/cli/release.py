@@ -5,12 +5,12 @@ from functools import partial
 
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, wheel_recipe
-from orchestrator.finish.delivery import check_out_folder
-from orchestrator.finish.standard import Standard
-from orchestrator.release.assembly import assemble
-from orchestrator.release.files import distribution_paths
-from orchestrator.report.output import show, to_json
-from orchestrator.report.release import release_fields, release_text
+from orchestrator.cli.report.output import show, to_json
+from orchestrator.cli.report.release import release_fields, release_text
+from orchestrator.publish.release.assembly import assemble
+from orchestrator.publish.release.sorting import distribution_paths
+from orchestrator.split.finish.delivery import check_out_folder
+from orchestrator.split.finish.standard import Standard
 
 SHARED_FLAGS = ("--out", "--recipe")
 

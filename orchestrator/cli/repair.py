@@ -3,12 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from functools import partial
 
+from orchestrator.base.files import scratch_folder
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, wheel_recipe
 from orchestrator.cli.install_test import standard_of
-from orchestrator.cutting.repairing import FileRepair
-from orchestrator.finish.delivery import check_out_folder
-from orchestrator.system.files import scratch_folder
+from orchestrator.split.cutting.repairing import FileRepair
+from orchestrator.split.finish.delivery import check_out_folder
 
 SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
 

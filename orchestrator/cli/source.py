@@ -8,17 +8,17 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.building.project import Settings, SourceProject, open_project
-from orchestrator.building.withheld import passing_what_is_read
+from orchestrator.base.errors import InputError
+from orchestrator.base.files import is_url
+from orchestrator.build.jobs.withheld import passing_what_is_read
+from orchestrator.build.planning.project import Settings, SourceProject, open_project
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_dir, cache_url, console, with_flags
-from orchestrator.errors import InputError
-from orchestrator.finish.delivery import check_out_folder
+from orchestrator.host.compilers import installed_languages
 from orchestrator.recipe.loading import LoadedRecipe, bundled_recipes, recipe_for_source
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.version import normal_version
-from orchestrator.system.urls import is_url
-from orchestrator.toolchain.compilers import installed_languages
+from orchestrator.split.finish.delivery import check_out_folder
 
 
 def add_building_flags(parser: ArgumentParser) -> None:

@@ -5,21 +5,20 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from orchestrator.base.files import scratch_folder
 from orchestrator.cli import flags
 from orchestrator.cli.common import console, finish, wheel_recipe
 from orchestrator.cli.install_test import standard_of
-from orchestrator.cutting.advice import module_savings
-from orchestrator.cutting.released import SplitPlan
-from orchestrator.cutting.reuse import EarlierNatives
-from orchestrator.cutting.splitting import Splitter
-from orchestrator.finish.delivery import check_out_folder
-from orchestrator.gpu.architectures import preview_gpu_code
-from orchestrator.report.findings import findings_text
-from orchestrator.report.gpu import gpu_sizes_text
-from orchestrator.report.output import show, to_json
-from orchestrator.report.splitting import cut_text, gain_text, module_savings_text, placement_fields
-from orchestrator.system.files import scratch_folder
-from orchestrator.wheels.read import read_sound_wheel
+from orchestrator.cli.report.libraries import gpu_sizes_text
+from orchestrator.cli.report.output import findings_text, show, to_json
+from orchestrator.cli.report.splitting import cut_text, gain_text, module_savings_text, placement_fields
+from orchestrator.formats.wheels.read import read_sound_wheel
+from orchestrator.split.cutting.advice import module_savings
+from orchestrator.split.cutting.released import SplitPlan
+from orchestrator.split.cutting.reuse import EarlierNatives
+from orchestrator.split.cutting.splitting import Splitter
+from orchestrator.split.finish.delivery import check_out_folder
+from orchestrator.split.gpu.pruning import preview_gpu_code
 
 SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
 

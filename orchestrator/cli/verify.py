@@ -5,18 +5,18 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from orchestrator.base.errors import InputError
+from orchestrator.base.files import scratch_folder
 from orchestrator.cli import flags
 from orchestrator.cli.common import finish, wheel_recipe
 from orchestrator.cli.install_test import install_test
-from orchestrator.errors import InputError
-from orchestrator.finish.examining import examine
-from orchestrator.finish.standard import Standard
-from orchestrator.system.files import scratch_folder
-from orchestrator.wheels.model import StoredWheel
-from orchestrator.wheels.native import NativeRef
-from orchestrator.wheels.pins import own_pins
-from orchestrator.wheels.read import read_wheels
-from orchestrator.wheels.sets import WheelSet
+from orchestrator.formats.wheels.model import StoredWheel
+from orchestrator.formats.wheels.native import NativeRef
+from orchestrator.formats.wheels.pins import own_pins
+from orchestrator.formats.wheels.read import read_wheels
+from orchestrator.formats.wheels.sets import WheelSet
+from orchestrator.split.finish.examining import examine
+from orchestrator.split.finish.standard import Standard
 
 SHARED_FLAGS = ("--recipe", "--python", "--cache-dir")
 

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from orchestrator.formats.wheels.manifest import Layout, new_name
+from orchestrator.formats.wheels.platforms import System
 from orchestrator.recipe.sizes import bytes_of
-from orchestrator.wheels.manifest import Layout, new_name
-from orchestrator.wheels.platforms import System
 
 RECIPE_SCHEMA = 1
 
@@ -62,7 +62,7 @@ class Build(Table, frozen=True, kw_only=True):
     compilers: Annotated[
         tuple[Literal["c", "c++", "cuda", "fortran"], ...], doc("The compilers that must exist before a build starts.")
     ] = ("c", "c++")
-    launcher: Annotated[str | None, doc("A compiler launcher: `ccache`, `sccache` or `distcc`.")] = None
+    launcher: Annotated[str | None, doc("A program that runs each compiler: `ccache`, `sccache` or `distcc`.")] = None
     configure: Annotated[Command | None, doc("What `--configure-only` runs in each phase's tree.")] = None
     native_flag: Annotated[Identifier, doc("Set to 1 in the native phase, else 0.")] = "BUILD_LIBTORCH_WHL"
     python_flag: Annotated[Identifier, doc("Set to 1 in the python phase, else 0.")] = "BUILD_PYTHON_ONLY"

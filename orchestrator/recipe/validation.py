@@ -11,9 +11,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
-from orchestrator.errors import InputError
-from orchestrator.findings.catalogue import KINDS
-from orchestrator.gpu.targets import EVERY_GPU, parse_gpu
+from orchestrator.base.errors import InputError
+from orchestrator.base.findings.catalogue import KINDS
+from orchestrator.formats.binaries.gpu_targets import EVERY_GPU, parse_gpu
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Patch, Recipe
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 
+from orchestrator.base.secrets import for_key
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.variants import SHELL, Setting
-from orchestrator.system.secrets import stand_in
 
 KEYED = """
 CC CXX FC CPP AR AS LD NM RANLIB STRIP LDSHARED LDCXXSHARED CUDACXX CUDAHOSTCXX CFLAGS CXXFLAGS CPPFLAGS
@@ -61,7 +61,7 @@ def keyed_value(recipe: Recipe, name: str, setting: Setting) -> str | None:
         return None
     if name == "MAKEFLAGS":
         return " ".join(_MAKE_JOBS.sub("", setting.value).split()) or None
-    return stand_in(name, setting.value)
+    return for_key(name, setting.value)
 
 
 def unkeyed_variables_in(scripts: str) -> set[str]:

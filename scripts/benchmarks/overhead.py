@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from orchestrator.base.process import Log
 from orchestrator.cli import main
-from orchestrator.system.process import Log
 
 waits = []
 untimed = Log.run

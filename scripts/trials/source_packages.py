@@ -9,8 +9,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from orchestrator.toolchain.interpreters import find_interpreter
-from orchestrator.toolchain.uv import uv_variables
+from orchestrator.host.interpreters import find_interpreter
+from orchestrator.host.uv import uv_variables
 
 
 class CommandFailedError(Exception):

@@ -17,7 +17,7 @@ from kit import (
     codes,
     contents,
     edit,
-    in_both_layouts,
+    in_one_prefix_and_two,
     make_wheel,
     modes,
     module_code,
@@ -27,7 +27,7 @@ from kit import (
     write,
 )
 
-from orchestrator.toolchain.interpreters import find_interpreter
+from orchestrator.host.interpreters import find_interpreter
 
 OTHER = "3.12" if CP != "cp312" else "3.11"
 SELF_TEST = "import minitorch.__main__"
@@ -187,7 +187,7 @@ def test_an_extension_builds_against_the_pair(built, tmp_path, files):
     assert not any("libc10" in path for path in contents(addon))
     assert b"Requires-Dist: minitorch-no-python==0.1.0" in contents(addon)["addon-2.0.dist-info/METADATA"]
     assert codes(addon, built.native, severity=None) == set()
-    assert in_both_layouts(tmp_path, built.native, addon, "import addon; print(addon.answer())") == "0"
+    assert in_one_prefix_and_two(tmp_path, built.native, addon, "import addon; print(addon.answer())") == "0"
     shared = "import addon, minitorch; minitorch.add([[1]], [[2]]); print(addon.answer())"
     assert Venv(tmp_path / "all").install(built.native, built.thin, addon).output(shared) == "3"
 

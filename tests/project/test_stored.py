@@ -9,7 +9,7 @@ from kit import ROOT, Venv, cli, cli_json, make_wheel, pair_in, write
 from release_kit import LINUX, files_of, served, whole
 from stored.snapshot import restore
 
-from orchestrator.wheels.read import peek_wheel
+from orchestrator.formats.wheels.read import peek_wheel
 
 STORED = ROOT / "tests/stored"
 ANSWER = "import sample; print(sample.answer())"
@@ -96,3 +96,10 @@ def test_an_index_whose_wheels_are_elsewhere_keeps_its_entries(tmp_path):
     cli("publish", whole(tmp_path, LINUX), "--index", tmp_path / "index", "--variant", "cpu")
     assert json.loads(ledger.read_text())["files"][1:] == before
     assert before[0]["sha256"] in (tmp_path / "index/cpu" / before[0]["project"] / "index.html").read_text()
+
+
+@on_x86_64
+def test_no_new_thin_wheel_is_made_for_a_native_wheel_without_aliases(old, tmp_path):
+    source = shutil.copytree(STORED / "sample", tmp_path / "source")
+    given = ["--native-wheel", pair_in(old / "pair")[0], "--out", tmp_path / "out"]
+    assert "leave out --native-wheel" in cli("python", source, *given, status=2).stderr

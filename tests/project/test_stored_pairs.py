@@ -37,11 +37,23 @@ def works_in_one_prefix_and_in_two(folder, *pair):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_pair_is_checked_released_and_gains_a_python(old, tmp_path, layout):
+def test_a_pair_is_checked_verified_released_and_published(old, tmp_path, layout):
     assert {finding["code"] for finding in cli_json("check", old / layout)["findings"]} == {"pypi-platform"}
+    assert cli_json("verify", old / layout)["verified"]
     cli("release", old / layout, "--out", tmp_path / "upload")
-    (thin,) = split(old / "whole", tmp_path / "out", "--relocate", layout, "--native-wheel", native_in(old / layout))
-    assert works_in_one_prefix_and_in_two(tmp_path, native_in(old / layout), thin)
+    assert cli_json("publish", old / layout, "--index", tmp_path / "index")["published"]
+
+
+def test_a_native_wheel_with_aliases_gains_a_python(old, tmp_path):
+    native = native_in(old / "libraries")
+    (thin,) = split(old / "whole", tmp_path / "out", "--native-wheel", native)
+    assert works_in_one_prefix_and_in_two(tmp_path, native, thin)
+
+
+def test_no_new_bindings_are_made_for_a_wheel_that_has_stubs_for_all(old, tmp_path):
+    given = ["--relocate", "bindings", "--native-wheel", native_in(old / "bindings")]
+    assert "leave out --native-wheel" in cli("split", old / "whole", *given, "--out", tmp_path / "out", status=2).stderr
+    assert not (tmp_path / "out").exists()
 
 
 def test_its_native_wheel_is_reused(old, tmp_path):

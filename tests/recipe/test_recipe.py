@@ -3,9 +3,9 @@
 import pytest
 from kit import cli, cli_json, write
 
-from orchestrator.errors import InputError
+from orchestrator.base.errors import InputError
 from orchestrator.recipe.loading import load_recipe
-from orchestrator.recipe.options import is_on
+from orchestrator.recipe.variants import is_on
 
 MATRIX = """[project]
 name = "demo"

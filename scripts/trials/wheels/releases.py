@@ -3,7 +3,7 @@
 from common import download
 from wheels.work import PINNED_BY
 
-from orchestrator.wheels.read import peek_wheel
+from orchestrator.formats.wheels.read import peek_wheel
 
 LATER_PYTHONS = ("3.12",)
 

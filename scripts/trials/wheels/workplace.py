@@ -7,8 +7,8 @@ from common import activated, install, run, venv
 from uv import find_uv_bin
 from wheels.work import COMPANIONS, PINNED_BY, SUITE_REQUIREMENTS, SUITES, WORK
 
-from orchestrator.wheels.pins import is_pinned
-from orchestrator.wheels.read import peek_wheel
+from orchestrator.formats.wheels.pins import is_pinned
+from orchestrator.formats.wheels.read import peek_wheel
 
 SECONDS = 600
 

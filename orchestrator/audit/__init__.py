@@ -1,0 +1,1 @@
+"""Will these wheels load, and do they behave? Nothing here changes one."""

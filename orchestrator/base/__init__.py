@@ -1,0 +1,1 @@
+"""What every room needs: errors, findings, processes and files."""

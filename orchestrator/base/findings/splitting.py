@@ -1,0 +1,93 @@
+"""Advice from `split`."""
+
+from orchestrator.base.findings import Kind
+
+SMALL_GAIN = Kind(
+    "small-gain",
+    "warning",
+    meaning="Less than a tenth of the wheel is shared between Pythons. That hardly pays for a second package.",
+    remedy="See what stays with `--dry-run`, try the other layout, or ship the wheel whole.",
+)
+BETTER_LAYOUT = Kind(
+    "better-layout",
+    "note",
+    meaning="The other layout would share clearly more of the wheel.",
+    remedy="Try it with `--relocate`.",
+)
+UNUSED_GLOBS = Kind(
+    "unused-globs",
+    "warning",
+    meaning="No glob of `split.move`, `split.keep` or `split.drop` matches a file, so that key did nothing.",
+    remedy="Correct the globs. A bundled library has a hash in its name, so write `libfoo*`.",
+)
+MODULE_MOVED = Kind(
+    "module-moved",
+    "warning",
+    meaning="`split.move` sends a Python module to the native wheel, while its package stays. Importing it will fail.",
+    remedy="Narrow the glob, or list the module under `split.keep`.",
+)
+LAYOUT_CHOSEN = Kind(
+    "layout-chosen",
+    "note",
+    meaning="`--relocate auto` took the layout that gives the smallest release. The message has the sizes.",
+    remedy="To keep that layout in later releases, name it with `--relocate` or `split.relocate`.",
+)
+LEFT_WHOLE = Kind(
+    "left-whole",
+    "note",
+    meaning="`--relocate auto` delivered the whole wheels. Each layout was refused, failed a check, or saved less "
+    "than a tenth of each further Python's wheel.",
+    remedy="Publish them as they are, or mend what the message names.",
+)
+TRY_SHARED_FROM = Kind(
+    "try-shared-from",
+    "note",
+    meaning="The Pythons' wheels differ in files that `bindings` would share. Taking those from one wheel passes the "
+    "static checks, and gives a clearly smaller release.",
+    remedy="If you know that one build's files serve every Python, give `split` the `--shared-from` of the hint.",
+)
+ONE_COPY_TAKEN = Kind(
+    "one-copy-taken",
+    "note",
+    meaning="Files differ between Pythons in ways that change no behaviour, such as dates in headers. The shared "
+    "wheel has one copy of each.",
+    remedy="Nothing, unless your users need each Python's own copy. Then use `--relocate libraries`.",
+)
+ONE_BUILD_TAKEN = Kind(
+    "one-build-taken",
+    "warning",
+    meaning="Some Python gets a file from another Python's build. Libraries and symbols were checked; behaviour "
+    "was not.",
+    remedy="Run your tests with each Python, then accept the finding.",
+)
+SERVES_EVERY_PYTHON = Kind(
+    "serves-every-python",
+    "note",
+    meaning="The wheel is tagged `abi3` or `py3`, and is its platform's only one. No other wheel can share with it.",
+    remedy="Ship it whole, unless later releases are to reuse its native wheel.",
+)
+BINDINGS_HIDE_SOURCE = Kind(
+    "bindings-hide-source",
+    "note",
+    meaning="A relocated module was compiled from a `.py` file beside it. Installers leave `NAME-bindings` behind, so "
+    "after a change to a pure build of the project, Python still imports the old compiled module.",
+    remedy="If your users install pure builds too, ship whole wheels, or tell them to uninstall `NAME-bindings`.",
+)
+PARTS_MADE = Kind(
+    "parts-made",
+    "note",
+    meaning="The libraries were divided among several wheels, each with a project name of its own.",
+    remedy="Register each name on the index that you publish to.",
+)
+EXTRA_SAVES_NOTHING = Kind(
+    "extra-saves-nothing",
+    "warning",
+    meaning="Every library of an optional module is needed by something else too, or cannot move.",
+    remedy="`split --dry-run` shows what each module would save. List the modules that share those libraries together.",
+)
+DEBUG_INFO_KEPT = Kind(
+    "debug-info-kept",
+    "note",
+    meaning="`--debug-symbols` leaves Windows and macOS binaries as they are.",
+    remedy="Keep the .pdb or .dSYM files of their builds.",
+)

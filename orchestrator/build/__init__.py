@@ -1,0 +1,1 @@
+"""From a source tree to wheels: plan, copy the source, run the backend, judge freshness."""

@@ -1,0 +1,252 @@
+"""Ninja alone: after an edit of a C or C++ file, take the new binaries straight from the build folder.
+
+This skips the project's own build script and its packing. It is done only while every other thing that Ninja makes
+stays as it was, because only then can the wheel differ in nothing but those binaries.
+"""
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from orchestrator.base import records
+from orchestrator.base.files import sha256_of
+from orchestrator.build.backend import keys
+from orchestrator.build.backend.environment import environment_of, open_shell
+from orchestrator.build.backend.phase import RawBuild
+from orchestrator.build.backend.prefix import binary_at
+from orchestrator.build.backend.tracing import watching
+from orchestrator.build.develop.distribution import Distribution, EditableState, new_build_id
+from orchestrator.build.freshness.build_folders import ninja_folders
+from orchestrator.build.freshness.hashing import signature_at
+from orchestrator.build.freshness.header_trace import NO_TRACE
+from orchestrator.build.freshness.ninja import Ninja, ninja_of
+from orchestrator.build.freshness.reads import paths_inside
+from orchestrator.build.freshness.system_state import changed_since
+from orchestrator.build.planning.task import Task
+from orchestrator.build.source.mirror import Mirror
+from orchestrator.build.source.refresh import is_compile_unit
+from orchestrator.formats.binaries.model import Binary
+from orchestrator.formats.binaries.names import library_stem
+from orchestrator.formats.wheels.file import DATA, WheelFile
+from orchestrator.formats.wheels.links import needed_names
+from orchestrator.formats.wheels.model import StoredWheel, Wheel
+from orchestrator.formats.wheels.native import NativeWheel
+from orchestrator.split.repair.apply import apply_edits
+from orchestrator.split.repair.job import Edit
+
+_OBJECTS = (".o", ".obj")
+_ARCHIVES = (".a", ".lib")
+
+
+class _Provenance(msgspec.Struct):
+    """How one installed binary came from one of Ninja's outputs."""
+
+    output: str
+    signature: str
+    needs: list[str]
+    """Those of the output."""
+    search: tuple[str, ...]
+    soname: str | None
+    renames: dict[str, str]
+
+
+class _Record(msgspec.Struct):
+    build: str
+    """Tells the build that it describes from later ones, perhaps for another environment."""
+    tree_signature: str
+    folders: list[str]
+    units: set[str]
+    """The source files that Ninja compiles and that the wheel does not hold."""
+    traces: dict[str, _Provenance]
+    other_outputs: dict[str, str]
+    """The signature of all else that may reach the wheel."""
+    other_hashes: dict[str, str] = {}
+    """Their contents, since some steps write the same file again on every run."""
+    copied: set[str] = set()
+    """The files that were copied in for a run of Ninja that failed."""
+    built_ns: int = 0
+    """When the full build ended. Its evidence covers the objects that are older."""
+    schema: int = 1
+
+    def has_changed(self, output: str) -> bool:
+        if signature_at(output) == self.other_outputs[output]:
+            return False
+        return not Path(output).is_file() or sha256_of(Path(output)) != self.other_hashes.get(output)
+
+
+class NinjaShortcut:
+    """The caller holds the task's lock."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._path = task.paths.beside(".relinking.json")
+
+    def note(self, build: str, raw: RawBuild, finished: Wheel, moved: Mapping[str, str]) -> None:
+        """Record where the binaries of a full build came from. `moved` has the new paths of those that moved."""
+        folders = ninja_folders([raw.tree, self._task.paths.build])
+        outputs = [folder / name for folder in folders for name in Ninja(folder, {}).outputs()]
+        files = [path for path in outputs if path.suffix not in _OBJECTS and path.is_file() and not path.is_symlink()]
+        traces = _traces(files, raw.wheel, finished, moved)
+        binaries = {path for path, binary in finished.binaries.items() if not binary.is_forwarder}
+        others = set(map(str, files)) - {trace.output for trace in traces.values()}
+        shipped = {file.digest for file in raw.wheel.files.values()}
+        if binaries <= traces.keys() and not any(path.endswith(_ARCHIVES) for path in raw.wheel.files):
+            # Nothing but Ninja links, so a static archive reaches the wheel only inside the traced binaries.
+            others = {path for path in others if not path.endswith(_ARCHIVES)}
+        others = {path for path in others if not _is_unshipped_library(Path(path), raw.wheel)}
+        snapshot = self._task.project.snapshot
+        roles = keys.roles(self._task)
+        compiled = filter(is_compile_unit, snapshot.keys() & (raw.read or set()))
+        units = (path for path in compiled if self._mirror.is_left_to_build_tool(path, roles))
+        record = _Record(
+            build=build,
+            tree_signature=self._tree_signature(),
+            folders=list(map(str, folders)),
+            units={path for path in units if snapshot[path].wheel_digest not in shipped},
+            traces=traces,
+            other_outputs={path: signature_at(path) for path in others},
+            other_hashes={path: sha256_of(Path(path)) for path in others},
+            built_ns=time.time_ns(),
+        )
+        records.save(self._path, record)
+
+    def relink(
+        self, last: Distribution, edited: Collection[str], native: NativeWheel[StoredWheel] | None
+    ) -> list[WheelFile] | None:
+        """Return the binaries of `last` that these edits change, or None if only a full build can tell.
+
+        Raise BuildError if a file does not compile.
+        """
+        record = records.load(self._path, _Record)
+        if record is None or record.build != last.state.build or record.tree_signature != self._tree_signature():
+            return None
+        to_copy = {*edited, *record.copied}
+        if not record.traces or not to_copy <= record.units & self._task.project.snapshot.keys():
+            return None
+        compiled = self._run_ninja(record, to_copy, native)
+        if not self._is_covered(last.state, compiled) or any(map(record.has_changed, record.other_outputs)):
+            return None
+        changed = {
+            path: trace for path, trace in record.traces.items() if signature_at(trace.output) != trace.signature
+        }
+        files = self._finished(changed, last.installed.without_files())
+        if files:
+            for trace in changed.values():
+                trace.signature = signature_at(trace.output)
+            record.copied = set()
+            # The tree has moved on, so it no longer matches a copy of the environment from before.
+            record.build = last.state.build = new_build_id()
+            records.save(self._path, record)
+        return files or None
+
+    def _tree_signature(self) -> str:
+        """Every build in the tree, and every cleaning, writes its state."""
+        return signature_at(self._task.paths.beside(".state.json"))
+
+    @cached_property
+    def _mirror(self) -> Mirror:
+        project = self._task.project
+        return Mirror(self._task.paths, project.source, project.snapshot, project.history)
+
+    def _is_covered(self, state: EditableState, compiled: set[str]) -> bool:
+        """An edit may have added an #include, of a file that nothing watches yet."""
+        if state.evidence and state.evidence.reads.seen:
+            return self._task.judge.covers(state.evidence, self._mirror.observation)
+        sources = paths_inside(self._mirror.path, compiled)
+        in_cache = os.path.join(self._task.project.folder, "")
+        system_files = {path for path in compiled if not os.path.normpath(path).startswith(in_cache)}
+        judge = self._task.judge
+        return state.evidence is not None and judge.is_covered(state.evidence, state.read or (), sources, system_files)
+
+    def _run_ninja(self, record: _Record, to_copy: set[str], native: NativeWheel[StoredWheel] | None) -> set[str]:
+        """Return the files that compilers read."""
+        task, tree = self._task, self._mirror
+        compiled: set[str] = set()
+        environment = environment_of(task, task.log(task.name))
+        shell = open_shell(task, tree, environment, native, f"The {task.spec.phase} phase", NO_TRACE)
+        ninjas = [Ninja(Path(folder), shell.env) for folder in record.folders]
+        try:
+            tree.copy_in(to_copy, keys.roles(task), ninjas)
+            with tree.building(), watching(task, tree, shell) as watch:
+                for folder in record.folders:
+                    watch.shell.run((ninja_of(Path(folder), shell.env), "-C", folder, "-j", "{jobs}"))
+        finally:
+            # So that Ninja alone serves again once a compiler error is mended.
+            record.copied = to_copy
+            record.tree_signature = self._tree_signature()
+            records.save(self._path, record)
+        for ninja in ninjas:
+            # Asking about every object would take longer than the build.
+            objects = [name for name in ninja.outputs() if name.endswith(_OBJECTS)]
+            if objects := [name for name in objects if changed_since([str(ninja.folder / name)], record.built_ns)]:
+                compiled |= {os.path.join(ninja.folder, name) for name in ninja.compiled_files(*objects)}
+        return compiled
+
+    def _finished(self, traces: Mapping[str, _Provenance], wheel: Wheel) -> list[WheelFile] | None:
+        """Repeat the repair's edits. A binary that needs other libraries than before needs other edits."""
+        files, edits = [], {}
+        for path, trace in traces.items():
+            binary = binary_at(Path(trace.output))
+            if binary is None or list(needed_names(binary)) != trace.needs:
+                return None
+            files.append(WheelFile.from_disk(path, Path(trace.output), 0o755, binary))
+            search = trace.search if trace.search != binary.search else None
+            edits[path] = Edit(search, trace.soname if trace.soname != binary.soname else None, trace.renames)
+        return list(apply_edits(wheel.with_files(files), edits, self._task.project.scratch).files.values())
+
+
+def _traces(outputs: list[Path], raw: Wheel, finished: Wheel, moved: Mapping[str, str]) -> dict[str, _Provenance]:
+    """Installing rewrites a search path in place and changes nothing else, so the size stays. Stripping would not."""
+    by_size = defaultdict(list)
+    for output in outputs:
+        by_size[output.stat().st_size].append(output)
+    traces = {}
+    for path, built in raw.binaries.items():
+        place = moved.get(path, path)
+        final = finished.binaries.get(place)
+        same_size = by_size[raw.files[path].size]
+        candidates = [output for output in same_size if library_stem(output.name) == library_stem(path)]
+        if not candidates and built.extension:
+            # A build script may rename a module as it packs it.
+            candidates = [output for output in same_size if _has_same_symbols(binary_at(output), built)]
+        if final is None or final.is_forwarder or place.startswith(DATA) or len(candidates) != 1:
+            continue
+        if _links_alike(binary_at(candidates[0]), built) and len(final.needs) == len(built.needs):
+            names = zip(needed_names(built), needed_names(final), strict=True)
+            traces[place] = _Provenance(
+                output=str(candidates[0]),
+                signature=signature_at(candidates[0]),
+                needs=list(needed_names(built)),
+                search=final.search,
+                soname=final.soname,
+                renames={old: new for old, new in names if old != new},
+            )
+    return traces
+
+
+def _links_alike(output: Binary | None, built: Binary) -> bool:
+    return output is not None and (output.soname, output.needs) == (built.soname, built.needs)
+
+
+def _has_same_symbols(output: Binary | None, built: Binary) -> bool:
+    return output is not None and (output.exports, output.imports) == (built.exports, built.imports)
+
+
+def _is_unshipped_library(output: Path, raw: Wheel) -> bool:
+    """Whether it is a shared library that the wheel holds under no name, not even stripped."""
+    if ".so" not in output.suffixes and output.suffix != ".dylib":
+        return False
+    library = binary_at(output)
+    if library is None or library.executable:
+        return False
+    return not any(_may_be_copy(binary, library) for binary in raw.binaries.values())
+
+
+def _may_be_copy(binary: Binary, library: Binary) -> bool:
+    """Stripping, renaming and linking again for installation all keep the exported symbols."""
+    return binary.exports == library.exports or (binary.soname is not None and binary.soname == library.soname)

@@ -1,0 +1,77 @@
+"""`mode = "whole"`: cutting the ordinary wheels that were built, or leaving them whole."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from orchestrator.base.files import sha256_of
+from orchestrator.base.findings import Finding
+from orchestrator.base.findings.splitting import LEFT_WHOLE
+from orchestrator.build.jobs.native_source import PinnedNative
+from orchestrator.build.planning.task import Packaging, Task
+from orchestrator.formats.wheels.model import StoredWheel
+from orchestrator.formats.wheels.read import read_sound_wheel
+from orchestrator.recipe.model import Recipe
+from orchestrator.recipe.variants import variants_of
+from orchestrator.split.cutting.reuse import EarlierNatives
+from orchestrator.split.finish.shipment import Built
+
+
+@dataclass(frozen=True, kw_only=True)
+class CutWheel(Built):
+    """What is delivered for one Python: a thin wheel, or the repaired whole one."""
+
+    unsplit: StoredWheel
+    """The wheel that it was made from, with which verification compares it."""
+
+
+@dataclass(frozen=True)
+class CutVariant:
+    packaging: Packaging
+    native: PinnedNative | None
+    """None if the wheels stay whole."""
+    wheels: Sequence[CutWheel]
+    """One for each that was built. None if the variant wants no thin wheels, or nothing depends on Python."""
+    findings: Sequence[Finding]
+
+
+def cut_whole_wheels(task: Task, built: Sequence[Built], earlier: EarlierNatives, kept: Packaging | None) -> CutVariant:
+    """Cut as the recipe says. `kept` is what earlier nightlies were, and takes the place of `auto`."""
+    # Imported late: a build in two phases cuts nothing, and its start-up time counts.
+    from orchestrator.split.cutting.splitting import cut_built
+
+    project = task.project
+    recipe = _with_layout(project.recipe_for(built[0].wheel), kept)
+    earlier.check_projects([recipe.project.name])
+    with project.progress.step("split"):
+        unsplit = [read_sound_wheel(item.path, project.scratch) for item in built]
+        split = cut_built(unsplit, recipe, project.scratch, earlier, project.progress)
+
+    def delivered(wheel: StoredWheel, index: int) -> CutWheel:
+        source, whole_size = built[index], split.wholes[index].size
+        sha256 = sha256_of(wheel.path)
+        return CutWheel(wheel, sha256, source.origin, source.seconds, whole_size=whole_size, unsplit=unsplit[index])
+
+    if split.native is None or split.layout is None or kept == "whole":
+        findings = split.findings if split.native is None else [_kept_whole(unsplit[0])]
+        wholes = [delivered(wheel, index) for index, wheel in enumerate(split.wholes)]
+        return CutVariant("whole", None, wholes, findings)
+    if split.native in earlier.wheels:
+        native = PinnedNative(Built(split.native, sha256_of(split.native.path), "given"), reused=split.native)
+    else:
+        native = PinnedNative(delivered(split.native, 0))
+    wants_thins = "python" in variants_of(recipe)[task.spec.variant].phases
+    thins = [delivered(wheel, index) for index, wheel in enumerate(split.thins)] if wants_thins else []
+    return CutVariant(split.layout, native, thins, split.findings)
+
+
+def _with_layout(recipe: Recipe, kept: Packaging | None) -> Recipe:
+    if kept is None or kept == "whole":
+        return recipe
+    return msgspec.structs.replace(recipe, split=msgspec.structs.replace(recipe.split, relocate=kept))
+
+
+def _kept_whole(wheel: StoredWheel) -> Finding:
+    message = f"{wheel.title} stays whole, as the last nightly was, though cutting would now save bytes."
+    return LEFT_WHOLE.finding(message, "To change over, give `--relocate libraries` or `--relocate bindings` once.")

@@ -1,1 +1,0 @@
-"""From a source tree to a wheel set."""

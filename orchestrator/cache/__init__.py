@@ -1,1 +1,0 @@
-"""Fingerprints of build inputs, and the content-addressed store."""

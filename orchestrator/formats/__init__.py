@@ -1,0 +1,1 @@
+"""Zip, wheel, ELF, PE and Mach-O: reading and writing."""

@@ -1,0 +1,81 @@
+"""Wheel files as people give them: by folder or pattern, and under the names that browsers choose."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from packaging.tags import Tag
+from packaging.utils import NormalizedName, parse_wheel_filename
+from packaging.version import Version
+
+from orchestrator.base.errors import InputError
+
+SDIST_SUFFIX = ".tar.gz"
+# What browsers and file managers add to the name of a second copy.
+_COPY_MARK = re.compile(r"( ?\(\d+\)|( -)? [Cc]opy( \d+)?)+(?=\.whl$)")
+_VARIANTS_SUFFIX = "-variants.json"
+# After the version comes the Python tag or the build tag, and only a build tag starts with a digit.
+_VARIANT_NAME = re.compile(r"(?P<plain>[^-]+-[^-]+(-\d[^-]*)?-\D[^-]*-[^-]+-[^-]+)-(?P<label>[0-9a-z._]{1,16})\.whl")
+
+
+class WheelName(NamedTuple):
+    name: NormalizedName
+    version: Version
+    build: str
+    tags: frozenset[Tag]
+    variant: str
+    tag_spelling: str
+
+
+def parse_wheel_name(filename: str) -> WheelName:
+    """Raise InvalidWheelFilename or InvalidVersion. `packaging` alone knows no variant labels."""
+    variant = _VARIANT_NAME.fullmatch(filename)
+    plain = variant["plain"] if variant else filename.removesuffix(".whl")
+    name, version, build, tags = parse_wheel_filename(f"{plain}.whl" if variant else filename)
+    label = variant["label"] if variant else ""
+    return WheelName(name, version, "".join(map(str, build)), tags, label, "-".join(plain.split("-")[-3:]))
+
+
+def is_variants_file(path: str) -> bool:
+    return path.endswith(_VARIANTS_SUFFIX)
+
+
+def proper_name(path: Path) -> str:
+    """Return the name that the wheel was published under. curl leaves a local version's + as %2B."""
+    return _COPY_MARK.sub("", unquote(path.name))
+
+
+def expand_patterns(arguments: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
+    """Shells on Windows expand neither patterns nor `~`, and no shell does inside quotes."""
+    for argument in arguments:
+        path = Path(os.path.expanduser(argument))
+        matches = [] if path.exists() else sorted(map(Path, glob.glob(str(path))))
+        # With no match the path stays, and reading it says that there is no such file.
+        yield from matches or [path]
+
+
+def files_in(folder: Path, sdists: bool = True) -> list[Path]:
+    """Return the wheels and source packages that lie directly in `folder`."""
+    found = [*folder.glob("*.whl"), *(folder.glob(f"*{SDIST_SUFFIX}") if sdists else ())]
+    # Names with a leading dot are what macOS adds beside each file on a foreign disk.
+    return sorted(path for path in found if not path.name.startswith("."))
+
+
+def wheel_paths(arguments: Iterable[str | os.PathLike[str]], sdists: bool = False) -> list[Path]:
+    """Turn files, folders and patterns into files. Raise InputError for a folder that has none."""
+    paths: list[Path] = []
+    for path in expand_patterns(arguments):
+        if is_variants_file(path.name):
+            continue  # it says nothing that the names of the wheels beside it do not
+        found = files_in(path, sdists) if path.is_dir() else [path]
+        if not found:
+            what = "wheel or source package" if sdists else "wheel"
+            raise InputError(f"The folder {path} holds no {what}.", "Give .whl files, or a folder that has some.")
+        paths += found
+    if not paths:
+        raise InputError("A variants file alone is no input.", "Give the wheels beside it, or their folder.")
+    return list(dict.fromkeys(paths))

@@ -1,0 +1,1 @@
+"""This machine: its interpreters, compilers and environments, and the cache."""

@@ -1,0 +1,81 @@
+"""Checking that the compilers exist, and telling one from another."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from orchestrator.base import process
+from orchestrator.base.errors import InputError
+from orchestrator.base.files import sha256_of
+from orchestrator.recipe.model import Build
+
+Language = TypeVar("Language", bound=str)
+
+
+class _Compiler(NamedTuple):
+    variable: str
+    default: str
+
+
+COMPILERS = {
+    "c": _Compiler("CC", "cc"),
+    "c++": _Compiler("CXX", "c++"),
+    "cuda": _Compiler("CUDACXX", "nvcc"),
+    "fortran": _Compiler("FC", "gfortran"),
+}
+
+
+def compiler_command(language: str, env: Mapping[str, str]) -> list[str]:
+    """Return the compiler's command, with full paths. Raise InputError if there is no such program."""
+    compiler = COMPILERS[language]
+    value = env.get(compiler.variable) or compiler.default
+    path = env.get("PATH")
+    words = command_words(value, env)
+    if not words or not shutil.which(words[0], path=path):
+        hint = f"Install it, set {compiler.variable}, or take {language!r} out of `build.compilers` in the recipe."
+        raise InputError(f"The {language.upper()} compiler `{value}` was not found.", hint)
+    return [shutil.which(word, path=path) or word for word in words]
+
+
+def command_words(value: str, env: Mapping[str, str]) -> list[str]:
+    """Split the value of CC. It is one path, perhaps with spaces, or a command such as `ccache gcc -m32`."""
+    return [value] if shutil.which(value, path=env.get("PATH")) else shlex.split(value, posix=sys.platform != "win32")
+
+
+def installed_languages(languages: Iterable[Language], env: Mapping[str, str]) -> tuple[Language, ...]:
+    """Return those whose default compiler is on PATH."""
+    return tuple(name for name in languages if shutil.which(COMPILERS[name].default, path=env.get("PATH")))
+
+
+def compiler_identities(build: Build, env: Mapping[str, str]) -> dict[str, str]:
+    """Return what tells each compiler from any other. Raise InputError if one, or `build.launcher`, is missing."""
+    if build.launcher and not shutil.which(build.launcher, path=env.get("PATH")):
+        raise InputError(f"The launcher `{build.launcher}` was not found.", "Install it, or remove `build.launcher`.")
+    # Build tools find MSVC by themselves, off the PATH.
+    required = () if sys.platform == "win32" else build.compilers
+    identities = {}
+    for language, compiler in COMPILERS.items():
+        if env.get(compiler.variable) or language in required:
+            identities[f"the {language.upper()} compiler"] = identity_of(*compiler_command(language, env))
+    return identities
+
+
+def ask_compiler(*command: str) -> str:
+    """Return a compiler's answer, and leave no trace in the user's ccache if that wraps it. Raise CommandError."""
+    return process.capture(command, env={**os.environ, "CCACHE_DISABLE": "1"})
+
+
+@cache
+def identity_of(*command: str) -> str:
+    """Its own bytes, and what it says that it is: a wrapper script can stay the same while its target changes."""
+    try:
+        answer = ask_compiler(*command, "--version")
+    except process.CommandError as error:
+        answer = error.output
+    hashes = [sha256_of(Path(word))[:16] for word in command if Path(word).is_file()]
+    return " ".join([ascii(answer.partition("\n")[0]), *hashes])

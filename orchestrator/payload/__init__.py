@@ -1,0 +1,1 @@
+"""Code that runs in other interpreters, and imports nothing else of ours."""

@@ -1,1 +1,0 @@
-"""Modules that are copied into wheels. They import nothing of ours, and must suit old Pythons."""

@@ -1,1 +1,0 @@
-"""Scripts that we start in other interpreters. They import nothing of ours, and must suit old Pythons."""

@@ -1,0 +1,1 @@
+"""From wheels to smaller wheels: cutting, repairing, dividing, and the one way out."""

@@ -1,0 +1,144 @@
+"""Which of the given wheels share a native wheel."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from orchestrator.base.errors import InputError
+from orchestrator.formats.wheels.manifest import Layout
+from orchestrator.formats.wheels.model import StoredWheel, Wheel
+from orchestrator.formats.wheels.names import proper_name
+from orchestrator.formats.wheels.native import NativeWheel
+from orchestrator.formats.wheels.platforms import oldest_system
+from orchestrator.formats.wheels.read import read_sound_wheel
+
+Siblings = Sequence[StoredWheel]
+"""One release's wheels for one platform. The first supplies the libraries."""
+
+
+def names_of_suppliers(shared_from: Sequence[Path], paths: Sequence[Path]) -> set[str]:
+    """Return the file names of `--shared-from`. Raise InputError unless each is one of `paths`, or its bare name."""
+    for supplier in shared_from:
+        if not any(_is_named(path, supplier) for path in paths):
+            message = f"--shared-from {supplier} is not one of the wheels to split."
+            raise InputError(message, "Give it among them too.")
+    given = [path for path in paths if any(_is_named(path, supplier) for supplier in shared_from)]
+    return {proper_name(path) for path in given}
+
+
+def _is_named(path: Path, argument: Path) -> bool:
+    return argument == Path(path.name) or argument.resolve() == path.resolve()
+
+
+def read_siblings(paths: Sequence[Path], scratch: Path, supplier_names: Collection[str] = ()) -> list[Siblings]:
+    """Read the wheels and group them. Raise InputError if they are not the unsplit wheels of one release."""
+    wheels = [read_sound_wheel(path, scratch) for path in sorted(set(paths), key=lambda path: path.name)]
+    groups: list[list[StoredWheel]] = []
+    for index, wheel in enumerate(wheels):
+        _check_unsplit(wheel, wheels[:index])
+        # Not by tag: of two native wheels for one machine, installers would pick the same for every Python.
+        # So a universal macOS wheel joins the groups of both its processors.
+        rivals = [group for group in groups if any(_serve_one_machine(wheel, other) for other in group)]
+        merged = [other for group in rivals for other in group]
+        groups = [group for group in groups if group not in rivals]
+        groups.append([*merged, wheel])
+    return [_with_chosen_supplier(_supplier_first(group), supplier_names) for group in groups]
+
+
+def is_fallback(siblings: Siblings, platforms: Sequence[Siblings]) -> bool:
+    """Whether these are pure wheels, which a release has for the machines that its other `platforms` do not serve."""
+    return siblings[0].platform is None and siblings[0].platform_tags == ["any"] and len(platforms) > 1
+
+
+def _check_unsplit(wheel: Wheel, earlier: Sequence[Wheel]) -> None:
+    if wheel.role:
+        hint = "Give the wheel that it was made from."
+        raise InputError(f"{wheel.label} is already split: it is a {wheel.role} wheel.", hint)
+    for other in earlier:
+        if other.key == wheel.key and (other.version != wheel.version or other.filename == wheel.filename):
+            message = f"{other.label} and {wheel.label} are not one release's wheels for different interpreters."
+            raise InputError(message, "Split each release by itself.")
+
+
+def _serve_one_machine(one: Wheel, other: Wheel) -> bool:
+    if one.platform and other.platform:
+        return one.key == other.key and one.platform.overlaps(other.platform)
+    return one.key == other.key and one.platform_tags == other.platform_tags
+
+
+def _supplier_first(group: list[StoredWheel]) -> Siblings:
+    """The libraries must install wherever any of the wheels does."""
+    ordered = sorted(group, key=lambda wheel: (-len(_archs(wheel)), oldest_system(wheel.platform_tags), wheel.label))
+    for wheel in ordered[1:]:
+        if not _installs_wherever(ordered[0], wheel):
+            message = f"{ordered[0].label} and {wheel.label} serve some machines alike, and neither serves all."
+            raise InputError(message, "Leave one of the two whole: two native wheels for one machine are rivals.")
+    return ordered
+
+
+def _with_chosen_supplier(siblings: Siblings, names: Collection[str]) -> Siblings:
+    chosen = [wheel for wheel in siblings if wheel.label in names]
+    if not chosen:
+        return siblings
+    if len(chosen) > 1:
+        message = f"--shared-from names two wheels for one platform: {chosen[0].label} and {chosen[1].label}."
+        raise InputError(message, "Name one for each platform.")
+    if chosen[0] not in possible_suppliers(siblings):
+        message = f"{chosen[0].label} does not install on every system that {siblings[0].label} serves."
+        raise InputError(message, f"Give --shared-from {siblings[0].label}.")
+    return supplied_by(chosen[0], siblings)
+
+
+def possible_suppliers(siblings: Siblings) -> list[StoredWheel]:
+    """Return the wheels whose libraries install wherever any of them does."""
+    return [wheel for wheel in siblings if all(_installs_wherever(wheel, other) for other in siblings)]
+
+
+def supplied_by(supplier: StoredWheel, siblings: Siblings) -> Siblings:
+    return [supplier, *(wheel for wheel in siblings if wheel is not supplier)]
+
+
+def _archs(wheel: Wheel) -> set[str]:
+    return set(wheel.platform.archs) if wheel.platform else set()
+
+
+def _installs_wherever(supplier: Wheel, wheel: Wheel) -> bool:
+    is_old_enough = oldest_system(supplier.platform_tags) <= oldest_system(wheel.platform_tags)
+    return is_old_enough and _archs(wheel) <= _archs(supplier)
+
+
+def layout_of_given(wheel: Wheel, given: Sequence[StoredWheel]) -> Layout:
+    """Return the layout that the release of `wheel` has already. `given_native_for` refuses a wrong wheel."""
+    manifests = [native.manifest for native in given if native.manifest and native.project == wheel.key]
+    return manifests[0].layout if manifests else "libraries"
+
+
+def given_native_for(
+    siblings: Siblings, given: Sequence[StoredWheel], layout: Layout
+) -> NativeWheel[StoredWheel] | None:
+    """Return the one of `given` that is these wheels' native wheel. Raise InputError if some are given and none is."""
+    if not given:
+        return None
+    wheel = siblings[0]
+    candidates = [candidate for candidate in given if _is_native_of(candidate, wheel, layout)]
+    native = min(candidates, key=lambda one: (one.variant, oldest_system(one.platform_tags)), default=None)
+    if native is None:
+        hint = (
+            "Give the native wheel from splitting another wheel of this release and platform, in the same layout. "
+            "For an earlier release's, add --reuse-native."
+        )
+        raise InputError(f"{given[0].label} is not a native wheel for {wheel.label}.", hint)
+    for sibling in siblings:
+        if not _installs_wherever(native, sibling):
+            hint = "Split all the release's wheels together, or retag this one with `wheel tags`."
+            raise InputError(f"{native.label} does not install on the oldest systems of {sibling.label}.", hint)
+    return NativeWheel.given(native)
+
+
+def _is_native_of(native: Wheel, wheel: Wheel, layout: Layout) -> bool:
+    manifest = native.manifest
+    if manifest is None or manifest.role != "native" or manifest.layout != layout:
+        return False
+    is_same_release = native.project == wheel.key and Version(native.version) == Version(wheel.version)
+    return is_same_release and bool(native.platform and wheel.platform and native.platform.overlaps(wheel.platform))

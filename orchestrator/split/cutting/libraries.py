@@ -1,0 +1,145 @@
+"""The layout `libraries`: the libraries move to a new package, and each thin wheel keeps the project's name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from orchestrator.base.errors import BuildError
+from orchestrator.base.findings import Finding
+from orchestrator.formats.binaries.names import base_name, unhashed
+from orchestrator.formats.wheels.manifest import Manifest
+from orchestrator.formats.wheels.model import StoredWheel, Wheel
+from orchestrator.formats.wheels.native import NativeWheel
+from orchestrator.formats.wheels.packages import main_package, package_stem
+from orchestrator.recipe.model import Recipe
+from orchestrator.split.cutting.decide import decide
+from orchestrator.split.cutting.differences import check_data_fits
+from orchestrator.split.cutting.native import place, wheel_of_moved_files
+from orchestrator.split.cutting.relocation import (
+    LEAVE_IT_WHOLE,
+    Cut,
+    CutWheels,
+    NothingToMoveError,
+    Relocation,
+    check_package_is_free,
+)
+from orchestrator.split.cutting.reuse import as_reused
+from orchestrator.split.repair.downstream import placeholders
+from orchestrator.split.repair.pair import Repairer
+
+_LISTED = 8
+
+
+def plan_libraries(wheel: Wheel, recipe: Recipe, package: str | None = None) -> Cut:
+    """Say where each file of `wheel` goes.
+
+    `package` is that of the native wheel, if that exists already.
+    """
+    is_linux = wheel.platform is not None and wheel.platform.system == "linux"
+    # Only ELF libraries can leave forwarders.
+    decision = decide(wheel, recipe.split, can_forward=is_linux)
+    main = recipe.project.package or main_package(wheel, wheel.name)
+    package = package or recipe.native.package_for(package_stem(wheel, main, wheel.name))
+    moving = [path for path, destination in decision.by_path.items() if destination.side == "native"]
+    shape = "nested" if decision.keeps_shape and recipe.split.layout == "auto" else recipe.split.layout
+    placed = place(wheel, moving, main, package, shape)
+    relocations = {}
+    for path, (side, reason) in decision.by_path.items():
+        new_path = None if side == "dropped" else placed.get(path, path)
+        relocations[path] = Relocation(path, new_path, side, reason)
+    # The recipe may be for another distribution name of the same project, such as a -nightly.
+    return Cut(wheel, "libraries", relocations, recipe.native.name_for(wheel.name), package)
+
+
+FindEarlier = Callable[[Wheel], StoredWheel | None]
+"""Given a new native wheel, returns an earlier release's that can stand for it."""
+
+
+def find_none(native: Wheel) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class LibrariesLayout:
+    repairer: Repairer
+    given: NativeWheel[StoredWheel] | None = None
+    """The native wheel of this release, if that has been made before."""
+    find_earlier: FindEarlier = find_none
+
+    def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
+        package = self.given.manifest.package if self.given else None
+        return [plan_libraries(wheel, self.repairer.job.recipe, package) for wheel in wheels]
+
+    def assemble(self, cuts: Sequence[Cut]) -> CutWheels:
+        for cut in cuts:
+            _check(cut)
+        if self.given:
+            return CutWheels(self._thins(cuts, self.given), [self.given.wheel], _mixed_data(cuts, self.given.wheel))
+        first = cuts[0]
+        native = self.repairer.native(_native_side(first), [first.remainder])
+        findings = _mixed_data(cuts[1:], native.wheel)
+        earlier = self.find_earlier(native.wheel)
+        if earlier:
+            return CutWheels(self._thins(cuts, NativeWheel.of(as_reused(earlier, native.wheel))), [earlier], findings)
+        return CutWheels([native.wheel, *self._thins(cuts, native)], findings=findings)
+
+    def _thins(self, cuts: Sequence[Cut], native: NativeWheel[Wheel]) -> list[Wheel]:
+        return [self._thin(cut, native) for cut in cuts]
+
+    def _thin(self, cut: Cut, native: NativeWheel[Wheel]) -> Wheel:
+        thin = self.repairer.thin(cut.remainder, _as_seen_by(cut, native))
+        # The repair knows only of the binaries that have moved.
+        return thin.adding(placeholders(thin, cut.moved, native.wheel.name))
+
+
+def _mixed_data(cuts: Sequence[Cut], native: Wheel) -> list[Finding]:
+    return [finding for cut in cuts for finding in check_data_fits(cut, native)]
+
+
+def _as_seen_by(cut: Cut, native: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
+    """Return `native` with a manifest that maps this cut's libraries to its own. Raise BuildError if they differ.
+
+    Libraries of two builds are never mixed. They differ in bytes, and so in the hashes in bundled names.
+    Here the names are compared; the static checks then compare the symbols.
+    """
+    if cut.moved_binaries.keys() == native.manifest.moved.keys():
+        return native
+    ours = {unhashed(old): new for old, new in native.manifest.moved.items()}
+    theirs = {unhashed(old): old for old in cut.moved_binaries}
+    if ours.keys() != theirs.keys():
+        native_label, label = native.wheel.label, cut.source.label
+        differences = [f"\n  only in {native_label}: {name}" for name in sorted(ours.keys() - theirs.keys())]
+        differences += [f"\n  only in {label}: {name}" for name in sorted(theirs.keys() - ours.keys())]
+        message = f"{label} has other native libraries than {native_label}:{''.join(differences)}"
+        raise BuildError(message, "Build all wheels with the same options and library names, or ship them whole.")
+    moved = {old: ours[name] for name, old in theirs.items()}
+    renamed = {base_name(old): base_name(new) for old, new in moved.items() if base_name(old) != base_name(new)}
+    return NativeWheel.of(native.wheel.with_manifest(native.manifest.updated(moved=moved, renamed=renamed)))
+
+
+def _check(cut: Cut) -> None:
+    wheel = cut.source
+    if cut.moved_binaries:
+        check_package_is_free(wheel, cut.package, "Set another `native.package` in a recipe.")
+        return
+    other_layout = "`--relocate bindings` shares everything but the bindings."
+    if not wheel.binaries:
+        raise NothingToMoveError(f"{wheel.label} has nothing to move: it holds no native library.", LEAVE_IT_WHOLE)
+    if not cut.unshared_binaries:
+        message = f"{wheel.label} has nothing to move: every binary in it depends on Python."
+        raise NothingToMoveError(message, f"{LEAVE_IT_WHOLE} Or {other_layout}")
+    reasons = "".join(f"\n  {item.path}: {item.reason}" for item in cut.unshared_binaries[:_LISTED])
+    hint = f"{other_layout} Or if one of these is safe to move, list it under `split.move` in a recipe."
+    raise NothingToMoveError(f"{wheel.label} has nothing to move safely:{reasons}", hint)
+
+
+def _native_side(cut: Cut) -> NativeWheel[Wheel]:
+    source = cut.source
+    manifest = Manifest(
+        role="native",
+        project=source.name,
+        native_name=cut.new_name,
+        package=cut.package,
+        build_id="",
+        moved=cut.moved_binaries,
+    )
+    return NativeWheel.of(wheel_of_moved_files(source, cut.moved, manifest))

@@ -1,0 +1,171 @@
+"""Dividing the wheels that a project's two phases made. Neither is assumed to hold only its half."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from orchestrator.audit.pycode.reader import code_of
+from orchestrator.base.errors import BuildError
+from orchestrator.formats.binaries.names import base_name, library_stem
+from orchestrator.formats.wheels.file import DATA, WheelFile
+from orchestrator.formats.wheels.manifest import Manifest
+from orchestrator.formats.wheels.metadata import parse_requirement
+from orchestrator.formats.wheels.model import Wheel, by_path
+from orchestrator.formats.wheels.native import NativeWheel
+from orchestrator.formats.wheels.packages import identifier, is_python_file, main_package, package_stem, top_of
+from orchestrator.recipe.globs import matcher
+from orchestrator.recipe.model import Recipe
+from orchestrator.split.cutting.native import flat_path, native_name, place, wheel_of_moved_files, with_declarations
+from orchestrator.split.repair.job import RepairJob
+from orchestrator.split.repair.pair import BuildRepairer
+
+IsPythonOnly = Callable[[WheelFile], bool]
+
+
+class _Packages(NamedTuple):
+    main: str
+    """The package of the native phase's wheel whose contents become those of the native package."""
+    native: str
+    own: str | None
+    """A package that is named after the native phase's own distribution. It is the native wheel's, code and all."""
+
+
+def native_of_phase(raw: Wheel, recipe: Recipe, scratch: Path, is_python_only: IsPythonOnly) -> NativeWheel[Wheel]:
+    """Make the finished native wheel from what the native phase built. Raise BuildError if that has no library."""
+    return BuildRepairer(RepairJob(recipe, scratch)).native(_native_side(raw, recipe, is_python_only), [])
+
+
+def thin_of_phase(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe, scratch: Path) -> Wheel:
+    """Make the finished thin wheel from what the python phase built. Raise BuildError if that built everything."""
+    return BuildRepairer(RepairJob(recipe, scratch)).thin(_thin_side(raw, native, recipe), native)
+
+
+def _native_side(raw: Wheel, recipe: Recipe, is_python_only: IsPythonOnly) -> NativeWheel[Wheel]:
+    """Return the native phase's libraries and programs, with its headers and data, in the native package."""
+    packages = _packages_of(raw, recipe)
+    bindings = raw.links.python_dependent()
+    dropped = matcher(recipe.split.drop)
+    moving = []
+    for path, file in raw.files.items():
+        is_native_code = top_of(path) in (packages.native, packages.own)
+        is_for_thin = not is_native_code and (is_python_file(path) or is_python_only(file))
+        if not (path in bindings or dropped(path) or is_for_thin):
+            moving.append(path)
+    if not any(path in raw.binaries for path in moving):
+        message = f"The native phase's wheel, {raw.label}, holds no library that is independent of Python."
+        if bindings:
+            message += f" The project ignores {recipe.build.native_flag}, or links its libraries statically."
+        raise BuildError(message, "The native phase must build shared libraries, and put them in its wheel.")
+    placed = place(raw, moving, packages.main, packages.native, "flat")
+    tops = {top_of(path) for path in moving if path not in raw.binaries} - {packages.native, packages.own}
+    manifest = Manifest(
+        role="native",
+        project=recipe.project.name,
+        native_name=native_name(recipe, raw),
+        package=packages.native,
+        build_id="",
+        moved={old: new for old, new in placed.items() if old in raw.binaries},
+        origins={top: _new_folder_of(top, packages) for top in sorted(tops)},
+        left_out=sorted(map(library_stem, bindings)),
+        phase_name=raw.name,
+        phase_requires=raw.metadata.get_all("Requires-Dist"),
+    )
+    native = wheel_of_moved_files(raw, placed, manifest)
+    has_code = any(path.endswith(".py") and top_of(path) == packages.native for path in raw.files)
+    return NativeWheel.of(with_declarations(native, raw) if has_code else native)
+
+
+def _packages_of(raw: Wheel, recipe: Recipe) -> _Packages:
+    project = recipe.project
+    has_own_name = raw.key != canonicalize_name(project.name)
+    own = identifier(raw.name) if has_own_name else None
+    if recipe.installs_to_prefix:
+        # The wheel was made from the prefix, in the native package already.
+        package = main_package(raw, project.name)
+        return _Packages(package, package, own)
+    if own and own in map(top_of, raw.files):
+        return _Packages(own, recipe.native.package or own, own)
+    main = project.package or main_package(raw, project.name)
+    return _Packages(main, recipe.native.package_for(package_stem(raw, main, project.name)), own)
+
+
+def _new_folder_of(top: str, packages: _Packages) -> str:
+    return flat_path(f"{top}/file", packages.main, packages.native).removesuffix("/file")
+
+
+def _thin_side(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> Wheel:
+    """Return the python phase's files without the native libraries, and with what only the native phase made."""
+    own = without_native(raw, native.wheel)
+    _check_flags_were_honoured(raw, own, native, recipe)
+    dropped, only_native = matcher(recipe.split.drop), matcher(recipe.split.move)
+    lent = by_path(_native_phase_files(native))
+    files = [file for file in lent.values() if not only_native(file.path)]
+    for path, file in own.files.items():
+        is_shipped_once = only_native(path) and path in lent and lent[path].digest == file.digest
+        if not dropped(path) and not is_shipped_once:
+            files.append(file)
+    files += _programs_in_old_places(raw, native, recipe)
+    return raw.with_files(files).with_field("Requires-Dist", _all_requirements(raw, native))
+
+
+def _check_flags_were_honoured(raw: Wheel, own: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> None:
+    bindings = set(map(library_stem, raw.links.python_dependent()))
+    native_phase_built_bindings = bindings and bindings <= set(native.manifest.left_out)
+    python_phase_has_libraries = len(own.files) < len(raw.files)
+    if native_phase_built_bindings and python_phase_has_libraries:
+        flags = f"{recipe.build.native_flag} and {recipe.build.python_flag}"
+        hint = 'Make the build honour the flags, or set `mode = "whole"` under [build] to cut an ordinary wheel.'
+        raise BuildError(f"The project ignores {flags}: both phases built the libraries and the bindings.", hint)
+
+
+def _programs_in_old_places(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> list[WheelFile]:
+    """Code that the recipe does not patch still looks for a program where it was, and so does PATH."""
+    code = code_of(raw).without([patch.file for patch in recipe.patches])
+    only_native = matcher(recipe.split.move)
+    programs = []
+    for old, new in native.manifest.moved.items():
+        binary = native.wheel.binaries.get(new)
+        if not binary or not binary.executable or old == new or only_native(old):
+            continue
+        if old.startswith(DATA) or code.names(base_name(old)).is_possible:
+            programs.append(raw.files.get(old) or native.wheel.files[new].moved_to(old))
+    return programs
+
+
+def _all_requirements(raw: Wheel, native: NativeWheel[Wheel]) -> list[str]:
+    """The native wheel declares no requirement that it does not need itself, and none may be lost."""
+    declared = [*raw.metadata.requirements(), *native.wheel.metadata.requirements()]
+    known = {raw.key, *(canonicalize_name(requirement.name) for requirement in declared)}
+    lines = raw.metadata.get_all("Requires-Dist")
+    for line in native.manifest.phase_requires:
+        requirement = parse_requirement(line)
+        if requirement and canonicalize_name(requirement.name) not in known:
+            lines.append(line)
+    return lines
+
+
+def without_native(wheel: Wheel, native: Wheel) -> Wheel:
+    """Return `wheel` without its copies of what `native` holds, under any of their names."""
+    former_paths = native.manifest.moved if native.manifest else {}
+    names = {base_name(path) for path in (*former_paths, *native.binaries)}
+    bindings = wheel.links.python_dependent()
+    copies = {path for path in wheel.binaries if base_name(path) in names and path not in bindings}
+    return wheel.without(copies | native.files.keys())
+
+
+def _native_phase_files(native: NativeWheel[Wheel]) -> list[WheelFile]:
+    """Return its headers and data, at the paths that they had in the native phase's wheel."""
+    # The longest first, because one folder may lie inside another.
+    origins = sorted(native.manifest.origins.items(), key=lambda pair: -len(pair[1]))
+    files = []
+    for path, file in native.wheel.files.items():
+        is_generated = is_python_file(path) or path in native.manifest.linker_scripts
+        if path in native.wheel.binaries or is_generated:
+            continue
+        for old, new in origins:
+            if f"{path}/".startswith(f"{new}/"):
+                files.append(file.moved_to(old + path.removeprefix(new)))
+                break
+    return files

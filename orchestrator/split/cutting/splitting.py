@@ -1,0 +1,153 @@
+"""`split`: finished wheels in, one native wheel and a thin wheel for each out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from orchestrator.audit.check.judging import judge
+from orchestrator.audit.check.together import partly_split_findings
+from orchestrator.base.errors import InputError
+from orchestrator.base.files import sha256_of
+from orchestrator.base.findings import Finding
+from orchestrator.base.progress import Progress
+from orchestrator.formats.wheels.manifest import Layout
+from orchestrator.formats.wheels.model import StoredWheel, Wheel
+from orchestrator.formats.wheels.write import stage
+from orchestrator.recipe.model import Recipe
+from orchestrator.split.cutting.bindings import BindingsLayout
+from orchestrator.split.cutting.choosing import LayoutChoice, LayoutChooser, PlatformCut, cut_platform
+from orchestrator.split.cutting.groups import Siblings, is_fallback, names_of_suppliers, read_siblings
+from orchestrator.split.cutting.libraries import LibrariesLayout
+from orchestrator.split.cutting.released import ProjectCutter, SplitPlan
+from orchestrator.split.cutting.reuse import EarlierNatives
+from orchestrator.split.finish.delivery import deliver
+from orchestrator.split.finish.proof import prove
+from orchestrator.split.finish.shipment import Built, Outcome, Shipment
+from orchestrator.split.finish.standard import Standard
+from orchestrator.split.repair.job import RepairJob
+from orchestrator.split.repair.pair import BuildRepairer
+from orchestrator.split.repair.tags import true_tags
+
+RecipeFor = Callable[[str], Recipe]
+"""Returns the recipe for a project's name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Splitter:
+    recipe_for: RecipeFor
+    scratch: Path
+    progress: Progress
+    given: Sequence[StoredWheel] = ()
+    """Native wheels of this very release, for adding a Python to it."""
+    earlier: EarlierNatives = field(default_factory=EarlierNatives)
+    shared_from: Sequence[Path] = ()
+    """Those of the wheels, one for each platform at most, that are to supply what all Pythons share."""
+
+    def plan(self, paths: Sequence[Path]) -> list[SplitPlan]:
+        """Say where each file of each project's wheels would go. Deliver nothing."""
+        return [project.plan() for project in self._read(paths)]
+
+    def split(self, paths: Sequence[Path], out: Path, standard: Standard) -> Outcome:
+        """Split the wheels into `out`. Unless all of them pass, raise an error and write nothing."""
+        passed = []
+        advice: list[Finding] = []
+        for project in self._read(paths):
+            with self.progress.step("split"):
+                choice = project.cut()
+            advice += choice.all_findings
+            blank = Shipment(recipe=project.job.recipe, folder=out, inputs=paths)
+            for shipment in _shipments([*project.platforms, *project.fallbacks], choice, blank):
+                passed.append(prove(shipment, standard, self.scratch, self.progress))
+        outcome = deliver(passed)
+        delivered = [wheel.path for wheel in outcome.wheels]
+        advice += partly_split_findings(delivered, [out, *(path.parent for path in paths)], replaced=paths)
+        accepted = [rule for item in passed for rule in item.shipment.recipe.accepted]
+        outcome.add(Outcome(findings=[judge(finding, accepted) for finding in advice]))
+        return outcome
+
+    def _read(self, paths: Sequence[Path]) -> list[ProjectCutter]:
+        if self.shared_from and self.given:
+            message = "--shared-from does not go with --native-wheel, which holds what is shared already."
+            raise InputError(message, "Leave one of them out.")
+        supplier_names = names_of_suppliers(self.shared_from, paths)
+        with self.progress.step("read"):
+            groups = read_siblings(paths, self.scratch, supplier_names)
+        projects: dict[str, list[Siblings]] = {}
+        for siblings in groups:
+            projects.setdefault(siblings[0].key, []).append(siblings)
+        self.earlier.check_projects(projects)
+        return [
+            ProjectCutter(
+                platforms=[siblings for siblings in platforms if not is_fallback(siblings, platforms)],
+                fallbacks=[siblings for siblings in platforms if is_fallback(siblings, platforms)],
+                job=RepairJob(self.recipe_for(platforms[0][0].name), self.scratch),
+                progress=self.progress,
+                given=self.given,
+                earlier=self.earlier,
+                chosen_suppliers=[siblings[0] for siblings in platforms if siblings[0].label in supplier_names],
+            )
+            for platforms in projects.values()
+        ]
+
+
+def _shipments(platforms: Sequence[Siblings], choice: LayoutChoice, blank: Shipment) -> Iterator[Shipment]:
+    cut = {platform.wholes[0]: platform.wheels for platform in choice.platforms}
+    for siblings in platforms:
+        if wheels := cut.get(siblings[0]):
+            yield replace(blank, made=wheels.made, beside=wheels.kept, cut_from=siblings)
+        else:
+            yield from (_whole_shipment(wheel, blank) for wheel in siblings)
+
+
+def _whole_shipment(wheel: StoredWheel, blank: Shipment) -> Shipment:
+    if blank.recipe.split.gpu_arch:
+        return replace(blank, made=[wheel], cut_from=[wheel])
+    if limit := blank.recipe.repair.plat:
+        true_tags(wheel, limit, ())  # raises if the wheel needs a newer system
+    return replace(blank, built=[Built(wheel, sha256_of(wheel.path), "given")], cut_from=[wheel])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitBuild:
+    """What becomes of one variant's ordinary wheels. All of these are written, in scratch files unless reused."""
+
+    layout: Layout | None
+    """None if the wheels stay whole."""
+    native: StoredWheel | None
+    """None if the wheels stay whole. It may be an earlier release's, or the only wheel if none needs Python's ABI."""
+    thins: Sequence[StoredWheel]
+    wholes: Sequence[StoredWheel]
+    """As they would be released: repaired and tagged. In the order given, as the thin wheels are."""
+    findings: Sequence[Finding]
+    """Why."""
+
+
+def cut_built(
+    built: Sequence[Wheel], recipe: Recipe, scratch: Path, earlier: EarlierNatives, progress: Progress
+) -> SplitBuild:
+    """Cut ordinary wheels that were just built, as `split.relocate` says. The first supplies what is shared.
+
+    Raise SplitBuildError if a layout that the recipe names refuses them.
+    """
+    job = RepairJob(recipe, scratch)
+    repairer = BuildRepairer(job)
+    released = [repairer.released(wheel) for wheel in built]
+    wholes = [stage(wheel, scratch) for wheel in released]
+
+    def cut_release(layout: Layout) -> list[PlatformCut]:
+        if layout == "bindings":
+            return [cut_platform(BindingsLayout(job), released, wholes)]
+        cutter = LibrariesLayout(repairer, None, partial(earlier.unchanged, progress=progress))
+        return [cut_platform(cutter, [repairer.self_contained(wheel) for wheel in built], wholes)]
+
+    if recipe.split.relocate == "auto":
+        choice = LayoutChooser([wholes], recipe, scratch).choose(cut_release, reusing=bool(earlier.wheels))
+    else:
+        choice = LayoutChoice(recipe.split.relocate, cut_release(recipe.split.relocate))
+    findings = [judge(finding, recipe.accepted) for finding in choice.all_findings]
+    if not choice.platforms:
+        return SplitBuild(layout=None, native=None, thins=(), wholes=wholes, findings=findings)
+    cut = choice.platforms[0].written(scratch)
+    native, *thins = [*cut.wheels.kept, *cut.staged]
+    return SplitBuild(layout=choice.layout, native=native, thins=thins, wholes=wholes, findings=findings)

@@ -1,1 +1,0 @@
-"""Processes, files, secrets and URLs."""

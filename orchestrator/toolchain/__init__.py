@@ -1,1 +1,0 @@
-"""Interpreters, compilers and virtual environments."""
