@@ -14,7 +14,8 @@ BARE = {"PATH": "/usr/bin:/bin"}
 def forms(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     clone = folder / "clone"
-    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "dist", "build", "*.egg-info", "__pycache__"))
+    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "dist", "*.egg-info", "__pycache__"))
+    shutil.rmtree(clone / "build", ignore_errors=True)
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "x"]):
         run("git", "-c", "user.name=t", "-c", "user.email=t@example.com", *command, cwd=clone)
     run("uv", "build", "--python", sys.executable, "--out-dir", folder, clone)

@@ -97,7 +97,7 @@ class NativeWheel(Generic[AnyWheel]):
     @property
     def _is_outdated(self) -> bool:
         """Whether it lacks what today's thin wheels count on: a call of the loader, or aliases for their forwarders."""
-        if self.manifest.layout == "bindings":
+        if self.manifest.pinned_names:
             return self.manifest.schema < BINDINGS_SCHEMA
         binaries = self.wheel.binaries.values()
         has_elf_library = any(binary.elf_tables and not binary.executable for binary in binaries)

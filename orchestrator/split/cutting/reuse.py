@@ -38,11 +38,11 @@ class EarlierNatives:
             raise InputError("--reuse-native has no native wheel to reuse.", hint)
         wheels = [read_sound_wheel(path, scratch) for path in dict.fromkeys(paths)]
         # A pattern such as `*_native-*.whl` also matches a release's empty stand-in.
-        natives = [NativeWheel.given(wheel) for wheel in wheels if not is_stand_in(wheel)]
+        natives = [NativeWheel.of(wheel) for wheel in wheels if not is_stand_in(wheel)]
         for native in natives:
             if native.manifest.layout == "bindings":
                 raise InputError(f"--reuse-native does not apply to {native.wheel.label}.", _NOT_FOR_BINDINGS)
-        return cls([native.wheel for native in natives])
+        return cls([NativeWheel.given(native.wheel).wheel for native in natives])
 
     def check_projects(self, projects: Iterable[str]) -> None:
         """Raise InputError if a wheel belongs to none of the projects that are being made."""

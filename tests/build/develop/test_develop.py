@@ -102,7 +102,10 @@ def test_a_patched_file_is_named_and_needs_develop_again(checkout):
     assert not done.stderr
 
 
-def test_an_error_names_the_checkout_and_a_binding_edit_compiles_no_library(checkout):
+def test_an_edit_compiles_that_file_alone_and_errors_last_until_they_are_mended(tmp_path):
+    """A restored tree would not do: relinking knows Ninja's outputs by their places on the disk."""
+    checkout = Checkout(tmp_path / "my work")
+    checkout.develop()
     bindings = checkout.source / "csrc/python/bindings.cpp"
     edit(bindings, "The sum of two", 'The " sum of two')
     checkout.develop(status=1)
@@ -111,14 +114,10 @@ def test_an_error_names_the_checkout_and_a_binding_edit_compiles_no_library(chec
     assert checkout.compiled_by() == (["unchanged", "relinked"], {"bindings.cpp.o"})
     assert checkout.env.output("import minitorch; print(minitorch.add.__doc__)") == "The total of two matrices."
 
-
-def test_a_library_edit_compiles_that_file_alone(checkout):
     edit(checkout.source / "csrc/cpu/kernels.cpp", "left.values[i] + right", "left.values[i] - right")
     assert checkout.compiled_by() == (["relinked", "unchanged"], {"kernels.cpp.o"})
     assert checkout.env.output(SUM) == "[[-1.0]]"
 
-
-def test_a_library_that_lost_a_symbol_fails_until_it_is_mended(checkout):
     kernels = checkout.source / "csrc/cpu/kernels.cpp"
     edit(kernels, "Tensor add(", "Tensor added(")
     for _ in range(2):

@@ -142,8 +142,8 @@ def test_memory_does_not_grow_with_data_that_hardly_compresses(tmp_path):
     data = b"".join(noise + bytes(rng.randrange(600)) for _ in range(200))
     write_archive(tmp_path / "noise.zip", [Item("noise", 0o644, data)])
     code = """import pathlib, sys
-from orchestrator.archive.directory import read_directory
-from orchestrator.wheels.scan import scan
+from orchestrator.formats.archive.reader import read_directory
+from orchestrator.formats.wheels.scan import scan
 scan(read_directory(pathlib.Path("noise.zip")).entries, pathlib.Path())
 print(pathlib.Path("/proc/self/status").read_text())"""
     assert int(re.search(r"VmHWM:\s*(\d+)", run(sys.executable, "-c", code, cwd=tmp_path).stdout)[1]) < 50_000

@@ -8,6 +8,7 @@ from cutting_kit import binary, described_wheel, module
 from orchestrator.recipe.model import Project, Recipe, Split
 from orchestrator.split.cutting.advice import advice_on
 from orchestrator.split.cutting.bindings import plan_bindings
+from orchestrator.split.cutting.decide import decide
 from orchestrator.split.cutting.libraries import plan_libraries
 from orchestrator.split.cutting.relocation import Rule
 
@@ -23,8 +24,8 @@ def recipe(**rules):
     return Recipe(project=Project(name="demo"), split=Split(**rules))
 
 
-def fate(files, path=CORE, tag="cp311-cp311-linux_x86_64", **rules):
-    item = plan_libraries(described_wheel(BASE | files, tag), recipe(**rules)).relocations[path]
+def fate(files, path=CORE, **rules):
+    item = plan_libraries(described_wheel(BASE | files), recipe(**rules)).relocations[path]
     return item.side, item.reason.rule
 
 
@@ -66,7 +67,8 @@ def test_a_library_moves_unless_a_rule_keeps_it(files, expected):
 
 @pytest.mark.parametrize("code", [CTYPES, "glob(here + '/lib/*.so')", "[n for n in listdir(d) if n.endswith('.so')]"])
 def test_with_no_forwarder_what_python_may_find_stays(code):
-    assert fate({"demo/a.py": code}, tag="cp311-cp311-macosx_11_0_x86_64") == ("thin", Rule.MAY_BE_OPENED)
+    decision = decide(described_wheel(BASE | {"demo/a.py": code}), Split(), can_forward=False)
+    assert decision.by_path[CORE].reason.rule is Rule.MAY_BE_OPENED
 
 
 def test_staying_spreads_to_users_and_the_recipe_overrules():
