@@ -81,14 +81,20 @@ class Log:
             raise CommandError(command, child.returncode, "".join(last_lines), self.path)
 
 
-def capture(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None, stdin: bytes = b"") -> str:
+def capture(
+    command: Command,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    errors_too: bool = False,
+) -> str:
     """Run a short command and return its standard output. Raise CommandError if it fails."""
     with _starting(command):
         done = subprocess.run(command, cwd=cwd, env=env, input=stdin, capture_output=True)
     if done.returncode:
         message = (done.stderr or done.stdout).decode(errors="replace")
         raise CommandError(command, done.returncode, masker(env)(message))
-    return done.stdout.decode(errors="surrogateescape")
+    return (done.stdout + done.stderr if errors_too else done.stdout).decode(errors="surrogateescape")
 
 
 def stop_all() -> None:

@@ -110,10 +110,9 @@ def _jobs_view(args: Namespace, recipe: Recipe, jobs: list[JobSpec]) -> _View:
     if args.format == "github":
         workflow = Workflow(_shared_arguments(args, recipe), args.out.as_posix(), _nightly_flags(args, recipe))
         return _View(workflow.matrices(jobs), "")
-    source = source_folder(args)
     fields, texts = [], []
     for job in jobs:
-        variables = as_shown(build_variables(job, source, args.in_place))
+        variables = as_shown(build_variables(job, args.in_place), recipe)
         fields.append(job_fields(job, recipe, variables))
         texts.append(job_text(job, recipe, variables))
     return _View({"jobs": fields}, "\n".join(texts))

@@ -10,7 +10,6 @@ import msgspec
 
 from orchestrator.base.errors import InputError
 from orchestrator.base.files import is_url
-from orchestrator.build.jobs.withheld import passing_what_is_read
 from orchestrator.build.planning.project import Settings, SourceProject, open_project
 from orchestrator.cli import flags
 from orchestrator.cli.common import cache_dir, cache_url, console, with_flags
@@ -60,14 +59,14 @@ def source_folder(args: Namespace) -> Path:
 
 def load(args: Namespace) -> LoadedRecipe:
     loaded = recipe_for_source(source_folder(args), args.recipe)
-    recipe = _as_pip_builds(loaded.recipe, source_folder(args)) if loaded.is_default else loaded.recipe
+    recipe = _as_pip_builds(loaded.recipe) if loaded.is_default else loaded.recipe
     return replace(loaded, recipe=with_flags(recipe, args))
 
 
-def _as_pip_builds(recipe: Recipe, source: Path) -> Recipe:
-    """pip demands no compiler that the build does not run, and withholds no variable."""
+def _as_pip_builds(recipe: Recipe) -> Recipe:
+    """pip demands no compiler that the build does not run."""
     build = msgspec.structs.replace(recipe.build, compilers=installed_languages(recipe.build.compilers, os.environ))
-    return passing_what_is_read(msgspec.structs.replace(recipe, build=build), source)
+    return msgspec.structs.replace(recipe, build=build)
 
 
 def opened(args: Namespace, loaded: LoadedRecipe) -> AbstractContextManager[SourceProject]:

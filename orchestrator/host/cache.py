@@ -16,8 +16,10 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from orchestrator.base import records
+from orchestrator.base.errors import InputError
 from orchestrator.base.files import (
     empty_folder,
+    is_partial,
     link_or_copy,
     local_folder,
     new_folder,
@@ -195,6 +197,7 @@ def _checked(folder: Path) -> CacheEntry | None:
 # The cache folder: its layout, each run's scratch space, and listing and pruning.
 
 _TREE = "tree"
+_HEX = "[0-9a-f]"
 _STATE_SUFFIX = ".state.json"
 _OBJECTS = "objects"
 _OBJECTS_FOLDER = "objects-v1"
@@ -224,6 +227,11 @@ def use_objects(cache_dir: Path, project: str) -> Path:
     return folder
 
 
+def scripts_folder(cache_dir: Path, name: str) -> Path:
+    """Return a lasting place for small scripts that builds remember by path. Nothing prunes it."""
+    return cache_dir / "scratch" / name
+
+
 def tree_lock(tree: Path) -> FileLock:
     return FileLock(tree.with_name(f"{tree.name}.lock"))
 
@@ -232,19 +240,43 @@ def tree_lock(tree: Path) -> FileLock:
 def run_scratch(cache_dir: Path) -> Iterator[Path]:
     """A folder on the cache's file system. Those that killed runs left behind are removed."""
     parent = cache_dir / "scratch"
-    for folder in (cache_dir / name for name in OWN_FOLDERS):
-        if not (folder / "CACHEDIR.TAG").exists():
-            write_whole(folder / "CACHEDIR.TAG", _TAG)
-    for old in parent.glob("run-*/"):
+    _claim(cache_dir)
+    for old in parent.glob(f"run-{_HEX * 12}/"):
         with suppress(Timeout), tree_lock(old).acquire(timeout=0):
             _discard(old)
     own = parent / f"run-{os.urandom(6).hex()}"
     with tree_lock(own):
-        own.mkdir()
+        own.mkdir(mode=0o700)
         try:
             yield own
         finally:
             _discard(own)
+
+
+def _claim(cache_dir: Path) -> None:
+    """Mark our folders. Raise InputError if one of their names is taken by a folder of the user's."""
+    folders = [cache_dir / name for name in OWN_FOLDERS]
+    for folder in folders:
+        # Another run may be writing the mark at this moment.
+        if (
+            not _is_ours(folder)
+            and any(not is_partial(path.name) for path in folder.glob("*"))
+            and not _is_ours(folder)
+        ):
+            message = f"{folder} was not made by split-build, and its cache needs a folder of that name."
+            raise InputError(message, "Give --cache-dir a new folder, or an empty one.")
+    for folder in folders:
+        if not _is_ours(folder):
+            write_whole(folder / "CACHEDIR.TAG", _TAG)
+
+
+def _is_ours(folder: Path) -> bool:
+    mark = folder / "CACHEDIR.TAG"
+    return mark.is_file() and mark.read_bytes() == _TAG
+
+
+def _own_paths(folder: Path, pattern: str) -> Iterator[Path]:
+    return folder.glob(pattern) if _is_ours(folder) else iter(())
 
 
 def _discard(scratch: Path) -> None:
@@ -292,7 +324,7 @@ def _remove_unless_in_use(item: CacheItem) -> bool:
 
 
 def _entries(cache_dir: Path) -> Iterator[CacheItem]:
-    for folder in (cache_dir / STORE_FOLDER).glob("*/*/"):
+    for folder in _own_paths(cache_dir / STORE_FOLDER, "*/*/"):
         # Another run may remove an entry at any time.
         with suppress(FileNotFoundError):
             entry = records.load(folder / ENTRY_FILE, CacheEntry)
@@ -306,7 +338,7 @@ def _trees(cache_dir: Path) -> Iterator[CacheItem]:
     last_used = {}
     # A build in place has an environment here, and no mirror with a state.
     for suffix in (".env", _STATE_SUFFIX):
-        for mark in root.glob(f"*/*/*{suffix}"):
+        for mark in _own_paths(root, f"*-{_HEX * 8}/*/*{suffix}"):
             last_used[mark.with_name(mark.name.removesuffix(suffix))] = mark.stat().st_mtime
     for tree, time_used in last_used.items():
         size = sum(_size(part) for part in _parts(tree))
@@ -314,7 +346,7 @@ def _trees(cache_dir: Path) -> Iterator[CacheItem]:
 
 
 def _objects(cache_dir: Path) -> Iterator[CacheItem]:
-    for folder in (cache_dir / _OBJECTS_FOLDER).glob("*/"):
+    for folder in _own_paths(cache_dir / _OBJECTS_FOLDER, "*/"):
         with suppress(FileNotFoundError):
             yield CacheItem(_OBJECTS, folder.name, _size(folder), folder.stat().st_mtime, folder)
 

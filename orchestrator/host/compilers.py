@@ -5,11 +5,12 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from orchestrator.base import process
+from orchestrator.base import process, records
 from orchestrator.base.errors import InputError
 from orchestrator.base.files import sha256_of
 from orchestrator.recipe.model import Build
@@ -39,7 +40,7 @@ def compiler_command(language: str, env: Mapping[str, str]) -> list[str]:
     if not words or not shutil.which(words[0], path=path):
         hint = f"Install it, set {compiler.variable}, or take {language!r} out of `build.compilers` in the recipe."
         raise InputError(f"The {language.upper()} compiler `{value}` was not found.", hint)
-    return [shutil.which(word, path=path) or word for word in words]
+    return [os.path.abspath(found) if (found := shutil.which(word, path=path)) else word for word in words]
 
 
 def command_words(value: str, env: Mapping[str, str]) -> list[str]:
@@ -66,16 +67,25 @@ def compiler_identities(build: Build, env: Mapping[str, str]) -> dict[str, str]:
 
 
 def ask_compiler(*command: str) -> str:
-    """Return a compiler's answer, and leave no trace in the user's ccache if that wraps it. Raise CommandError."""
-    return process.capture(command, env={**os.environ, "CCACHE_DISABLE": "1"})
+    """Return a compiler's answer. Raise CommandError if it fails."""
+    return process.capture(command, env=_quiet_variables())
 
 
 @cache
 def identity_of(*command: str) -> str:
-    """Its own bytes, and what it says that it is: a wrapper script can stay the same while its target changes."""
-    try:
-        answer = ask_compiler(*command, "--version")
-    except process.CommandError as error:
-        answer = error.output
-    hashes = [sha256_of(Path(word))[:16] for word in command if Path(word).is_file()]
-    return " ".join([ascii(answer.partition("\n")[0]), *hashes])
+    """Its own bytes, and what it would run. A script can stay the same while the flags that it adds change."""
+    answer = ""
+    for question in (["-###", "-pipe", "-c", "-x", "c", os.devnull, "-o", os.devnull], ["--version"]):
+        with suppress(process.CommandError):
+            answer = process.capture([*command, *question], Path("/"), _quiet_variables(), errors_too=True)
+            break
+    # Other lines name the folders of LIBRARY_PATH, which counts by itself.
+    lines = [
+        line for at, line in enumerate(answer.splitlines()) if at == 0 or line.startswith(" ") or " version " in line
+    ]
+    return records.digest(lines, [sha256_of(Path(word)) for word in command if Path(word).is_file()])
+
+
+def _quiet_variables() -> dict[str, str]:
+    """A question leaves no trace in the user's ccache, if that wraps the compiler."""
+    return {**os.environ, "CCACHE_DISABLE": "1", "LC_ALL": "C"}

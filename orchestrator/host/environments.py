@@ -62,10 +62,10 @@ class Environment:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         run_uv(self.log, "venv", "--no-project", "--python", self.interpreter.executable, self.path.absolute())
 
-    def ensure(self, requirements: list[str], *, isolated: bool, afresh: bool) -> None:
-        """Make the environment, unless it was finished with the same requirements before."""
+    def ensure(self, requirements: list[str], settings: str, *, isolated: bool, afresh: bool) -> None:
+        """Make the environment, unless it was finished before with the same requirements, and settings for them."""
         stamp = self.path / "split-build.json"
-        wanted = records.digest(self.interpreter.executable, self.interpreter.version, isolated, requirements)
+        wanted = records.digest(self.interpreter.executable, self.interpreter.version, isolated, requirements, settings)
         if records.load(stamp, str) == wanted and self.python.exists() and not afresh:
             return
         self.create()
@@ -114,9 +114,3 @@ def is_installed(wheel: Wheel, site_folders: Iterable[str | Path]) -> bool:
                 for path, file in wheel.files.items()
             )
     return False
-
-
-def installed_versions(environment: Path) -> dict[str, str]:
-    """Return the version of each package in an environment. One that is absent has none."""
-    folders = environment.glob(f"{_SITE_PACKAGES}/*.dist-info")
-    return {name: version for name, _, version in (folder.stem.partition("-") for folder in folders)}

@@ -51,18 +51,12 @@ class CompilerSettings(msgspec.Struct, frozen=True, rename="upper"):
     cc: str
     cxx: str
     cflags: str
+    prefix: str
 
     @property
     def names(self) -> list[str]:
         """The compilers that it looks for on PATH."""
         return [word for command in (self.cc, self.cxx) for word in command.split()[:1] if os.sep not in word]
-
-    @property
-    def flags(self) -> list[str]:
-        """The compiler and those flags that ccache compares. Macros and header folders count only by their effect."""
-        words = f"{self.cc} {self.cflags}".split()
-        pairs = zip(["", *words], words, strict=False)
-        return [word for before, word in pairs if "-isystem" not in (before, word) and word[:2] not in ("-D", "-I")]
 
 
 @cache

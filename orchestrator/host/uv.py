@@ -1,20 +1,19 @@
 """Running uv, which makes environments and fills them, with the user's own settings for uv and pip."""
 
+import configparser
 import os
-import re
 import sys
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from glob import glob
 from pathlib import Path
 from typing import Any
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from uv import find_uv_bin
 
-from orchestrator.base import process
 from orchestrator.base.errors import BuildError, InputError
 from orchestrator.base.files import is_url, is_writable, private_temporary_folder
 from orchestrator.base.process import CommandError, Log
@@ -23,11 +22,8 @@ from orchestrator.base.process import CommandError, Log
 
 _UV_INDEX_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL")
 _UV_INDEX_KEYS = {"index-url", "extra-index-url", "no-index"}
-_PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert", "proxy", "constraint")
-# Later ones win.
-_PIP_SCOPES = ("global", "user", "site", "env")
-# As in `    global.find-links: a`, with more of the value on lines of the same depth.
-_PIP_SETTING = re.compile(r"^ {4}([\w-]+\.[\w-]+):(.*(?:\n {4}(?![\w-]+\.[\w-]+: ).*)*)", re.M)
+_PIP_KEYS = ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host", "cert", "proxy")
+_PIP_CONSTRAINTS = ("constraint", "build-constraint")
 _TRUE = ("1", "true", "yes", "on", "y", "t")
 
 
@@ -41,12 +37,10 @@ class IndexSettings:
 
 def index_settings(source: Path | None, env: Mapping[str, str]) -> IndexSettings:
     """Return what makes uv, run in the user's folder, honour the settings of `source` and those of pip."""
-    project = source if source and _uv_settings_in(source) else Path.cwd()
-    if not _allows_our_uv(_uv_settings(project, env)):
-        project = Path(project.anchor)
+    project = _project_for(source, env)
     arguments = [f"--project={project}"]
-    uv = _uv_settings(project, env)
-    pip = _pip_settings(env)
+    uv = uv_settings(project, env)
+    pip = pip_settings(env)
     variables = {}
 
     # Where the user has told uv of an index, pip's must not override it.
@@ -74,6 +68,12 @@ def index_settings(source: Path | None, env: Mapping[str, str]) -> IndexSettings
     if links:
         variables["UV_FIND_LINKS"] = ",".join(filter(None, [env.get("UV_FIND_LINKS"), *links]))
     return IndexSettings(variables, arguments)
+
+
+def _project_for(source: Path | None, env: Mapping[str, str]) -> Path:
+    """Return the folder from which uv is to look for its settings."""
+    project = source if source and any(map(uv_settings_in, (source, *source.parents))) else Path.cwd()
+    return project if _allows_our_uv(uv_settings(project, env)) else Path(project.anchor)
 
 
 def _names_an_index(uv: Mapping[str, Any], env: Mapping[str, str]) -> bool:
@@ -108,38 +108,49 @@ def _as_url(link: str) -> str:
     return link if is_url(link) else Path(link).expanduser().absolute().as_uri()
 
 
-def _pip_settings(env: Mapping[str, str]) -> dict[str, str]:
+def pip_settings(env: Mapping[str, str]) -> dict[str, str]:
     """As `pip install` reads them: [install] wins over [global], and variables win over both."""
-    configured = _pip_config(tuple(env.items()))
+    configured = _pip_config(env)
     settings = {}
-    for key in _PIP_KEYS:
+    for key in (*_PIP_KEYS, *_PIP_CONSTRAINTS):
         variable = env.get(f"PIP_{key.upper().replace('-', '_')}")
         if value := variable or configured.get(f"install.{key}") or configured.get(f"global.{key}"):
             settings[key] = value
     return settings
 
 
-@cache
-def _pip_config(variables: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    """Ask pip what its files say. Raise InputError if it cannot read them."""
-    env = dict(variables, PIP_QUIET="0")
-    # pip reads the file of the environment that runs it, and the user's active one is not ours.
-    active = Path(env.get("VIRTUAL_ENV") or sys.prefix)
-    has_own_file = any((active / name).is_file() for name in ("pip.conf", "pip.ini"))
-    python = ["--python", str(active)] if has_own_file else []
-    try:
-        # Not `pip config list`: recent releases print the files' values in the order of the files' names.
-        output = process.capture([sys.executable, "-P", "-m", "pip", *python, "config", "debug"], env=env)
-    except process.CommandError as error:
-        raise InputError(f"pip's configuration cannot be read: {error.output.strip()}", "Correct that file.") from error
-    settings: dict[str, str] = {}
-    for scope in _PIP_SCOPES:
-        for section in re.findall(rf"^{scope}:\n((?: .*\n)*)", output.replace("\r", ""), re.M):
-            settings |= {key: value.strip() for key, value in _PIP_SETTING.findall(section)}
+def _pip_config(env: Mapping[str, str]) -> dict[str, str]:
+    """Read pip's files, which is a hundred times as fast as asking pip. Raise InputError if one is damaged."""
+    settings = {}
+    for path in _pip_config_files(env):
+        parser = configparser.RawConfigParser()
+        try:
+            parser.read(path, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeDecodeError) as error:
+            raise InputError(f"pip's configuration cannot be read: {path}: {error}", "Correct that file.") from error
+        for section in parser.sections():
+            for name, value in parser.items(section):
+                settings[f"{section}.{name.replace('_', '-').removeprefix('--')}"] = value.strip()
     return settings
 
 
-def _uv_settings(start: Path, env: Mapping[str, str]) -> dict[str, Any]:
+def _pip_config_files(env: Mapping[str, str]) -> list[Path]:
+    """Return the files that pip's manual lists. Later ones win."""
+    named = env.get("PIP_CONFIG_FILE")
+    if named == os.devnull:
+        return []
+    name = "pip.ini" if sys.platform == "win32" else "pip.conf"
+    home, macos = Path(env.get("HOME") or os.path.expanduser("~")), "Library/Application Support/pip"
+    system = [*(folder / "pip" for folder in _system_config_folders(env)), Path("/etc"), Path("/", macos)]
+    users = [home / ("pip" if sys.platform == "win32" else ".pip"), _user_config_folder(env) / "pip", home / macos]
+    # The user's active environment is the one whose pip they would run.
+    active = Path(env.get("VIRTUAL_ENV") or sys.prefix)
+    if named and os.path.exists(named):
+        return [*(folder / name for folder in (*system, active)), Path(named)]
+    return [folder / name for folder in (*system, *users, active)]
+
+
+def uv_settings(start: Path, env: Mapping[str, str]) -> dict[str, Any]:
     """Return the settings that uv finds from `start`, with those of its [pip] table among them."""
     if env.get("UV_CONFIG_FILE"):
         tables = [_toml(Path(env["UV_CONFIG_FILE"]))]
@@ -147,7 +158,8 @@ def _uv_settings(start: Path, env: Mapping[str, str]) -> dict[str, Any]:
         tables = []
     else:
         folders = [Path("/etc"), *_system_config_folders(env), _user_config_folder(env)]
-        nearest = next(filter(None, map(_uv_settings_in, (start, *start.parents))), {})
+        # In a workspace, uv reads only the settings of its root.
+        nearest = next(filter(None, map(uv_settings_in, (workspace_root(start), *start.parents))), {})
         tables = [*(_toml(folder / "uv/uv.toml") for folder in folders), nearest]
     settings: dict[str, Any] = {}
     for table in tables:
@@ -156,7 +168,21 @@ def _uv_settings(start: Path, env: Mapping[str, str]) -> dict[str, Any]:
     return settings
 
 
-def _uv_settings_in(folder: Path) -> dict[str, Any]:
+def workspace_root(project: Path) -> Path:
+    """Return the root of the workspace that has `project` as a member, or else `project`."""
+    return next((root for root in project.parents if project in workspace_members(root)), project)
+
+
+def workspace_members(root: Path) -> list[Path]:
+    workspace = _toml(root / "pyproject.toml").get("tool", {}).get("uv", {}).get("workspace", {})
+    members, excluded = (
+        {path.resolve() for pattern in workspace.get(key, ()) for path in map(Path, glob(str(root / pattern)))}
+        for key in ("members", "exclude")
+    )
+    return sorted(members - excluded)
+
+
+def uv_settings_in(folder: Path) -> dict[str, Any]:
     return _toml(folder / "uv.toml") or _toml(folder / "pyproject.toml").get("tool", {}).get("uv", {})
 
 

@@ -33,5 +33,5 @@ def any_of(globs: tuple[str, ...]) -> Callable[[str], object]:
 
 
 def expand(text: str, values: Mapping[str, str]) -> str:
-    """Fill in known placeholders. Other braces, as in Python code, stay."""
-    return re.sub(r"\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)
+    """Fill in known placeholders. Other braces stay, as in Python code and in `${prefix}`."""
+    return re.sub(r"(?<!\$)\{(\w+)\}", lambda found: values.get(found[1], found[0]), text)

@@ -37,15 +37,16 @@ class Project(Table, frozen=True, kw_only=True):
     name: Annotated[Name, doc("The distribution's name, which users install.")]
     package: Annotated[Identifier | None, doc("Its main import package. Default: found in the wheel.")] = None
     python_only: Annotated[Words, doc("Source globs that the native build should not need.")] = ()
-    shared_sources: Annotated[
-        Words, doc("The same, but trusted only where strace or Ninja shows that it skips them.")
-    ] = ()
+    shared_sources: Annotated[Words, doc("The same, but their names count, because a glob may find them.")] = ()
     verbatim: Annotated[Words, doc("Globs of `.py` files that the build only copies into the thin wheel.")] = ()
     exclude: Annotated[Words, doc("Source globs that are not inputs, and that builds do not see.")] = ()
-    include: Annotated[Words, doc("Globs of files that git ignores and that builds need all the same.")] = ()
+    include: Annotated[Words, doc("Globs of files that are left out, and that builds need all the same.")] = ()
     version_file: Annotated[str | None, doc("The file that holds the version. Default: `pyproject.toml`.")] = None
     version_env: Annotated[Env, doc("Variables that pass a stamped `{version}` to the build.")] = {}
     version_in_libraries: Annotated[bool, doc("If false, a new version restamps the cached native wheel.")] = True
+    commit_in_libraries: Annotated[
+        bool, doc("If false, a new commit keeps the cached native wheel, even if its build asked git.")
+    ] = True
     nightly_bump: Annotated[
         Literal["none", "micro", "minor", "major"],
         doc("The part of the version that a nightly raises, so that it sorts above the last release."),
@@ -58,7 +59,7 @@ class Build(Table, frozen=True, kw_only=True):
         Literal["phases", "whole"], doc("`whole` builds an ordinary wheel for each Python, then cuts them.")
     ] = "phases"
     env: Annotated[Env, doc("Variables for both phases.")] = {}
-    pass_env: Annotated[Words, doc("Globs of further variables that builds inherit from the shell.")] = ()
+    pass_env: Annotated[Words, doc("Globs of further variables that two phases inherit from the shell.")] = ()
     compilers: Annotated[
         tuple[Literal["c", "c++", "cuda", "fortran"], ...], doc("The compilers that must exist before a build starts.")
     ] = ("c", "c++")

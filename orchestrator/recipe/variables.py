@@ -26,6 +26,12 @@ PIP_* UV_* *_PROXY SSL_CERT_* *_CA_BUNDLE SYSTEMROOT SYSTEMDRIVE WINDIR COMSPEC 
 LOCALAPPDATA PROGRAMDATA PROGRAMFILES* PROCESSOR_* NUMBER_OF_PROCESSORS VSCMD_* VSINSTALLDIR VCINSTALLDIR
 VCTOOLS* WINDOWSSDK*
 """.split()
+# A terminal or a login sets these for itself.
+_TERMINALS_OWN = """
+_ PWD OLDPWD SHLVL PS? TERM* COLORTERM LS_COLORS COLUMNS LINES DISPLAY WAYLAND_DISPLAY WINDOWID GPG_TTY STY TMUX* SSH_*
+DBUS_SESSION_* *_SESSION_ID XDG_SESSION_* VSCODE_* SPLIT_BUILD_*
+""".split()
+
 UNKEYED = [*_SPEED, *_SESSION, *_PLACES]
 
 _MAKE_JOBS = re.compile(r"(?<!\S)(-[jl] ?[\d.]*|--(jobs|jobserver-\w+|load-average)(=\S+)?)(?!\S)")
@@ -41,18 +47,25 @@ def option_names(recipe: Recipe) -> list[str]:
 
 
 def inherited(recipe: Recipe, shell: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables of the shell that builds get."""
+    """Return the variables of the shell that builds get. A whole build gets all, as a plain build does."""
+    is_whole = recipe.build.mode == "whole"
+    return {name: value for name, value in sorted(shell.items()) if is_whole or is_declared(recipe, name)}
+
+
+def is_declared(recipe: Recipe, name: str) -> bool:
+    """Whether the recipe asks for a variable, or build tools are known to read it."""
     # sccache may keep its cache in S3.
     credentials = ["AWS_*"] if recipe.build.launcher == "sccache" else []
-    passed = (*KEYED, *UNKEYED, *_asked_for(recipe), *credentials)
-    return {name: value for name, value in sorted(shell.items()) if _is_among(name, passed)}
+    return _is_among(name, (*KEYED, *UNKEYED, *_asked_for(recipe), *credentials))
 
 
 def changes_output(recipe: Recipe, name: str, setting: Setting) -> bool:
     """Whatever the recipe sets or asks for counts, however harmless or secret its name looks."""
     if _is_among(name, _SPEED):
         return False
-    return setting.origin != SHELL or _is_among(name, (*KEYED, *_asked_for(recipe)))
+    if setting.origin != SHELL or _is_among(name, (*KEYED, *_asked_for(recipe))):
+        return True
+    return recipe.build.mode == "whole" and not _is_among(name, _TERMINALS_OWN)
 
 
 def keyed_value(recipe: Recipe, name: str, setting: Setting) -> str | None:

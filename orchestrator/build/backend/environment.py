@@ -1,22 +1,25 @@
 """The virtual environment, the variables and the placeholders that a phase's commands get."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import shlex
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import Timeout
 
 from orchestrator.base import process
 from orchestrator.base.errors import SplitBuildError
-from orchestrator.base.files import new_folder
+from orchestrator.base.files import new_folder, scratch_folder, write_whole
 from orchestrator.base.process import Log
 from orchestrator.base.progress import Progress
 from orchestrator.build.backend import native_install
-from orchestrator.build.backend.run import Shell, compile_backend, declared_requirements
-from orchestrator.build.freshness.header_trace import trace_variables
-from orchestrator.build.planning.commands import tool_requirements
+from orchestrator.build.backend.compilers import folder_of_calls
+from orchestrator.build.backend.requirements import RequirementSettings, build_requirements
+from orchestrator.build.backend.run import Shell, compile_backend
 from orchestrator.build.planning.graph import MOST_AT_ONCE
 from orchestrator.build.planning.plan import JobSpec
 from orchestrator.build.planning.task import Task
@@ -25,18 +28,54 @@ from orchestrator.build.source.trees import Tree
 from orchestrator.formats.wheels.model import StoredWheel
 from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.host.cache import tree_lock
-from orchestrator.host.environments import Environment, other_requirements, requirements_of
+from orchestrator.host.environments import Environment
+from orchestrator.host.uv import run_uv
 from orchestrator.recipe.globs import expand
-from orchestrator.recipe.variants import OURSELVES, Setting
+from orchestrator.recipe.loading import pyproject_table
+from orchestrator.recipe.model import text_of
+from orchestrator.recipe.variants import OURSELVES, SHELL, Setting
 
-# Every variable that a build gets. `plan` shows these, and a build fills in their placeholders.
+VERSION_PURPOSE = "version-"
 
 
-def build_variables(spec: JobSpec, source: Path, in_place: bool) -> dict[str, Setting]:
+@dataclass(frozen=True, kw_only=True)
+class BuildEnvironment(Environment):
+    """One that is filled by the settings for build requirements."""
+
+    settings: RequirementSettings
+    tree: Path
+
+    def install(self, requirements: Iterable[str]) -> None:
+        if wanted := set(requirements):
+            with scratch_folder() as folder:
+                arguments = self.settings.arguments(wanted, self.tree, folder)
+                run_uv(self.log, "pip", "install", "--python", self.python, *arguments, source=self.source)
+
+
+def environment_of(task: Task, log: Log, tree: Path) -> BuildEnvironment:
+    source = task.project.source
+    return BuildEnvironment(
+        task.paths.environment, task.interpreter, log, source, settings=RequirementSettings(source), tree=tree
+    )
+
+
+def fill(environment: BuildEnvironment, task: Task, native: NativeWheel[StoredWheel] | None) -> None:
+    """Make the environment ready. A plain build gets a new one, with the releases that are the newest today."""
+    requirements = build_requirements(task, native)
+    isolated = task.project.recipe.builder(task.spec.phase).isolated
+    afresh = task.is_plain or task.project.settings.force
+    settings = environment.settings.digest(requirements) if requirements and not task.is_plain else ""
+    environment.ensure(requirements, settings, isolated=isolated, afresh=afresh)
+    if native:
+        native_install.install_native(native, environment)
+
+
+def build_variables(spec: JobSpec, in_place: bool) -> dict[str, Setting]:
+    """Return every variable that a build gets. `plan` shows these, and a build fills in their placeholders."""
     # The cache may lie inside some repository, which is not the project's.
     git_variables = TRUST_EVERY_CHECKOUT if in_place else {"GIT_CEILING_DIRECTORIES": "{trees}"}
     settings = dict(spec.settings)
-    for name, value in {**spec.defaults, **git_variables, **trace_variables(source, spec.env)}.items():
+    for name, value in {**spec.defaults, **git_variables}.items():
         settings.setdefault(name, Setting(value, OURSELVES))
     for name, folders in spec.search_paths.items():
         if own := settings.get(name):
@@ -47,61 +86,70 @@ def build_variables(spec: JobSpec, source: Path, in_place: bool) -> dict[str, Se
     return settings
 
 
-# The virtual environment, the variables and the placeholders that a phase's commands get.
-
-
-def build_requirements(task: Task, native: NativeWheel[StoredWheel] | None) -> list[str]:
-    """Return what the task's environment needs, besides what the backend asks for when it runs."""
-    project, recipe, phase = task.project, task.project.recipe, task.spec.phase
-    builder = recipe.builder(phase)
-    natives = [native.wheel] if native else []
-    wanted = [*builder.requires, *tool_requirements(recipe, phase)]
-    if builder.isolated and not task.spec.installs_to_prefix:
-        wanted += [*declared_requirements(project.source), *requirements_of(natives)]
-        if (project.source / "setup.py").exists():
-            wanted.append("wheel")
-    native_name = recipe.native.name_for(recipe.project.name)
-    return sorted(other_requirements(wanted, natives, [native_name]))
-
-
-def environment_of(task: Task, log: Log) -> Environment:
-    return Environment(task.paths.environment, task.interpreter, log, task.project.source)
-
-
 def open_shell(
-    task: Task,
-    tree: Tree,
-    environment: Environment,
-    native: NativeWheel[StoredWheel] | None,
-    what: str,
-    tracing: Mapping[str, str],
+    task: Task, tree: Tree, environment: Environment, native: NativeWheel[StoredWheel] | None, what: str
 ) -> Shell:
     """Return the shell for an environment that is ready, with `native` installed. `what` names the work in errors."""
     project, spec = task.project, task.spec
+    placeholders = _placeholders(task, tree, environment, native)
+    env = {}
+    for name, setting in build_variables(spec, project.settings.in_place).items():
+        env[name] = setting.value if setting.origin == SHELL else expand(setting.value, placeholders)
+    if project.is_whole:
+        # As `uv build` has them.
+        is_isolated = project.recipe.python.isolated
+        env |= {"PWD": str(tree.path)} | ({"VIRTUAL_ENV": str(environment.path)} if is_isolated else {})
+    if spec.phase == "native" and task.purpose != VERSION_PURPOSE and project.declared_version and project.history:
+        # The library gets the version without the commit, so that a commit alone does not build it again.
+        for name, template in project.recipe.project.version_env.items():
+            env.setdefault(name, expand(text_of(template), placeholders))
+    return Shell(what, tree.path, project.source, env, placeholders, environment.log)
+
+
+def _placeholders(
+    task: Task, tree: Tree, environment: Environment, native: NativeWheel[StoredWheel] | None
+) -> dict[str, str]:
+    project, spec, recipe = task.project, task.spec, task.project.recipe
     declared = project.declared_version
+    out = new_folder(project.scratch)
+    # Without isolation the user's own interpreter runs, because builds look for libraries under its `sys.prefix`.
+    python = str(environment.python) if recipe.builder(spec.phase).isolated else task.interpreter.executable
     placeholders = {
-        "python": str(environment.python),
+        "python": python,
+        "own_python": str(_folder_with_python(environment, python)),
         "scripts": str(environment.python.parent),
         "base_scripts": str(Path(task.interpreter.executable).parent),
+        "packages": str(environment.site_packages),
         "source": str(tree.path),
-        "out": str(new_folder(project.scratch)),
+        "out": str(out),
         "build": str(tree.build_folder),
         "trees": str(task.paths.tree.parent),
         "prefix": str(task.paths.prefix),
+        "compilers": str(folder_of_calls(task)),
+        "git_log": f"{out}.git-log",
         "jobs": spec.env.get("MAX_JOBS", str(task.cores)),
         "version": spec.version or (declared.written if declared else ""),
-        "source_date": str(project.source_date) if project.recipe.build.mode == "whole" else "",
+        "source_date": str(project.source_date) if project.is_whole else "",
+        "native_name": native.wheel.name if native else recipe.native.name_for(recipe.project.name),
         # Empty when cleaning or configuring without a native wheel.
         "libraries": "",
-        **tracing,
     }
     if native:
         placeholders["libraries"] = str(native_install.library_folder(native, environment))
         placeholders["prefix"] = str(environment.site_packages / native.manifest.package)
+    return placeholders
 
-    variables = build_variables(spec, project.source, project.settings.in_place)
-    env = {name: expand(setting.value, placeholders) for name, setting in variables.items()}
-    return Shell(what, tree.path, project.source, env, placeholders, environment.log)
+
+def _folder_with_python(environment: Environment, python: str) -> Path:
+    """Return a folder for PATH in which `python` is that interpreter. Its own folder may be the whole of /usr/bin."""
+    folder = environment.path / "own-python"
+    if sys.platform == "win32" or python == str(environment.python):
+        return Path(python).parent
+    for script in (folder / "python", folder / "python3"):
+        if not os.access(script, os.X_OK):
+            write_whole(script, os.fsencode(f'#!/bin/sh\nexec {shlex.quote(python)} "$@"\n'))
+            script.chmod(0o755)
+    return folder
 
 
 @contextmanager
@@ -124,9 +172,12 @@ def _prepare(task: Task) -> None:
     # With --force the phase makes its environment anew. One that is not isolated takes no time to make.
     if project.settings.force or not project.recipe.python.isolated:
         return
+    # A requirement may come from a folder of the tree, which is not there yet.
+    if pyproject_table(project.source, "tool", "uv", "sources"):
+        return
     with suppress(Timeout, SplitBuildError), tree_lock(task.paths.tree).acquire(timeout=0):
         log = Log.start(task.logs / f"environment-{task.name}.log", Progress())
-        environment = environment_of(task, log)
+        environment = environment_of(task, log, task.paths.tree)
         if not environment.path.exists():
-            environment.ensure(build_requirements(task, None), isolated=True, afresh=False)
+            fill(environment, task, None)
             compile_backend(environment, project.source)

@@ -3,19 +3,18 @@
 import os
 import platform
 import sysconfig
-from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.base import records
 from orchestrator.base.version import VERSION
 from orchestrator.build.backend.prefix import declared_by, licence_files_in
-from orchestrator.build.backend.tracing import why_untraced
+from orchestrator.build.backend.requirements import RequirementSettings, build_requirements, declared_requirements
 from orchestrator.build.freshness.key import NAME_ONLY, Inputs
+from orchestrator.build.freshness.observation import is_compile_unit
 from orchestrator.build.planning.plan import JobSpec, build_tables, recipe_tables
 from orchestrator.build.planning.project import SourceProject
 from orchestrator.build.planning.task import Task
-from orchestrator.build.source.refresh import Roles, is_compile_unit
-from orchestrator.build.source.trees import Setup
+from orchestrator.build.source.trees import Roles, Setup
 from orchestrator.formats.binaries.names import base_name, is_library_name
 from orchestrator.formats.wheels.manifest import IDENTITY_FILE
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
@@ -26,10 +25,7 @@ from orchestrator.host.compilers import compiler_identities
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.variables import keyed_value
 
-# Entries of earlier formats were made without watching their builds, so none may be a hit.
-_KEY_FORMAT = 3
-# Earlier trees do not know which compilers their build tool fails to follow.
-_TREE_FORMAT = 2
+_KEY_FORMAT = 4
 
 
 def _configuration(project: SourceProject, spec: JobSpec) -> dict[str, str]:
@@ -40,6 +36,10 @@ def _configuration(project: SourceProject, spec: JobSpec) -> dict[str, str]:
         "the platform": (sysconfig.get_platform(), platform.libc_ver()),
         **compiler_identities(recipe.build, spec.env),
     }
+    builder = recipe.builder(spec.phase)
+    if builder.isolated or builder.requires:
+        requirements = [*builder.requires, *declared_requirements(project.source)]
+        facts["the settings for build requirements"] = RequirementSettings(project.source).digest(requirements)
     for name, table in build_tables(recipe, spec.phase).items():
         facts[f"[{name}] in the recipe"] = table
     for name, setting in spec.settings.items():
@@ -62,11 +62,10 @@ def without_cutting(inputs: Inputs, project: SourceProject, spec: JobSpec) -> In
 
 
 def _version_facts(project: SourceProject, spec: JobSpec) -> dict[str, str]:
-    """Hash every way in which a build learns its version, but the version file."""
+    """Hash every way in which a build learns its version, but the version file and git."""
     passed = [spec.env.get(name) for name in project.recipe.project.version_env]
     stamp = spec.version if spec.names_the_version or has_only_the_stamp(project, spec) else None
-    history = project.history.version_inputs if project.history else None
-    return {"the version": records.digest(passed, stamp, history)}
+    return {"the version": records.digest(passed, stamp)}
 
 
 def has_only_the_stamp(project: SourceProject, spec: JobSpec) -> bool:
@@ -114,18 +113,10 @@ def unstamped_python_inputs(task: Task, native: Wheel | None, own_name: str = ""
     return Inputs(facts, project.fingerprints)
 
 
-def python_inputs(task: Task, native: Wheel | None) -> Inputs:
+def python_inputs(task: Task, native: Wheel) -> Inputs:
     """Return all that shapes the finished wheel, which has a stamp and pins the native wheel's version."""
-    facts = {"the stamped version": records.digest(task.spec.version, native and native.version)}
-    # A whole wheel is cached as it was built, and cut afterwards.
-    if native:
-        facts |= cutting_facts(task.project, task.spec)
-    return unstamped_python_inputs(task, native).with_facts(facts)
-
-
-def key_for_any_python(task: Task) -> str:
-    """Return what the builds of one source and configuration have in common, whatever their Python and version."""
-    return Inputs(_configuration(task.project, task.spec), task.project.fingerprints).key
+    facts = {"the stamped version": records.digest(task.spec.version, native.version)}
+    return unstamped_python_inputs(task, native).with_facts(facts | cutting_facts(task.project, task.spec))
 
 
 def raw_python_inputs(task: Task, finished: Inputs) -> Inputs:
@@ -155,46 +146,30 @@ def listed_by_us(task: Task) -> set[str]:
     return {"", join("", task.project.recipe.native.library_source), *map(folder_of, read_by_us(task))}
 
 
-def tree_setup(
-    task: Task, native: NativeWheel[StoredWheel] | None, requirements: Sequence[str], sharing: bool
-) -> Setup:
-    """Sort what a build depends on by how much of a warm tree a change takes away."""
+def tree_setup(task: Task, native: NativeWheel[StoredWheel] | None) -> Setup:
+    """Only the native libraries and headers may change under a kept tree, because compilers read those."""
     project, spec = task.project, task.spec
-    libraries, headers, others = {}, {}, {}
-    for path, content in _contents(native.wheel).items() if native else ():
-        if is_library_name(base_name(path)) or (native and path in native.manifest.moved.values()):
-            libraries[path] = content
-        elif is_header(path):
-            headers[path] = content
-        else:
-            others[path] = content
-    is_python = spec.phase == "python"
-    subfolder = project.history.subfolder if project.history else ""
-    # A native header that comes or goes may hide another, which no build tool notices.
-    toolchain = (_configuration(project, spec), requirements, subfolder, sorted(headers), others, sharing)
-    return Setup(
-        toolchain=records.digest(toolchain, is_python and _interpreter(task), _TREE_FORMAT),
-        settings=records.digest(_version_facts(project, spec), headers, is_python and _borrowed_packages(task)),
-        libraries=records.digest(libraries),
-        is_traced=why_untraced(task) is None,
-    )
+    contents = _contents(native.wheel) if native else {}
+    binaries = set(native.manifest.moved.values()) if native else set()
+    compiled = {path for path in contents if is_library_name(base_name(path)) or is_header(path) or path in binaries}
+    # A native header that comes or goes may hide another.
+    others = {path: None if path in compiled else content for path, content in contents.items()}
+    python = (_interpreter(task), _borrowed_packages(task)) if spec.phase == "python" else None
+    facts = (_configuration(project, spec), _version_facts(project, spec), build_requirements(task, native))
+    settings = records.digest(facts, others, python, str(project.top), task.interpreter.executable)
+    return Setup(settings, {path: contents[path][0] for path in compiled})
 
 
 def roles(task: Task) -> Roles:
     project = task.project.recipe.project
-    is_python_only, is_verbatim = matcher(project.python_only), matcher(project.verbatim)
-    is_shared = matcher(project.shared_sources)
-    declared = task.project.declared_version
-    version_file = declared.file if declared else None
+    is_python_only, is_shared = matcher(project.python_only), matcher(project.shared_sources)
     if task.spec.phase == "native":
-        return Roles(lambda path: is_python_only(path) or is_shared(path), is_python_only, version_file)
-    has_native_phase = task.project.recipe.build.mode == "phases"
+        return Roles(is_unused=lambda path: is_python_only(path) or is_shared(path), is_only_copied=is_python_only)
 
-    def is_inert(path: str) -> bool:
-        is_library_source = has_native_phase and is_compile_unit(path) and not is_python_only(path)
-        return is_library_source or is_verbatim(path)
+    def is_library_source(path: str) -> bool:
+        return not task.project.is_whole and is_compile_unit(path) and not is_python_only(path)
 
-    return Roles(is_inert, is_python_only, version_file)
+    return Roles(is_unused=is_library_source, is_only_copied=matcher(project.verbatim))
 
 
 def _interpreter(task: Task) -> object:

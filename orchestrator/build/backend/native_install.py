@@ -14,11 +14,21 @@ from orchestrator.formats.wheels.model import StoredWheel
 from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.formats.wheels.paths import folder_of
 from orchestrator.host.environments import Environment
+from orchestrator.recipe.model import Recipe
 
 
 def library_folder(native: NativeWheel[StoredWheel], environment: Environment) -> Path:
     manifest = native.manifest
     return environment.site_packages / next(iter(manifest.library_folders), manifest.package)
+
+
+def outside_folders(recipe: Recipe, environment: Environment) -> list[str]:
+    """Return those of the usual places that hold a library which the recipe does not let the native wheel bundle."""
+    sites = [environment.site_packages, *map(Path, environment.interpreter.site_folders)]
+    folders = [Path(environment.interpreter.executable).parent.with_name("lib"), *map(Path, recipe.repair.search)]
+    folders += [site / rule.folder for rule in recipe.repair.external if rule.folder for site in sites]
+    globs = [glob for rule in recipe.repair.external for glob in rule.libraries]
+    return [str(folder) for folder in folders if any(next(folder.glob(glob), None) for glob in globs)]
 
 
 def install_native(native: NativeWheel[StoredWheel], environment: Environment) -> None:

@@ -1,186 +1,170 @@
 """Running one phase's build in its tree. This is the step below repair and the cache."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from orchestrator.base import records
 from orchestrator.base.errors import BadWheelError, BuildError, InputError
-from orchestrator.base.files import empty_folder, remove, scratch_folder
-from orchestrator.base.process import Log
+from orchestrator.base.files import empty_folder, remove
 from orchestrator.build.backend import keys, native_install
-from orchestrator.build.backend.environment import build_requirements, environment_of, open_shell
+from orchestrator.build.backend.compilers import folder_of_calls, in_front_of_compilers, recorded_calls
+from orchestrator.build.backend.environment import VERSION_PURPOSE, BuildEnvironment, environment_of, fill, open_shell
+from orchestrator.build.backend.observing import HarmedError, RawBuild, Witness
 from orchestrator.build.backend.prefix import wheel_of_prefix
-from orchestrator.build.backend.run import Backend, Shell, declared_requirements
-from orchestrator.build.backend.sharing import is_sharing, sharing_objects
-from orchestrator.build.backend.tracing import Watch, watching
-from orchestrator.build.freshness.build_folders import build_folders
-from orchestrator.build.freshness.freshness import Evidence, SourceReads
-from orchestrator.build.freshness.header_trace import NO_TRACE, HeaderTrace
-from orchestrator.build.freshness.key import Inputs
-from orchestrator.build.freshness.observation import Observation
-from orchestrator.build.freshness.reads import generates_outside, paths_inside
-from orchestrator.build.freshness.system_state import SystemState, changed_since
-from orchestrator.build.freshness.system_use import FinishedBuild, outside, users_own_programs
+from orchestrator.build.backend.requirements import declared_requirements
+from orchestrator.build.backend.run import Backend, Shell
 from orchestrator.build.planning.commands import phase_commands
 from orchestrator.build.planning.task import Task
-from orchestrator.build.source.refresh import Refresh
+from orchestrator.build.source.git import COMMIT, STATUS, facts_asked
 from orchestrator.build.source.trees import Setup
+from orchestrator.formats.wheels.metadata import Metadata
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
 from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.formats.wheels.packages import identifier
 from orchestrator.formats.wheels.read import read_sound_wheel
-from orchestrator.host.environments import Environment
+from orchestrator.host.cache import tree_lock
+from orchestrator.recipe.globs import matcher
+from orchestrator.recipe.loading import pyproject_table
 from orchestrator.recipe.model import Words
-from orchestrator.recipe.variables import unkeyed_variables_in
+from orchestrator.recipe.version import normal_version
 
-_ALWAYS_RUN = ("as", "ld")
-_TOP_LEVEL_SCRIPT = re.compile(r"[^/]+\.(py|sh|cmake|mk)|CMakeLists\.txt|meson\.build|Makefile")
-
-
-@dataclass(frozen=True)
-class RawBuild:
-    """What a phase made, before any repair."""
-
-    wheel: Wheel
-    tree: Path
-    read: set[str] | None
-    """The files of the tree that it did more with than pack. None if it was not traced, and Ninja did not run it."""
-    evidence: Evidence
-    disturbance: str | None
-    """What changed while it was being built. Such a wheel must not be cached."""
-    ran: set[str] | None = None
-    """The programs and libraries in its environment that it ran or loaded. None if it was not traced."""
+# What setuptools answers when nothing gave it a version.
+_NO_VERSION = "0.0.0"
 
 
-class _OverlookedEditError(Exception):
+class _OverlookedError(Exception):
     """A build in a kept tree has made its wheel without an edited file."""
 
 
 class PhaseBuild:
     """A task's tree and environment. The caller holds the task's lock."""
 
-    def __init__(self, task: Task, native: NativeWheel[StoredWheel] | None = None) -> None:
+    def __init__(
+        self, task: Task, native: NativeWheel[StoredWheel] | None = None, outside_folders: Sequence[str] = ()
+    ) -> None:
+        """`outside_folders` hold the libraries that the native wheel needs, and does not have."""
         self._task, self._project, self._recipe, self._native = task, task.project, task.project.recipe, native
         self._builder = self._recipe.builder(task.spec.phase)
-        self._requirements = build_requirements(task, native)
-        # Trees that earlier releases left have this name.
-        self._system_path = task.paths.beside(".surroundings.json")
-        self.tree = task.project.tree(task.paths)
+        self._outside_folders = outside_folders
+        self._what = "The build" if task.project.is_whole else f"The {task.spec.phase} phase"
+        # Asking for the version must not clean the checkout under a build.
+        is_apart = task.purpose == VERSION_PURPOSE
+        self.tree = task.project.mirror(task.paths) if is_apart else task.project.tree(task.paths)
+
+    def run_plain(self) -> Wheel:
+        """Build from a clean tree. Nothing is learnt of what the build reads, because nothing of it is kept."""
+        self.clean()
+        shell = self._ready(Setup(), self._what, self._task.name)
+        with self.tree.building(), in_front_of_compilers(self._task, shell) as compiling:
+            wheel = self._build(compiling)
+        self._project.compiler_calls[self._task.paths.tree] = recorded_calls(self._task)
+        return wheel
 
     def run(self) -> RawBuild:
-        """Build, keeping from the tree's last build whatever is certain to be current."""
-        try:
-            return self._run_once()
-        except _OverlookedEditError as edit:
-            self._project.progress.say(f"the build overlooked the edit of {edit}, so it starts again from nothing")
-            self.tree.distrust()
-            return self._run_once()
+        """Build, keeping the tree of the last build if that is certain to give the same."""
+        for _ in range(2):
+            try:
+                return self._run_once()
+            except (_OverlookedError, HarmedError) as reason:
+                self._project.progress.say(f"starting again from a clean tree, because {reason}")
+                self.tree.distrust()
+        return self._run_once()
 
     def _run_once(self) -> RawBuild:
-        last = records.load(self._system_path, SystemState) or SystemState()
-        if not self._is_warm(last):
+        task, tree = self._task, self.tree
+        setup = keys.tree_setup(task, self._native)
+        witness = Witness(task, tree)
+        reason = witness.why_not_kept() or tree.why_not_kept(setup, keys.roles(task))
+        if reason:
+            if tree.observation and not self._project.settings.force:
+                self._project.progress.say(f"starting from a clean tree, because {reason}")
             self.clean()
-            last = SystemState()
-        has_other_answers = self._task.judge.system.changes_in(last)
-        with scratch_folder() as folder:
-            trace = HeaderTrace(folder)
-            shell = self._shell(self._what, self._task.name, trace.placeholders)
-            at_least = Refresh.CONFIGURATION if has_other_answers else Refresh.SOURCES
-            self.tree.update(self._setup, keys.roles(self._task), shell.env, at_least)
-            with self.tree.building():
-                watch, wheel = self._traced_build(shell)
-                if overlooked := self.tree.overlooked_edits(shell.env):
-                    raise _OverlookedEditError(min(overlooked))
-                finished = FinishedBuild(
-                    wheel=wheel,
-                    reads=self.tree.note_results(wheel, shell.env),
-                    headers=trace.headers(),
-                    build_folders=[*build_folders(self.tree.path), *build_folders(self.tree.build_folder)],
-                    log=shell.log.path,
-                    env=shell.env,
-                    search=self._recipe.repair.search,
-                )
-                system = self._system_state(finished)
-        return self._result(finished, system, self._disturbance(last, system, watch.started_ns))
-
-    def _traced_build(self, shell: Shell) -> tuple[Watch, Wheel]:
-        try:
-            with sharing_objects(self._task, shell) as compiling, watching(self._task, self.tree, compiling) as watch:
-                watch.wheel = self._build(watch.shell)
-                return watch, watch.wheel
-        except (BuildError, KeyboardInterrupt):
-            # The objects that it did make are used again, unless one of these files changes first.
-            if self.tree.observation:
-                last = records.load(self._system_path, SystemState) or SystemState()
-                records.save(self._system_path, last | self.tree.observation.system)
-            raise
-
-    def _is_warm(self, last: SystemState) -> bool:
-        """Whether the tree was last built with this toolchain, and with the system's files as they are now."""
-        if self._project.settings.force or not self.tree.is_built_with(self._setup):
-            return False
-        return not self._task.judge.system.changes_in(last.without_questions())
+        shell = self._ready(setup, self._what, task.name)
+        with tree.building():
+            with witness.observing(shell) as observed:
+                wheel = witness.wheel = self._build(observed)
+            if overlooked := tree.overlooked():
+                raise _OverlookedError(f"the build did not follow the edit through to {min(overlooked)}")
+        return witness.result(wheel)
 
     def clean(self) -> None:
         """Remove what builds added. In the python phase this is a step of its own, with the recipe's command."""
         task, command = self._task, self._recipe.clean.command
-        if task.spec.phase == "native":
+        remove(folder_of_calls(task))
+        if task.spec.phase == "native" or (task.is_plain and not command):
             self.tree.clean()
-        else:
-            with self._project.progress.step(task.title("clean")):
-                if command:
-                    self._run_alone(command, "The clean step", f"clean-{task.name}")
-                self.tree.clean()
-        remove(self._system_path)
+            return
+        with self._project.progress.step(task.title("clean")):
+            if command:
+                with self._alone("The clean step", f"clean-{task.name}") as shell:
+                    shell.run(command)
+            self.tree.clean()
 
     def configure(self, command: Words) -> None:
         spec = self._task.spec
         self.tree.clean()
-        self._run_alone(command, f"Configuring the {spec.phase} phase of {spec.variant}", self._task.name)
-
-    def _shell(self, what: str, log_name: str, tracing: Mapping[str, str] = NO_TRACE) -> Shell:
-        """Return the shell in which the phase builds. This is cheap if its environment is ready."""
-        environment = self._environment(self._task.log(log_name))
-        environment.ensure(self._requirements, isolated=self._builder.isolated, afresh=self._project.settings.force)
-        if self._native:
-            native_install.install_native(self._native, environment)
-        return open_shell(self._task, self.tree, environment, self._native, what, tracing)
-
-    @property
-    def _what(self) -> str:
-        return f"The {self._task.spec.phase} phase" if self._recipe.build.mode == "phases" else "The build"
-
-    @cached_property
-    def _setup(self) -> Setup:
-        return keys.tree_setup(self._task, self._native, self._requirements, is_sharing(self._task))
-
-    def _environment(self, log: Log) -> Environment:
-        return environment_of(self._task, log)
-
-    def _run_alone(self, command: Words, what: str, log_name: str) -> None:
-        """Run a command that is no build, and whose leavings no build may trust."""
-        shell = self._shell(what, log_name)
-        self.tree.update(Setup(), keys.roles(self._task), shell.env)
-        with self.tree.building():
+        with self._alone(f"Configuring the {spec.phase} phase of {spec.variant}", self._task.name) as shell:
             shell.run(command)
+
+    def metadata(self) -> tuple[Metadata | None, set[str]]:
+        """Ask the project's backend for its name and version. Return those, and the facts that it asked git for."""
+        self.tree.clean()
+        with self._alone("Asking for the version", self._task.name) as shell:
+            environment, builder = self._environment(shell), self._builder
+            if self._task.spec.installs_to_prefix:
+                # That phase builds a library. The version is the Python project's.
+                builder = self._recipe.python
+                environment.install(declared_requirements(self._project.source))
+            metadata = Backend(shell, environment, builder, []).metadata()
+            asked = facts_asked(Path(shell.placeholders["git_log"]), self.tree.top)
+        return None if metadata is None or metadata.get("Version") == _NO_VERSION else metadata, asked
+
+    def _ready(self, setup: Setup, what: str, log_name: str) -> Shell:
+        """Bring the tree and the environment up to date, and return the shell in which the phase builds."""
+        task = self._task
+        self.tree.update(setup, keys.roles(task))
+        environment = environment_of(task, task.log(log_name), self.tree.path)
+        fill(environment, task, self._native)
+        shell = open_shell(task, self.tree, environment, self._native, what)
+        folders = [*self._outside_folders, *native_install.outside_folders(self._recipe, environment)]
+        if self._native and folders and sys.platform == "linux":
+            # To link a program, GNU ld must find all that its libraries need. Repair took their search paths away.
+            flags = [f"-Wl,-rpath-link,{folder}" for folder in dict.fromkeys(folders)]
+            return replace(shell, env={**shell.env, "LDFLAGS": f"{shell.env.get('LDFLAGS', '')} {shlex.join(flags)}"})
+        return shell
+
+    @contextmanager
+    def _alone(self, what: str, log_name: str) -> Iterator[Shell]:
+        """Yield a shell for work that is no build, and whose leavings no build may trust."""
+        self.tree.distrust()
+        shell = self._ready(Setup(), what, log_name)
+        with self.tree.building():
+            yield shell
+
+    def _environment(self, shell: Shell) -> BuildEnvironment:
+        return environment_of(self._task, shell.log, self.tree.path)
 
     def _build(self, shell: Shell) -> Wheel:
         if self._native and (folder := self._recipe.python.copy_libraries):
             libraries = Path(shell.placeholders["libraries"])
             self.tree.adopt(native_install.copy_libraries(self._native, libraries, self.tree.path / folder))
         commands = phase_commands(self._recipe, self._task.spec.phase)
-        if self._task.spec.installs_to_prefix:
-            return self._install(shell, commands)
+        wheel = self._install(shell, commands) if self._task.spec.installs_to_prefix else self._wheel(shell, commands)
+        self.tree.note_wheel(wheel)
+        return wheel
+
+    def _wheel(self, shell: Shell, commands: list[Words]) -> Wheel:
         natives = [self._native.wheel] if self._native else []
         if commands:
             path = shell.wheel_from(commands)
         else:
-            path = Backend(shell, self._environment(shell.log), self._builder, natives).build_wheel()
+            path = Backend(shell, self._environment(shell), self._builder, natives).build_wheel()
         try:
             wheel = read_sound_wheel(path, self._project.scratch)
         except BadWheelError as error:
@@ -193,8 +177,12 @@ class PhaseBuild:
 
     def _install(self, shell: Shell, commands: list[Words]) -> Wheel:
         """Run commands that install into a prefix, and make a wheel of what they put there."""
-        project, native = self._recipe.project, self._recipe.native
-        version = self._prefix_version(shell)
+        project, native, declared = self._recipe.project, self._recipe.native, self._project.declared_version
+        # An installed library has no version of its own, so it takes the project's.
+        version = declared.normal if declared else self._task.spec.version or settled_version(self._task)
+        if version is None:
+            hint = "Set `project.version-file` in the recipe, or give --set-version."
+            raise InputError("An installed library has no version of its own, and the source declares none.", hint)
         prefix = empty_folder(self._task.paths.prefix)
         for command in commands:
             shell.run(command)
@@ -202,82 +190,51 @@ class PhaseBuild:
         library_source = self.tree.path / native.library_source
         return wheel_of_prefix(prefix, package, project.name, version, library_source, self.tree.path)
 
-    def _prefix_version(self, shell: Shell) -> str:
-        """An installed library has no version of its own, so it takes the project's."""
-        if declared := self._project.declared_version:
-            return declared.normal
-        if self._task.spec.version:
-            return self._task.spec.version
-        if self._project.history:
-            environment = self._environment(shell.log)
-            environment.install(declared_requirements(self._project.source))
-            if version := Backend(shell, environment, self._recipe.python, []).version():
-                return version
-        hint = "Set `project.version-file` in the recipe, or give --set-version."
-        raise InputError("An installed library has no version of its own, and the source declares none.", hint)
 
-    @property
-    def _seen(self) -> Observation | None:
-        """What the tree's builds read, if that is known in full."""
-        seen = self.tree.observation
-        return seen if seen and not seen.blind_spot else None
+def ask_backend(real_task: Task) -> tuple[Metadata | None, set[str]]:
+    """Return what `PhaseBuild.metadata` does. This asks in a tree of its own, because a backend writes files for it."""
+    project = real_task.project
+    if not any((project.source / name).exists() for name in ("pyproject.toml", "setup.py")):
+        return None, set()
+    task = real_task.for_purpose(VERSION_PURPOSE)
+    with tree_lock(task.paths.tree), project.progress.step(task.title("version")):
+        try:
+            return PhaseBuild(task).metadata()
+        except BuildError:
+            return None, set()
 
-    def _system_state(self, finished: FinishedBuild) -> SystemState:
-        """Record the system's files and programs that the build used, and the variables that its scripts name."""
-        project, probe = self._project, self._task.judge.system
-        inside = (project.folder, project.scratch, self.tree.path)
-        variables = unkeyed_variables_in(self._scripts(finished))
-        if self._seen:
-            # The repair bundles these libraries, and a hit of ccache runs no assembler.
-            seen = self._seen.system
-            known = probe.state_of({*seen.files, *outside(finished.loaded_libraries(), inside)}, _ALWAYS_RUN, variables)
-            return known | seen | probe.state_of_places((), seen.noticed, seen.listings)
-        commands = [command[0] for command in self._task.spec.commands if command[0].isidentifier()]
-        own = users_own_programs(probe.env)
-        state = probe.state_of(finished.files_outside(inside), {*_ALWAYS_RUN, *commands, *own}, variables)
-        possible = {name: state.programs.pop(name) for name in own.difference(_ALWAYS_RUN, commands)}
-        partly_seen = self.tree.observation.system if self.tree.observation else SystemState()
-        return partly_seen | state | SystemState(possible_programs=possible)
 
-    def _scripts(self, finished: FinishedBuild) -> str:
-        """Return the text of the build's scripts. No trace shows which variables a program reads."""
-        configuring = paths_inside(self.tree.path, finished.reads.configuring)
-        names = [path for path in self._project.snapshot if path in configuring or _TOP_LEVEL_SCRIPT.fullmatch(path)]
-        files = [self.tree.path / name for name in names]
-        texts = [file.read_text("utf-8", "replace") for file in files if file.is_file()]
-        return "\n".join([*texts, *(" ".join(command) for command in self._task.spec.commands)])
+@dataclass(frozen=True)
+class _SettledVersion:
+    inputs: str
+    git: dict[str, str]
+    version: str | None
 
-    def _result(self, finished: FinishedBuild, system: SystemState, disturbance: str | None) -> RawBuild:
-        task, tree = self._task, self.tree
-        if disturbance:
-            self._project.progress.warn(f"{disturbance} during the build, so the next run builds this wheel again.")
-            tree.distrust()
-        else:
-            records.save(self._system_path, system)
-        read = paths_inside(tree.path, finished.reads.everything) if finished.reads.is_complete else None
-        reads = self._source_reads(finished, read, system)
-        if self._seen:
-            read = self._seen.used | (read or set())
-        if is_sharing(task) and generates_outside([tree.path, tree.build_folder], finished.env):
-            # ccache makes the paths in dependency files relative. Ninja does not match those to its absolute ones,
-            # and would generate a header again without compiling its users.
-            tree.distrust()
-        evidence = Evidence(system, str(tree.path) if tree.holds_other_files() else None, reads)
-        return RawBuild(finished.wheel, tree.path, read, evidence, disturbance, self._seen.ran if self._seen else None)
 
-    def _source_reads(self, finished: FinishedBuild, read: set[str] | None, system: SystemState) -> SourceReads:
-        task, is_native = self._task, self._task.spec.phase == "native"
-        base = keys.native_inputs(self._project, task.spec) if is_native else Inputs({}, self._project.fingerprints)
-        if self._seen:
-            return task.judge.seen_reads(base, self._seen, keys.read_by_us(task), keys.listed_by_us(task))
-        if not is_native:
-            return SourceReads()
-        compiled = paths_inside(self.tree.path, finished.compiled_files(self.tree.path))
-        return task.judge.listed_reads(base, read, compiled, system)
+def settled_version(task: Task) -> str | None:
+    """Return the version that git gives the project, where the native phase's own wheel may not have it.
 
-    def _disturbance(self, last: SystemState, now: SystemState, started_ns: int) -> str | None:
-        """Return what changed while the build ran, so that we cannot tell which state of it the build saw."""
-        if self.tree.source_changed():
-            return "The checkout changed"
-        changed = [f"{path} changed" for path in changed_since(now.files, started_ns)] if self._seen else []
-        return next(iter([*changed, *self._task.judge.system.changes_in(last.without_questions())]), None)
+    That is so if the recipe keeps the commit out of the library. The backend is asked once for each state of git.
+    """
+    project, settings = task.project, task.project.recipe.project
+    is_kept_out = settings.version_env or not (settings.version_in_libraries and settings.commit_in_libraries)
+    has_none = task.spec.installs_to_prefix and project.declared_version is None
+    if task.spec.version or not (is_kept_out or has_none) or "version" in pyproject_table(project.source, "project"):
+        return None
+    if project.history is None:
+        return None
+    is_ignored = matcher(())
+    inputs = records.digest(keys.native_inputs(project, task.spec).key, project.declared_version)
+    path = task.paths.beside(".version.json")
+    last = records.load(path, _SettledVersion)
+    if (
+        last
+        and last.inputs == inputs
+        and all(was == project.git_fact(fact, is_ignored) for fact, was in last.git.items())
+    ):
+        return last.version
+    metadata, asked = ask_backend(task)
+    version = normal_version(metadata.get("Version") or "") if metadata else None
+    facts = {fact: project.git_fact(fact, is_ignored) for fact in asked & {COMMIT, STATUS}}
+    records.save(path, _SettledVersion(inputs, facts, version))
+    return version

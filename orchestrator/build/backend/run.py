@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator.base import process
-from orchestrator.base.errors import BuildError, InputError
+from orchestrator.base.errors import BuildError
 from orchestrator.base.files import move_whole
 from orchestrator.base.process import CommandError, Log
+from orchestrator.build.backend.requirements import RequirementSettings
 from orchestrator.build.freshness.hashing import signature_at
 from orchestrator.build.freshness.strace import tracing
 from orchestrator.build.freshness.trace import Trace
@@ -21,7 +22,7 @@ from orchestrator.formats.wheels.metadata import Metadata
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.host.environments import Environment, other_requirements
 from orchestrator.recipe.globs import expand
-from orchestrator.recipe.loading import read_toml
+from orchestrator.recipe.loading import pyproject_table
 from orchestrator.recipe.model import Builder, Words
 
 # Picking the first real error from a build's log, and naming its cause when it is of a known kind.
@@ -74,11 +75,12 @@ _KINDS = [
     ),
     (
         r"(No such file or directory|does not exist).*\.\./|\.\./.*(No such file or directory|does not exist)",
-        "Builds run in a mirror of SOURCE alone. If this path lies outside it, link it into SOURCE.",
+        "Two phases see only SOURCE, and a whole build sees its repository. Link a folder from outside into SOURCE.",
     ),
     (
         r"No such file or directory|does not exist|Cannot find source file|[Ss]ubproject .*(not|no) ",
-        "Builds do not see files that git ignores. If one is missing here, name it in `project.include`.",
+        "Builds do not see your own build folders, nor in two phases what git ignores. "
+        "If such a file is missing here, name it in `project.include`.",
     ),
 ]
 _KILLED = (-9, 137)
@@ -153,6 +155,7 @@ for name in sys.argv[1:]:
     except Exception:
         pass
 """
+_BUILD_FOLDER_SETTINGS = ("build-dir", "builddir", "skbuild.build-dir")
 _SETUPTOOLS_COMMANDS = "bdist_wheel build build_ext build_py egg_info install install_lib install_scripts sdist".split()
 _SETUPTOOLS_MODULES = [
     "setuptools.build_meta",
@@ -234,11 +237,18 @@ class Backend:
             project.build("wheel", self.shell.out, self._settings())
         return self.shell.only_wheel()
 
-    def version(self) -> str | None:
-        """Ask for the version without building. A backend need not be able to say."""
+    def metadata(self) -> Metadata | None:
+        """Ask for the name and the version without building. A backend need not be able to say."""
+        tree = self.shell.tree
         with self._project() as project:
-            folder = project.prepare("wheel", self.shell.out, self._settings())
-        return Metadata.parse(Path(folder, "METADATA").read_bytes()).get("Version") if folder else None
+            if not _backend_name(tree).startswith("setuptools"):
+                folder = project.prepare("wheel", self.shell.out, self._settings())
+                return Metadata.parse(Path(folder, "METADATA").read_bytes()) if folder else None
+            # Many a setup.py, PyTorch's among them, builds everything for any command but this hook's.
+            before = {path: signature_at(path) for path in _egg_infos(tree)}
+            project.get_requires_for_build("wheel", self._settings())
+        written = [path for path in _egg_infos(tree) if before.get(path) != signature_at(path)]
+        return Metadata.parse(written[0].read_bytes()) if len(written) == 1 else None
 
     @contextmanager
     def _project(self) -> Iterator["ProjectBuilder"]:
@@ -253,9 +263,10 @@ class Backend:
             shell.run_as_it_is(cmd, {**shell.env, **(extra_environ or {})})
 
         try:
-            project = ProjectBuilder(shell.tree, str(environment.python), runner)
+            project = ProjectBuilder(shell.tree, shell.placeholders["python"], runner)
             if self.builder.isolated:
-                compile_backend(environment, shell.tree)
+                if "PYTHONDONTWRITEBYTECODE" in shell.env:
+                    compile_backend(environment, shell.tree)
                 wanted = project.get_requires_for_build("wheel", self._settings())
                 environment.install(other_requirements(wanted, self.installed))
             yield project
@@ -266,11 +277,11 @@ class Backend:
             raise BuildError(f"{shell.what} failed: {error}", hint, shell.log.path) from error
 
     def _settings(self) -> dict[str, str | list[str]]:
-        settings: dict[str, str | list[str]] = {}
+        settings = RequirementSettings(self.shell.source).config_settings
         for name, value in self.builder.config_settings.items():
             settings[name] = expand(value, self.shell.placeholders) if isinstance(value, str) else list(value)
-        if self._builds_in_a_temporary_folder() and not any(name.endswith("dir") for name in settings):
-            # A kept folder makes the next build incremental, and tells what this one read.
+        if self._builds_in_a_temporary_folder() and settings.keys().isdisjoint(_BUILD_FOLDER_SETTINGS):
+            # With a path that never changes, objects can be reused, and `develop` can keep the folder.
             settings["build-dir"] = self.shell.placeholders["build"]
         return settings
 
@@ -278,24 +289,18 @@ class Backend:
         backend = _backend_name(self.shell.tree)
         if backend != "scikit_build_core.build":
             return backend == "mesonpy"
-        own = read_toml(self.shell.tree / "pyproject.toml").get("tool", {}).get("scikit-build", {})
+        own = pyproject_table(self.shell.tree, "tool", "scikit-build")
         return "build-dir" not in own and "SKBUILD_BUILD_DIR" not in self.shell.env
 
 
-def declared_requirements(source: Path) -> list[str]:
-    """Return what the project says that building needs: setuptools, if it says nothing."""
-    if not any((source / name).exists() for name in ("pyproject.toml", "setup.py")):
-        return []
-    requires = _build_system(source).get("requires", ["setuptools >= 40.8.0"])
-    if not isinstance(requires, list) or not all(isinstance(line, str) for line in requires):
-        raise InputError(f"{source}: `build-system.requires` is not a list of strings.", "Correct its pyproject.toml.")
-    return requires
+def _egg_infos(tree: Path) -> list[Path]:
+    return [*tree.glob("*.egg-info/PKG-INFO"), *tree.glob("*/*.egg-info/PKG-INFO")]
 
 
 def compile_backend(environment: Environment, source: Path) -> None:
     """Write the backend's bytecode, once.
 
-    uv writes none, and builds run without writing any, lest it be packed. Each would compile setuptools afresh.
+    uv writes none, and two phases run without writing any, lest it be packed. Each would compile setuptools afresh.
     """
     stamp = environment.path / "backend-compiled"
     if not stamp.exists():
@@ -307,10 +312,4 @@ def compile_backend(environment: Environment, source: Path) -> None:
 
 
 def _backend_name(source: Path) -> str:
-    return str(_build_system(source).get("build-backend", "setuptools.build_meta")).partition(":")[0]
-
-
-def _build_system(source: Path) -> dict[str, object]:
-    path = source / "pyproject.toml"
-    table = read_toml(path).get("build-system") if path.is_file() else None
-    return table if isinstance(table, dict) else {}
+    return str(pyproject_table(source, "build-system").get("build-backend", "setuptools.build_meta")).partition(":")[0]

@@ -9,7 +9,8 @@ from orchestrator.base import records
 from orchestrator.base.findings import stop_on_errors
 from orchestrator.build.backend import keys
 from orchestrator.build.backend.from_release import completed
-from orchestrator.build.backend.phase import PhaseBuild, RawBuild
+from orchestrator.build.backend.observing import RawBuild
+from orchestrator.build.backend.phase import PhaseBuild
 from orchestrator.build.develop import unbundled
 from orchestrator.build.develop.compile_commands import update_database
 from orchestrator.build.develop.distribution import Action, Distribution, EditableState, changes_since, payload_of
@@ -18,8 +19,8 @@ from orchestrator.build.develop.native import NativeStep
 from orchestrator.build.develop.overlay import finder_files
 from orchestrator.build.develop.relinking import NinjaShortcut
 from orchestrator.build.freshness.key import Inputs
+from orchestrator.build.freshness.observation import is_compile_unit
 from orchestrator.build.planning.task import Task
-from orchestrator.build.source.refresh import is_compile_unit
 from orchestrator.formats.binaries.names import base_name
 from orchestrator.formats.wheels.file import DATA, WheelFile
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
@@ -117,7 +118,7 @@ class BindingsStep:
         return places
 
     def _is_library_source(self, path: str, state: EditableState) -> bool:
-        """Whether Ninja's records show that the native phase compiles this file, and the python phase does not."""
+        """Whether the native phase is known to compile this file, and the python phase not to."""
         if self._native is None or state.read is None or path in state.read or not is_compile_unit(path):
             return False
         return path in (self._native.distribution.state.read or ()) and path in self._project.snapshot

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.base import process, records
-from orchestrator.base.errors import SplitBuildError
+from orchestrator.base import records
 from orchestrator.base.files import write_whole
+from orchestrator.build.backend.compilers import recorded_calls
 from orchestrator.build.freshness.build_folders import build_folders
-from orchestrator.build.freshness.ninja import ninja_of
+from orchestrator.build.freshness.observation import is_compile_unit
 from orchestrator.build.planning.task import Task
-from orchestrator.build.source.refresh import is_compile_unit
 from orchestrator.formats.wheels.packages import is_header
 from orchestrator.formats.wheels.paths import folders_of
 
@@ -42,8 +41,7 @@ def update_database(task: Task) -> None:
     entries = {
         entry.file: entry for entry in records.load(path, list[_DatabaseEntry]) or () if os.path.exists(entry.file)
     }
-    log = task.logs / f"{task.name}.log"
-    for found in (*_logged(log, mirror), *_recorded(task, mirror)):
+    for found in _recorded(task, mirror):
         if entry := translator.translated(found):
             entries[entry.file] = entry
     document = msgspec.json.encode([entries[file] for file in sorted(entries)])
@@ -51,25 +49,12 @@ def update_database(task: Task) -> None:
 
 
 def _recorded(task: Task, mirror: Path) -> Iterator[_DatabaseEntry]:
+    """Our own record comes last, and wins. CMake's and Meson's have the compilers that we do not stand in front of."""
     for folder in (*build_folders(mirror), *build_folders(task.paths.build)):
-        if (folder / "build.ninja").is_file():
-            env = process.with_path(task.spec.env, task.paths.environment / "bin")
-            try:
-                text = process.capture([ninja_of(folder, env), "-t", "compdb"], folder, env)
-                yield from msgspec.json.decode(text, type=list[_DatabaseEntry])
-            except (SplitBuildError, ValueError):
-                task.project.progress.warn(f"Ninja did not list the compile commands of {folder}.")
-        else:
-            yield from records.load(folder / "compile_commands.json", list[_DatabaseEntry]) or ()
-
-
-def _logged(log: Path, mirror: Path) -> Iterator[_DatabaseEntry]:
-    """setuptools keeps no record, but prints each command."""
-    lines = log.read_text("utf-8", "replace").splitlines() if log.is_file() else []
-    for line in lines:
-        words = _words_of(line) if " -c " in line and not line.startswith(("$", "[")) else []
-        if unit := next(filter(is_compile_unit, words), None):
-            yield _DatabaseEntry(str(mirror), line, unit)
+        yield from records.load(folder / "compile_commands.json", list[_DatabaseEntry]) or ()
+    for call in recorded_calls(task):
+        if call.source:
+            yield _DatabaseEntry(call.folder, shlex.join(call.words), call.source)
 
 
 def _words_of(command: str) -> list[str]:

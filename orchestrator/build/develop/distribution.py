@@ -12,13 +12,13 @@ import msgspec
 from orchestrator.base import records
 from orchestrator.base.errors import InputError
 from orchestrator.base.files import remove, write_whole
-from orchestrator.build.backend.phase import RawBuild
+from orchestrator.build.backend.observing import RawBuild
 from orchestrator.build.develop.installed import Installed
 from orchestrator.build.develop.modules import Modules
 from orchestrator.build.freshness.freshness import Changes, Evidence
 from orchestrator.build.freshness.key import Inputs
+from orchestrator.build.freshness.observation import is_compile_unit
 from orchestrator.build.planning.task import Task
-from orchestrator.build.source.refresh import is_compile_unit
 from orchestrator.formats.wheels.file import DATA, WheelFile
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import identifier, is_header

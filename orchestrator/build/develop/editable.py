@@ -259,5 +259,8 @@ def _environment_of(task: Task) -> Path:
 
 def _for_developing(task: Task) -> Task:
     """The bindings get a tree of their own, because they link other libraries than a wheel's do."""
-    # Unstripped binaries can be traced to Ninja's outputs. Make tells its commands only through CMake.
-    return task.for_purpose("develop-", {"SKBUILD_INSTALL_STRIP": "false", "CMAKE_EXPORT_COMPILE_COMMANDS": "ON"})
+    # Unstripped binaries can be traced to Ninja's outputs. Bytecode would pass for a change of the tree.
+    return task.for_purpose(
+        "develop-",
+        {"SKBUILD_INSTALL_STRIP": "false", "CMAKE_EXPORT_COMPILE_COMMANDS": "ON", "PYTHONDONTWRITEBYTECODE": "1"},
+    )

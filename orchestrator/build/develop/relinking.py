@@ -4,8 +4,8 @@ This skips the project's own build script and its packing. It is done only while
 stays as it was, because only then can the wheel differ in nothing but those binaries.
 """
 
-import os
-import time
+import re
+import shutil
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import cached_property
@@ -17,19 +17,14 @@ from orchestrator.base import records
 from orchestrator.base.files import sha256_of
 from orchestrator.build.backend import keys
 from orchestrator.build.backend.environment import environment_of, open_shell
-from orchestrator.build.backend.phase import RawBuild
+from orchestrator.build.backend.observing import HarmedError, RawBuild, Witness
 from orchestrator.build.backend.prefix import binary_at
-from orchestrator.build.backend.tracing import watching
-from orchestrator.build.develop.distribution import Distribution, EditableState, new_build_id
-from orchestrator.build.freshness.build_folders import ninja_folders
+from orchestrator.build.develop.distribution import Distribution, new_build_id
+from orchestrator.build.freshness.build_folders import ninja_folders, ninja_outputs
 from orchestrator.build.freshness.hashing import signature_at
-from orchestrator.build.freshness.header_trace import NO_TRACE
-from orchestrator.build.freshness.ninja import Ninja, ninja_of
-from orchestrator.build.freshness.reads import paths_inside
-from orchestrator.build.freshness.system_state import changed_since
+from orchestrator.build.freshness.observation import OBJECT_SUFFIXES, is_compile_unit
 from orchestrator.build.planning.task import Task
 from orchestrator.build.source.mirror import Mirror
-from orchestrator.build.source.refresh import is_compile_unit
 from orchestrator.formats.binaries.model import Binary
 from orchestrator.formats.binaries.names import library_stem
 from orchestrator.formats.wheels.file import DATA, WheelFile
@@ -39,7 +34,6 @@ from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.split.repair.apply import apply_edits
 from orchestrator.split.repair.job import Edit
 
-_OBJECTS = (".o", ".obj")
 _ARCHIVES = (".a", ".lib")
 
 
@@ -69,8 +63,6 @@ class _Record(msgspec.Struct):
     """Their contents, since some steps write the same file again on every run."""
     copied: set[str] = set()
     """The files that were copied in for a run of Ninja that failed."""
-    built_ns: int = 0
-    """When the full build ended. Its evidence covers the objects that are older."""
     schema: int = 1
 
     def has_changed(self, output: str) -> bool:
@@ -89,8 +81,10 @@ class NinjaShortcut:
     def note(self, build: str, raw: RawBuild, finished: Wheel, moved: Mapping[str, str]) -> None:
         """Record where the binaries of a full build came from. `moved` has the new paths of those that moved."""
         folders = ninja_folders([raw.tree, self._task.paths.build])
-        outputs = [folder / name for folder in folders for name in Ninja(folder, {}).outputs()]
-        files = [path for path in outputs if path.suffix not in _OBJECTS and path.is_file() and not path.is_symlink()]
+        outputs = [path for folder in folders for path in ninja_outputs(folder)]
+        files = [
+            path for path in outputs if path.suffix not in OBJECT_SUFFIXES and path.is_file() and not path.is_symlink()
+        ]
         traces = _traces(files, raw.wheel, finished, moved)
         binaries = {path for path, binary in finished.binaries.items() if not binary.is_forwarder}
         others = set(map(str, files)) - {trace.output for trace in traces.values()}
@@ -100,9 +94,8 @@ class NinjaShortcut:
             others = {path for path in others if not path.endswith(_ARCHIVES)}
         others = {path for path in others if not _is_unshipped_library(Path(path), raw.wheel)}
         snapshot = self._task.project.snapshot
-        roles = keys.roles(self._task)
         compiled = filter(is_compile_unit, snapshot.keys() & (raw.read or set()))
-        units = (path for path in compiled if self._mirror.is_left_to_build_tool(path, roles))
+        units = filter(self._mirror.is_left_to_compilers, compiled)
         record = _Record(
             build=build,
             tree_signature=self._tree_signature(),
@@ -111,7 +104,6 @@ class NinjaShortcut:
             traces=traces,
             other_outputs={path: signature_at(path) for path in others},
             other_hashes={path: sha256_of(Path(path)) for path in others},
-            built_ns=time.time_ns(),
         )
         records.save(self._path, record)
 
@@ -128,8 +120,14 @@ class NinjaShortcut:
         to_copy = {*edited, *record.copied}
         if not record.traces or not to_copy <= record.units & self._task.project.snapshot.keys():
             return None
-        compiled = self._run_ninja(record, to_copy, native)
-        if not self._is_covered(last.state, compiled) or any(map(record.has_changed, record.other_outputs)):
+        witness, evidence = Witness(self._task, self._mirror), last.state.evidence
+        if evidence is None or witness.why_untraced():
+            return None
+        self._run_ninja(record, to_copy, native, witness)
+        # An edit may have added an #include, of a file that does not count yet.
+        if self._mirror.overlooked_outputs() or not self._task.judge.covers(evidence, self._mirror.observation):
+            return None
+        if any(map(record.has_changed, record.other_outputs)):
             return None
         changed = {
             path: trace for path, trace in record.traces.items() if signature_at(trace.output) != trace.signature
@@ -150,42 +148,26 @@ class NinjaShortcut:
 
     @cached_property
     def _mirror(self) -> Mirror:
-        project = self._task.project
-        return Mirror(self._task.paths, project.source, project.snapshot, project.history)
+        return self._task.project.mirror(self._task.paths)
 
-    def _is_covered(self, state: EditableState, compiled: set[str]) -> bool:
-        """An edit may have added an #include, of a file that nothing watches yet."""
-        if state.evidence and state.evidence.reads.seen:
-            return self._task.judge.covers(state.evidence, self._mirror.observation)
-        sources = paths_inside(self._mirror.path, compiled)
-        in_cache = os.path.join(self._task.project.folder, "")
-        system_files = {path for path in compiled if not os.path.normpath(path).startswith(in_cache)}
-        judge = self._task.judge
-        return state.evidence is not None and judge.is_covered(state.evidence, state.read or (), sources, system_files)
-
-    def _run_ninja(self, record: _Record, to_copy: set[str], native: NativeWheel[StoredWheel] | None) -> set[str]:
-        """Return the files that compilers read."""
+    def _run_ninja(
+        self, record: _Record, to_copy: set[str], native: NativeWheel[StoredWheel] | None, witness: Witness
+    ) -> None:
         task, tree = self._task, self._mirror
-        compiled: set[str] = set()
-        environment = environment_of(task, task.log(task.name))
-        shell = open_shell(task, tree, environment, native, f"The {task.spec.phase} phase", NO_TRACE)
-        ninjas = [Ninja(Path(folder), shell.env) for folder in record.folders]
+        environment = environment_of(task, task.log(task.name), tree.path)
+        shell = open_shell(task, tree, environment, native, f"The {task.spec.phase} phase")
         try:
-            tree.copy_in(to_copy, keys.roles(task), ninjas)
-            with tree.building(), watching(task, tree, shell) as watch:
+            tree.copy_in(to_copy, keys.roles(task))
+            with tree.building(), witness.observing(shell) as observed:
                 for folder in record.folders:
-                    watch.shell.run((ninja_of(Path(folder), shell.env), "-C", folder, "-j", "{jobs}"))
+                    observed.run((_ninja_of(Path(folder), shell.env), "-C", folder, "-j", "{jobs}"))
+        except HarmedError:
+            tree.distrust()
         finally:
             # So that Ninja alone serves again once a compiler error is mended.
             record.copied = to_copy
             record.tree_signature = self._tree_signature()
             records.save(self._path, record)
-        for ninja in ninjas:
-            # Asking about every object would take longer than the build.
-            objects = [name for name in ninja.outputs() if name.endswith(_OBJECTS)]
-            if objects := [name for name in objects if changed_since([str(ninja.folder / name)], record.built_ns)]:
-                compiled |= {os.path.join(ninja.folder, name) for name in ninja.compiled_files(*objects)}
-        return compiled
 
     def _finished(self, traces: Mapping[str, _Provenance], wheel: Wheel) -> list[WheelFile] | None:
         """Repeat the repair's edits. A binary that needs other libraries than before needs other edits."""
@@ -198,6 +180,14 @@ class NinjaShortcut:
             search = trace.search if trace.search != binary.search else None
             edits[path] = Edit(search, trace.soname if trace.soname != binary.soname else None, trace.renames)
         return list(apply_edits(wheel.with_files(files), edits, self._task.project.scratch).files.values())
+
+
+def _ninja_of(folder: Path, env: Mapping[str, str]) -> str:
+    """Return the Ninja that made the folder's record: another version may discard it as unreadable."""
+    cache = folder / "CMakeCache.txt"
+    text = cache.read_text("utf-8", "replace") if cache.is_file() else ""
+    found = re.search(r"^CMAKE_MAKE_PROGRAM:\w+=(.+)$", text, re.M)
+    return shutil.which(found[1] if found else "ninja", path=env.get("PATH")) or "ninja"
 
 
 def _traces(outputs: list[Path], raw: Wheel, finished: Wheel, moved: Mapping[str, str]) -> dict[str, _Provenance]:

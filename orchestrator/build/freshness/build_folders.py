@@ -7,13 +7,12 @@ from pathlib import Path
 
 _MARKS = {"build.ninja", "CMakeCache.txt", "CMakeFiles"}
 _DEEPEST = 3
+_OUTPUT_COLUMN = 3
 _STAGING_GLOBS = ("build/lib", "build/lib.*", "build/bdist.*", "build/scripts-*", "*.egg-info", "*/*.egg-info")
 # setuptools' `build_base` gives `build` another name. Then only these show, as in `lib.linux-x86_64-cpython-312`.
 PLATFORM_FOLDER = re.compile(
     r"(^|/)((lib|temp)\.[^/]+-(cpython-\d|pypy\d|\d\.\d+(?=/))|bdist\.(linux-|macosx-|win|mingw|freebsd-))[^/]*/"
 )
-# CMake and Meson remember every option and every probe's result here, also once nothing sets them any more.
-CONFIGURATION_FILES = ("CMakeCache.txt", "meson-private/coredata.dat", "meson-private/cmd_line.txt")
 
 
 def build_folders(root: Path) -> list[Path]:
@@ -33,6 +32,15 @@ def ninja_folders(roots: list[Path]) -> list[Path]:
     """Return the build folders under `roots`, if Ninja runs them all; otherwise none."""
     folders = [folder for root in roots for folder in build_folders(root)]
     return folders if all((folder / "build.ninja").is_file() for folder in folders) else []
+
+
+def ninja_outputs(build_folder: Path) -> set[Path]:
+    """Return every file that Ninja has made there."""
+    log = build_folder / ".ninja_log"
+    lines = log.read_text("utf-8", "surrogateescape").splitlines() if log.exists() else []
+    # A killed Ninja may leave half a line.
+    rows = [line.split("\t") for line in lines if line.count("\t") > _OUTPUT_COLUMN]
+    return {Path(os.path.normpath(build_folder / row[_OUTPUT_COLUMN])) for row in rows}
 
 
 def installed_files(build_folder: Path) -> Iterator[Path]:

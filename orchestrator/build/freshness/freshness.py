@@ -4,15 +4,15 @@ A result is current if two things hold. Its `Inputs`, which are known before a b
 which only the build could tell, still describes this source and this machine.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import msgspec
 
 from orchestrator.build.freshness.key import ABSENT, EXECUTABLE, NAME_ONLY, Inputs, summary_of
-from orchestrator.build.freshness.observation import Observation
+from orchestrator.build.freshness.observation import Observation, is_compile_unit
 from orchestrator.build.freshness.system_state import SystemProbe, SystemState
-from orchestrator.build.freshness.system_use import libraries_to_bundle
+from orchestrator.build.freshness.untraced import libraries_loaded_by
 from orchestrator.formats.binaries.names import base_name
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import is_header
@@ -28,7 +28,7 @@ class SeenReads(msgspec.Struct, frozen=True):
     sought: list[str]
     """The paths at which it counts whether something is there."""
     noticed: list[str]
-    """The same, unless that is python-only."""
+    """The same, and its size, unless that is python-only."""
     folders: list[str]
     """Those in which the names count, unless they are python-only."""
 
@@ -79,6 +79,7 @@ class FreshnessJudge:
     recipe: Recipe
     fingerprints: Mapping[str, str]
     """Of every source file, by path."""
+    size_of: Callable[[str], int]
     system: SystemProbe
     checkout: str | None
     """The checkout, if this run builds in place."""
@@ -109,6 +110,8 @@ class FreshnessJudge:
         files = self._names(base.files, {*seen.noticed}, {*seen.folders}) | self._names(
             self.fingerprints, {*seen.sought}
         )
+        for path in filter(base.counts_contents_of, seen.noticed):
+            files[path] += f" {self.size_of(path)}"
         for path in self.fingerprints.keys() & seen.contents:
             files[path] = base.files[path] if base.counts_contents_of(path) else self.fingerprints[path]
         return Inputs(base.facts, files)
@@ -130,7 +133,7 @@ class FreshnessJudge:
     def for_new_repair(self, evidence: Evidence, raw: Wheel) -> Evidence:
         """Return the evidence of a cached raw wheel, with what `repair.search` now leads to."""
         folders = self.recipe.repair.search
-        found = [path for path in libraries_to_bundle(raw, self.system.env, folders) if path.startswith(folders)]
+        found = [path for path in libraries_loaded_by(raw, self.system.env, folders) if path.startswith(folders)]
         if evidence.system.files.keys() >= set(found):
             return evidence
         files = evidence.system.files | self.system.state_of(found, (), ()).files
@@ -139,12 +142,12 @@ class FreshnessJudge:
     def seen_reads(self, base: Inputs, observation: Observation, ours: set[str], our_folders: set[str]) -> SourceReads:
         """Work out what a traced build depends on. We ourselves read the files `ours`, and list `our_folders`."""
         listed = {path for path in observation.used if not base.counts_contents_of(path)}
-        packed = {path for path in observation.uses if base.counts_contents_of(path)}
+        packed = {path for path in observation.copies if base.counts_contents_of(path)}
         # A path may lead through any link.
         links = {path for path, value in self.fingerprints.items() if value.startswith("link:")}
         counted_links = {path for path in links if listed or base.counts_contents_of(path)}
-        contents = listed | packed | counted_links | ours
-        noticed = observation.noticed | (observation.uses.keys() - contents)
+        contents = observation.used | packed | counted_links | ours
+        noticed = observation.noticed | (observation.copies.keys() - contents)
         folders = observation.listed | our_folders
         seen = SeenReads(sorted(contents), sorted(observation.sought), sorted(noticed), sorted(folders))
         reads = SourceReads(
@@ -159,23 +162,21 @@ class FreshnessJudge:
         namesakes = self._namesakes(self.inputs_by(reads, base), names)
         return msgspec.structs.replace(reads, header_names=sorted(names), namesakes=sorted(namesakes))
 
-    def listed_reads(
-        self, inputs: Inputs, read: Collection[str] | None, compiled: Collection[str], system: SystemState
-    ) -> SourceReads:
+    def listed_reads(self, inputs: Inputs, compiled: set[str], is_all: bool, system: SystemState) -> SourceReads:
         """Work out which listed files a native build depends on, if it was not traced.
 
-        `read` has all the files of its tree that it read, or is None if no tool recorded that.
+        `compiled` has the files that its compilers are known to have read. `is_all` says that they read no other.
         """
-        listed = self.listed_among([*(read or ()), *compiled])
-        if read is None:
-            listed.update(filter(matcher(self.recipe.project.shared_sources), self.fingerprints))
+        listed = self.listed_among(compiled)
+        if not is_all:
+            listed |= self.listed_among(path for path in self.fingerprints if is_header(path) or is_compile_unit(path))
         if listed:
             # The build may have come to those files through any of the links.
             listed |= self.listed_among(path for path, value in self.fingerprints.items() if value.startswith("link:"))
         return self._with_header_names(SourceReads(sorted(listed)), inputs, [*compiled, *system.files])
 
     def listed_among(self, paths: Iterable[str]) -> set[str]:
-        """Return the source files that the recipe lists as python-only, outright or subject to Ninja's record."""
+        """Return the source files that the recipe lists under `python-only` or `shared-sources`."""
         sources = self.fingerprints.keys() & paths
         project = self.recipe.project
         return {*filter(matcher(project.python_only), sources), *filter(matcher(project.shared_sources), sources)}
@@ -188,13 +189,6 @@ class FreshnessJudge:
         if not observation.used <= {*seen.contents} or not observation.sought <= {*seen.sought}:
             return False
         return {*observation.system.paths} <= {*system.paths} and {*observation.system.programs} <= {*system.programs}
-
-    def is_covered(self, evidence: Evidence, read: Collection[str], sources: set[str], system_files: set[str]) -> bool:
-        """Whether an untraced partial rebuild that used these files used none that the last full build did not.
-
-        Only then does that build's evidence still hold. `read` has the source files that it read.
-        """
-        return (sources & self.fingerprints.keys()).issubset(read) and system_files <= evidence.system.files.keys()
 
     def is_only_copied(self, path: str, read: Collection[str] | None) -> bool:
         """Whether the python phase does nothing with a module but pack it. `read` has the files that it used."""

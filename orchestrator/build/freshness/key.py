@@ -12,7 +12,7 @@ NAME_ONLY = "shared"
 """Stands for the fingerprint of a file whose contents do not count."""
 ABSENT = "absent"
 EXECUTABLE = "executable"
-"""The same as NAME_ONLY, for a file with an execute bit."""
+"""The same as NAME_ONLY, for a file with an execute bit. A size may follow either."""
 _NAMED = 5
 
 
@@ -30,7 +30,7 @@ class Inputs(msgspec.Struct, frozen=True, dict=True):
         return Inputs({**self.facts, **facts}, self.files)
 
     def counts_contents_of(self, path: str) -> bool:
-        return self.files.get(path, NAME_ONLY) not in (NAME_ONLY, EXECUTABLE)
+        return not self.files.get(path, NAME_ONLY).startswith((NAME_ONLY, EXECUTABLE))
 
     def changes_since(self, earlier: "Inputs") -> list[str]:
         return differences(earlier.facts, self.facts) + differences(earlier.files, self.files)

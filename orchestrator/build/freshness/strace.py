@@ -1,6 +1,7 @@
 """Running a command under strace. Its log goes through a pipe, so that it is never on disk."""
 
 import os
+import re
 import shutil
 import signal
 import sys
@@ -67,7 +68,7 @@ def tracing(trace: Trace, folder: Path, env: Mapping[str, str]) -> Iterator[list
         # While we hold this end too, reading waits for strace, even if that never starts.
         our_end = os.open(pipe, os.O_WRONLY)
         os.set_blocking(log, True)
-        thread = threading.Thread(target=_read, args=(log, reader), daemon=True)
+        thread = threading.Thread(target=_read, args=(log, reader, pipe), daemon=True)
         thread.start()
         try:
             yield [shutil.which("strace", path=env.get("PATH")) or "strace", *_OPTIONS, "-o", str(pipe), "--"]
@@ -76,8 +77,8 @@ def tracing(trace: Trace, folder: Path, env: Mapping[str, str]) -> Iterator[list
             thread.join()
 
 
-def _read(log: int, reader: TraceReader) -> None:
-    stragglers = threading.Timer(_SECONDS_FOR_STRAGGLERS, _end_processes, [reader])
+def _read(log: int, reader: TraceReader, pipe: Path) -> None:
+    stragglers = threading.Timer(_SECONDS_FOR_STRAGGLERS, _end_processes, [pipe])
     stragglers.daemon = True
     for line in _lines_in_batches(log):
         reader.read(line)
@@ -104,8 +105,13 @@ def _lines_in_batches(log: int) -> Iterator[bytes]:
         yield rest
 
 
-def _end_processes(reader: TraceReader) -> None:
-    """strace would wait for ever for a server that the build started, and such a process cannot outlive strace."""
-    for pid in reader.running:
+def _end_processes(pipe: Path) -> None:
+    """strace would wait for ever for a server that the build started, and such a process cannot outlive strace.
+
+    The kernel says who is traced. The log's numbers will not do: a build may have a PID namespace of its own.
+    """
+    for status in Path("/proc").glob("[0-9]*/status"):
         with suppress(OSError):
-            os.kill(pid, signal.SIGKILL)
+            tracer = re.search(rb"^TracerPid:\s*([1-9]\d*)", status.read_bytes(), re.M)
+            if tracer and os.fsencode(pipe) in Path(f"/proc/{int(tracer[1])}/cmdline").read_bytes().split(b"\0"):
+                os.kill(int(status.parent.name), signal.SIGKILL)

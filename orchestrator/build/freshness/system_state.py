@@ -4,7 +4,7 @@ import glob
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,17 +24,19 @@ class SystemState(msgspec.Struct, frozen=True):
     files: dict[str, str] = {}
     """A hash by absolute path. A folder's is of its headers' names, and a path that was tried in vain has none."""
     programs: dict[str, str] = {}
-    """A hash of the program that each name finds on PATH."""
+    """A hash of the place and the contents of the program that each name finds on PATH."""
     variables: dict[str, str] = {}
     """Hashes of variables that are in no key, and that the project's scripts name."""
     sought: dict[str, bool] = {}
     """Where compilers looked, and whether something was there."""
-    noticed: dict[str, bool] = {}
-    """The same for other programs. A name with no folder was looked for on PATH."""
+    noticed: dict[str, int | None] = {}
+    """Where other programs looked, and the size of what was there. A name with no folder was looked for on PATH."""
     listings: dict[str, str] = {}
     """A hash of the names in each folder that was listed."""
     possible_programs: dict[str, str] = {}
     """For a build that was not traced, the programs in the user's own folders on PATH."""
+    git: dict[str, str] = {}
+    """A hash of each fact that the build asked git for."""
 
     def __or__(self, later: "SystemState") -> "SystemState":
         return SystemState(*(mine | theirs for mine, theirs in zip(astuple(self), astuple(later), strict=True)))
@@ -49,13 +51,9 @@ class SystemState(msgspec.Struct, frozen=True):
         def inside(paths: Iterable[str]) -> list[str]:
             return [path for path in paths if f"{path}/".startswith(f"{folder}/")]
 
-        noticed = {path: os.path.exists(path) for path in inside(self.noticed)}
+        noticed = {path: _size_at(path) for path in inside(self.noticed)}
         listings = {path: records.digest(_names_in(path)) for path in inside(self.listings)}
         return replace(self, noticed=self.noticed | noticed, listings=self.listings | listings)
-
-    def without_questions(self) -> "SystemState":
-        """Leave out what programs other than compilers only looked at. Configuring again deals with that."""
-        return replace(self, noticed={}, listings={})
 
 
 @dataclass(frozen=True)
@@ -64,13 +62,17 @@ class SystemProbe:
 
     env: Mapping[str, str]
     memory_path: Path
+    git_fact: Callable[[str], str]
 
     def state_of(self, files: Collection[str], programs: Collection[str], variables: Collection[str]) -> SystemState:
         places = {name: shutil.which(name, path=self.env.get("PATH")) or _ABSENT for name in programs}
         hashes = self._hashes({*files, *places.values()})
         return SystemState(
             files={path: hashes[path] for path in files},
-            programs={name: hashes[place] for name, place in places.items()},
+            # Two releases of a tool may have the same script, which runs what lies beside it.
+            programs={
+                name: place and records.digest(os.path.realpath(place), hashes[place]) for name, place in places.items()
+            },
             variables={name: records.digest(self.env.get(name)) for name in variables},
         )
 
@@ -79,13 +81,14 @@ class SystemProbe:
     ) -> SystemState:
         return SystemState(
             sought={path: os.path.exists(path) for path in sought},
-            noticed={place: self._exists(place) for place in (*noticed, *names)},
+            noticed={place: self._size_of(place) for place in (*noticed, *names)},
             listings={folder: records.digest(_names_in(folder)) for folder in listed},
         )
 
-    def _exists(self, place: str) -> bool:
-        paths = [place] if os.path.isabs(place) else [f"{folder}/{place}" for folder in os.get_exec_path(self.env)]
-        return any(map(os.path.exists, paths))
+    def _size_of(self, place: str) -> int | None:
+        if os.path.isabs(place):
+            return _size_at(place)
+        return 0 if any(os.path.exists(f"{folder}/{place}") for folder in os.get_exec_path(self.env)) else None
 
     def changes_in(self, then: SystemState) -> list[str]:
         """Return a phrase for each thing that is no longer as it was."""
@@ -96,12 +99,9 @@ class SystemProbe:
         changed = _differing(then.files, now.files) + _differing(then.variables, now.variables)
         changed += [f"the program {name}" for name in _differing(then.programs | still_there, now.programs)]
         changed += [f"the folder {folder}" for folder in _differing(then.listings, now.listings)]
-        places = now.sought | now.noticed
-        appeared = _differing(then.sought | then.noticed, places)
-        return [
-            *(f"{name} changed" for name in changed),
-            *(f"{place} was {'added' if places[place] else 'removed'}" for place in appeared),
-        ]
+        changed += [f"git's {fact}" for fact, was in then.git.items() if was != self.git_fact(fact)]
+        places = [*_differing(then.sought, now.sought), *_differing(then.noticed, now.noticed)]
+        return [*(f"{name} changed" for name in changed), *(f"{place} {_fate(place, then, now)}" for place in places)]
 
     def _hashes(self, paths: Iterable[str]) -> dict[str, str]:
         hashes = {}
@@ -120,6 +120,20 @@ class SystemProbe:
 
 def _differing(then: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
     return [name for name, was in then.items() if was != now[name]]
+
+
+def _fate(place: str, then: SystemState, now: SystemState) -> str:
+    was_there, is_there = (state.sought.get(place) or state.noticed.get(place) is not None for state in (then, now))
+    if was_there == is_there:
+        return "changed"
+    return "was added" if is_there else "was removed"
+
+
+def _size_at(path: str) -> int | None:
+    """Return None if nothing is there, and 0 for a folder."""
+    if os.path.isfile(path):
+        return os.path.getsize(path)
+    return 0 if os.path.exists(path) else None
 
 
 def _names_in(folder: str) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator.build.freshness.system_state import SystemProbe, SystemState
+from orchestrator.build.freshness.system_state import SystemProbe, SystemState, changed_since
 from orchestrator.build.freshness.trace import Trace
 
 _NOISE = re.compile(
@@ -35,23 +35,29 @@ class SystemTrace:
     ours: Sequence[Path]
     """The tree, and the cache with its environments."""
     probe: SystemProbe
+    started_ns: int
 
     def state(self) -> SystemState:
         trace = self.trace
-        by_compilers = self._outside(path for paths in (*trace.compiled.values(), trace.assembled) for path in paths)
+        # The program in front of the compilers is a Python too.
+        by_compilers = {path for path in self._outside(trace.compiled) if not _is_only_pythons(path)}
         by_compilers |= {path for path in self._outside(trace.seen_by_ccache) if not _CCACHES_OWN.search(path)}
         run = self._outside(trace.run)
         run |= self._outside(filter(None, map(_interpreter_of, trace.run)))
-        by_others = self._outside([*(read.path for read in trace.reads), *trace.copied]) | run
+        by_others = self._outside([*(read.path for read in trace.reads), *(old for old, _ in trace.moves)]) | run
         # A file that is gone again was a temporary one.
         read = set(filter(os.path.isfile, by_compilers | set(filter(self._is_tools_input, by_others))))
+        # One that the build itself has changed, such as a lock or a tool's own database, is no input.
+        read -= set(changed_since(read & trace.updated, self.started_ns))
         programs = {name for path in run & read if (name := self._name_on_path(path))}
         files = {path for path in read if not (path in run and self._name_on_path(path))}
         looked_at = {path for path in self._outside(trace.looked_at) if self._is_tools_question(path)} - read
         on_path = {path for path in looked_at if os.path.dirname(path) in self._path_folders}
         listed = [path for path in self._outside(trace.listed) if self._is_tools_question(path)]
         return self.probe.state_of(files, programs, ()) | self.probe.state_of_places(
-            sought={_outermost_absent(path) for path in self._outside(trace.sought) - read},
+            sought={
+                _outermost_absent(path) for path in self._outside(trace.sought) - read if not _is_only_pythons(path)
+            },
             noticed=set(map(_outermost_absent, looked_at - on_path)),
             listed={path for path in listed if path not in self._path_folders and os.path.isdir(path)},
             # By name, so that another PATH is no change unless it leads to other programs.
@@ -73,7 +79,7 @@ class SystemTrace:
         """Whether a file counts that a program other than a compiler read."""
         if _PACKAGES.search(path):
             return not _ABOUT_INSTALLING.search(path)
-        return not _PYTHONS_OWN.search(path) and not path.startswith(self._users_caches)
+        return not _PYTHONS_OWN.search(path) and not f"{path}/".startswith(self._tools_caches)
 
     def _is_tools_question(self, path: str) -> bool:
         """Whether it counts that such a program looked at a path. Installing any package would change site-packages."""
@@ -109,9 +115,15 @@ class SystemTrace:
         return {folder for start in starts for folder in _lineage(start)}
 
     @cached_property
-    def _users_caches(self) -> str:
+    def _tools_caches(self) -> tuple[str, ...]:
+        """What these tools keep only saves them time. Other folders there may hold inputs."""
         env = self.probe.env
-        return os.path.join(env.get("XDG_CACHE_HOME") or os.path.join(env.get("HOME", "/"), ".cache"), "")
+        caches = env.get("XDG_CACHE_HOME") or os.path.join(env.get("HOME", "/"), ".cache")
+        return tuple(os.path.join(caches, tool, "") for tool in ("pip", "uv", "ccache", "sccache"))
+
+
+def _is_only_pythons(path: str) -> bool:
+    return _PYTHONS_OWN.search(path) is not None and not _PACKAGES.search(path)
 
 
 def _lineage(path: str) -> Iterable[str]:

@@ -15,7 +15,7 @@ from orchestrator.build.freshness.build_scripts import top_level_text
 from orchestrator.build.jobs.native_source import NativeSource, PinnedNative
 from orchestrator.build.jobs.python import python_wheel
 from orchestrator.build.jobs.verifying import verified
-from orchestrator.build.jobs.whole import CutVariant, CutWheel, cut_whole_wheels
+from orchestrator.build.jobs.whole import CutVariant, CutWheel, cut_whole_wheels, whole_wheel
 from orchestrator.build.planning.graph import MOST_AT_ONCE, Job, JobGraph
 from orchestrator.build.planning.project import SourceProject
 from orchestrator.build.planning.task import Task, VariantTasks
@@ -87,7 +87,7 @@ class VariantJobs:
         if older := self._built_for(task):
             return older
         native = self.native.result if self.plan.native else None
-        return python_wheel(task, native.built if native else None)
+        return python_wheel(task, native.built) if native else whole_wheel(task)
 
     def _cut(self, task: Task) -> PinnedNative | None:
         wholes = {built.path: built for built in map(self._built_for, self._pythons) if built}

@@ -56,7 +56,7 @@ def _probe(project: SourceProject, jobs: Sequence[JobSpec], requests: Sequence[s
     with ThreadPoolExecutor(cores()) as pool:
         found = pool.map(find_interpreter, requests)
         compilers = pool.submit(check_compilers)
-        _ = project.history, project.fingerprints
+        _ = project.fingerprints
         interpreters = dict(zip(requests, found, strict=True))
         compilers.result()
     return interpreters

@@ -1,5 +1,6 @@
 """The native job: from the cache if its inputs are unchanged, else built and repaired."""
 
+import os
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +9,12 @@ from orchestrator.base.errors import InputError
 from orchestrator.base.files import remove, sha256_of
 from orchestrator.build.backend import keys
 from orchestrator.build.backend.environment import preparing_environments
-from orchestrator.build.backend.phase import PhaseBuild
+from orchestrator.build.backend.phase import PhaseBuild, settled_version
 from orchestrator.build.freshness.freshness import Evidence
 from orchestrator.build.freshness.key import Inputs
 from orchestrator.build.freshness.marks import source_marks
 from orchestrator.build.jobs.history import BuildNotes, cached_wheel, remember, store_reads, why_rebuilt
+from orchestrator.build.jobs.withheld import refuse_unread_flags
 from orchestrator.build.planning.project import SourceProject
 from orchestrator.build.planning.task import Task
 from orchestrator.formats.binaries.names import base_name
@@ -22,8 +24,9 @@ from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.formats.wheels.read import peek_wheel, read_sound_wheel
 from orchestrator.formats.wheels.write import stage
 from orchestrator.host.cache import Store
+from orchestrator.recipe.globs import any_of
 from orchestrator.recipe.model import Recipe
-from orchestrator.split.finish.shipment import Built
+from orchestrator.split.finish.shipment import Built, Origin
 from orchestrator.split.repair.generated.package import with_version
 
 _RAW = ".raw"
@@ -79,7 +82,7 @@ def look_up_native(task: Task, base: Inputs) -> NativeLookup:
     found.remember_use(task)
     task.project.progress.say("reused from the cache")
     built = Built(peek_wheel(hit.path), hit.sha256, "cached")
-    return NativeLookup(_stamped(task, built, hit.notes.declared), hit.notes.evidence)
+    return NativeLookup(_stamped(task, built, hit.notes), hit.notes.evidence)
 
 
 def repaired_native(raw: Wheel, inputs: Inputs, project: SourceProject, recipe: Recipe) -> NativeWheel[Wheel]:
@@ -107,6 +110,7 @@ def _build_unless_cached(task: Task, base: Inputs, followers: Sequence[Task]) ->
             return found.built
         if not task.project.settings.force and (built := _cut_again(task, base)):
             return built
+        refuse_unread_flags(task.project)
         task.project.progress.say(f"building because {why_rebuilt(task, base, found.objections)}")
         with preparing_environments(followers):
             return _build(task, base)
@@ -159,7 +163,7 @@ def _finished(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes, may_cac
     with project.progress.step(task.title("repair")):
         possible_inputs = task.judge.with_files(base, reads.listed)
         native = repaired_native(raw, possible_inputs, project, project.recipe)
-        manifest = native.manifest.updated(sources=source_marks(possible_inputs, reads))
+        manifest = native.manifest.updated(sources=source_marks(possible_inputs, reads, project.size_of))
         wheel = stage(native.wheel.with_manifest(manifest), project.scratch)
     if may_cache:
         inputs = task.judge.inputs_by(reads, base)
@@ -168,20 +172,29 @@ def _finished(task: Task, base: Inputs, raw: Wheel, notes: _NativeNotes, may_cac
         remember(task, inputs, reads)
     else:
         sha256 = sha256_of(wheel.path)
-    return _stamped(task, Built(peek_wheel(wheel.path), sha256, "built"), notes.declared)
+    return _stamped(task, Built(peek_wheel(wheel.path), sha256, "built"), notes)
 
 
-def _stamped(task: Task, built: Built, declared_then: str | None) -> Built:
-    """Give the wheel the version that was asked for, or the one that the source has come to declare."""
+def _stamped(task: Task, built: Built, notes: _NativeNotes) -> Built:
+    """Give the wheel the version that was asked for, or the one that the source has come to have."""
     project = task.project
     declared = project.declared_version
     own_version = built.wheel.version
-    if declared and declared.written != declared_then:
+    if declared and declared.written != notes.declared:
         own_version = declared.normal
+    own_version = settled_version(task) or own_version
     version = task.spec.version or own_version
     built_as = None if keys.has_only_the_stamp(project, task.spec) else own_version
+    built = replace(built, built_as=built_as, outside_folders=_outside_folders(project.recipe, notes.evidence))
     if version == built.wheel.version:
-        return replace(built, built_as=built_as)
+        return built
     wheel = stage(with_version(built.wheel, version), project.scratch)
     project.progress.say(f"stamped as {version}")
-    return Built(wheel, sha256_of(wheel.path), "restamped" if built.origin == "cached" else "built", built_as=built_as)
+    origin: Origin = "restamped" if built.origin == "cached" else "built"
+    return replace(built, wheel=wheel, sha256=sha256_of(wheel.path), origin=origin)
+
+
+def _outside_folders(recipe: Recipe, evidence: Evidence) -> list[str]:
+    globs = tuple(glob for rule in recipe.repair.external for glob in rule.libraries)
+    used = [path for path, digest in evidence.system.files.items() if digest] if globs else []
+    return sorted({os.path.dirname(path) for path in used if any_of(globs)(os.path.basename(path))})

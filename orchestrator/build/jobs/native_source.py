@@ -74,7 +74,7 @@ def _misfit(task: Task, wheel: Wheel) -> str | None:
 
 def _source_changes(task: Task, manifest: Manifest) -> list[str]:
     inputs = task.judge.with_files(keys.native_inputs(task.project, task.spec), recorded_reads(task, manifest))
-    return differences_from(manifest.sources, inputs)
+    return differences_from(manifest.sources, inputs, task.project.size_of)
 
 
 # Where the native wheel comes from: it is built or cached, given by the user, or reused from an earlier release.

@@ -73,10 +73,10 @@ class _PythonNotes(BuildNotes, frozen=True):
     """The `.py` files that the build did more with than pack."""
 
 
-def python_wheel(task: Task, native: Built | None) -> Built:
-    """Return a repaired thin wheel; without `native`, an ordinary wheel as the project builds it."""
+def python_wheel(task: Task, native: Built) -> Built:
+    """Return a repaired thin wheel."""
     started = time.monotonic()
-    step = _PythonStep(task, native, keys.python_inputs(task, native.wheel if native else None))
+    step = _PythonStep(task, native, keys.python_inputs(task, native.wheel))
     with task.locked(), task.project.progress.step(task.title("python")):
         built = step.run()
     return replace(built, seconds=time.monotonic() - started)
@@ -85,7 +85,7 @@ def python_wheel(task: Task, native: Built | None) -> Built:
 @dataclass(frozen=True)
 class _PythonStep:
     task: Task
-    native: Built | None
+    native: Built
     inputs: Inputs
     """With every source file. Only a build can tell which of them count."""
 
@@ -133,7 +133,7 @@ class _PythonStep:
     def _built(self, objections: Sequence[str] = ()) -> Built:
         task, project = self.task, self.task.project
         project.progress.say(f"building because {why_rebuilt(task, self.inputs, objections)}")
-        raw = PhaseBuild(task, NativeWheel.of(self.native.wheel) if self.native else None).run()
+        raw = PhaseBuild(task, NativeWheel.of(self.native.wheel), self.native.outside_folders).run()
         notes = _PythonNotes(raw.evidence, sorted(path for path in raw.read or () if path.endswith(".py")))
         # Before the repair, which may refuse it.
         if isinstance(raw.wheel, StoredWheel) and not raw.disturbance:
@@ -159,8 +159,6 @@ class _PythonStep:
         project, stamp = self.task.project, self.task.spec.version
         self._check_version(raw)
         wheel = raw.with_field("Version", [stamp]) if stamp else raw
-        if self.native is None:
-            return wheel
         native = NativeWheel.of(read_sound_wheel(self.native.path, project.scratch))
         complete = completed(wheel, self.native, project)
         return thin_of_phase(complete.wheel, native, complete.recipe, project.scratch)
@@ -168,7 +166,7 @@ class _PythonStep:
     def _check_version(self, raw: Wheel) -> None:
         """Raise BuildError if the phase made a wheel of another version than the native one."""
         recipe, stamp = self.task.project.recipe, self.task.spec.version
-        native_version = self.native.built_as if self.native else None
+        native_version = self.native.built_as
         if native_version is None or (stamp and recipe.project.version_env):
             return
         if Version(raw.version) not in (Version(native_version), Version(stamp or native_version)):

@@ -1,5 +1,6 @@
-"""`mode = "whole"`: cutting the ordinary wheels that were built, or leaving them whole."""
+"""`mode = "whole"`: building ordinary wheels, and cutting them or leaving them whole."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,10 +9,12 @@ import msgspec
 from orchestrator.base.files import sha256_of
 from orchestrator.base.findings import Finding
 from orchestrator.base.findings.splitting import LEFT_WHOLE
+from orchestrator.build.backend.phase import PhaseBuild
 from orchestrator.build.jobs.native_source import PinnedNative
 from orchestrator.build.planning.task import Packaging, Task
-from orchestrator.formats.wheels.model import StoredWheel
+from orchestrator.formats.wheels.model import StoredWheel, Wheel
 from orchestrator.formats.wheels.read import read_sound_wheel
+from orchestrator.formats.wheels.write import stage
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.variants import variants_of
 from orchestrator.split.cutting.reuse import EarlierNatives
@@ -34,6 +37,28 @@ class CutVariant:
     wheels: Sequence[CutWheel]
     """One for each that was built. None if the variant wants no thin wheels, or nothing depends on Python."""
     findings: Sequence[Finding]
+
+
+def whole_wheel(task: Task) -> Built:
+    """Return an ordinary wheel, as the project builds it."""
+    project, started = task.project, time.monotonic()
+    with task.locked(), project.progress.step(task.title("python")):
+        raw = PhaseBuild(task).run_plain()
+    _warn_of_prebuilt_modules(task, raw)
+    if task.spec.version or not isinstance(raw, StoredWheel):
+        raw = stage(raw.with_field("Version", [task.spec.version or raw.version]), project.scratch)
+    return Built(raw, sha256_of(raw.path), "built", time.monotonic() - started)
+
+
+def _warn_of_prebuilt_modules(task: Task, wheel: Wheel) -> None:
+    """A plain build packs them too, but a fresh clone may well not have them."""
+    modules = {wheel.files[path].digest for path, binary in wheel.binaries.items() if binary.extension}
+    for path, file in task.project.snapshot.items():
+        if path.endswith((".so", ".pyd")) and file.wheel_digest in modules:
+            task.project.progress.warn(
+                f"The wheel for {task.interpreter.tag} holds {path} as it lies in your folder, not as this build made "
+                "it. If it is left from an earlier build, delete it or list it under `project.exclude`."
+            )
 
 
 def cut_whole_wheels(task: Task, built: Sequence[Built], earlier: EarlierNatives, kept: Packaging | None) -> CutVariant:

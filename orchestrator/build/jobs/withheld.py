@@ -1,4 +1,4 @@
-"""Shell variables that the project's build scripts read: passing them on, or warning that builds do not get them."""
+"""Variables in two phases: those of the shell that scripts read and do not get, and our flags that no script reads."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,8 +6,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from orchestrator.base import records
+from orchestrator.base.errors import InputError
 from orchestrator.base.progress import Progress
 from orchestrator.build.freshness.build_scripts import build_scripts
 from orchestrator.build.freshness.script_variables import variables_read
@@ -16,14 +18,14 @@ from orchestrator.build.planning.project import SourceProject
 from orchestrator.build.source.snapshot import walk_files
 from orchestrator.formats.wheels.packages import identifier
 from orchestrator.recipe.globs import any_of
-from orchestrator.recipe.model import Recipe
-from orchestrator.recipe.variables import inherited
+from orchestrator.recipe.model import Native, Python, Recipe
 
 # A shell or a desktop sets these by itself, so their values say nothing of what the user wants built.
 _ORDINARY = (
     *("_", "PWD", "OLDPWD", "SHLVL", "IFS", "PS?", "BASH*", "HOSTNAME", "HOSTTYPE", "OSTYPE", "OS", "COLUMNS", "LINES"),
     *("DISPLAY", "EDITOR", "PAGER", "COLORTERM", "LANGUAGE", "MAKELEVEL", "MFLAGS", "VIRTUAL_ENV", "SPLIT_BUILD_*"),
 )
+_LARGEST_SCRIPT = 1 << 20
 
 
 class _ScriptReads(msgspec.Struct, frozen=True):
@@ -34,18 +36,10 @@ class _ScriptReads(msgspec.Struct, frozen=True):
     """A script that reads it, by variable."""
 
 
-def passing_what_is_read(recipe: Recipe, source: Path) -> Recipe:
-    """Return the recipe of a project that has none of its own, with the shell's variables that its scripts read.
-
-    `pip wheel` would pass them. Those in `pass-env` are in the cache key.
-    """
-    readers = _read_scripts(source, recipe, dict.fromkeys(walk_files(source), ""), "").readers
-    read = _read_among(os.environ.keys() - inherited(recipe, os.environ).keys(), readers)
-    return msgspec.structs.replace(recipe, build=msgspec.structs.replace(recipe.build, pass_env=tuple(read)))
-
-
 def warn_before_building(project: SourceProject, jobs: Sequence[JobSpec]) -> None:
     """Warn of each withheld variable. The scripts are read again only when one of them has changed."""
+    if project.is_whole:
+        return
     path, commands = project.folder / "script-variables.json", _commands_of(jobs)
     reads = records.load(path, _ScriptReads)
     if reads is None or reads.commands != commands or not reads.scripts.items() <= project.fingerprints.items():
@@ -58,8 +52,30 @@ def warn_before_building(project: SourceProject, jobs: Sequence[JobSpec]) -> Non
 
 def warn_in_plan(source: Path, recipe: Recipe, jobs: Sequence[JobSpec], progress: Progress) -> None:
     """Warn of each withheld variable, without hashing the source or writing to the cache."""
-    reads = _read_scripts(source, recipe, dict.fromkeys(walk_files(source), ""), _commands_of(jobs))
-    _warn(reads.readers, jobs, progress)
+    if recipe.build.mode == "phases":
+        reads = _read_scripts(source, recipe, dict.fromkeys(walk_files(source), ""), _commands_of(jobs))
+        _warn(reads.readers, jobs, progress)
+
+
+def refuse_unread_flags(project: SourceProject) -> None:
+    """Raise InputError if the recipe asks for two phases only by default, and nothing could tell them apart."""
+    recipe, build = project.recipe, project.recipe.build
+    same = [replace(recipe.native, name=None, package=None, isolated=True), replace(recipe.python, isolated=True)]
+    if same != [Native(), Python()] or recipe.overrides:
+        return
+    # A script may put a flag's name together from its words.
+    words = [
+        word.encode() for flag in (build.native_flag, build.python_flag) for word in (flag, flag.partition("_")[2])
+    ]
+    for path in sorted(project.snapshot, key=lambda path: path.count("/")):
+        text = (project.source / path).read_bytes() if 0 < project.size_of(path) < _LARGEST_SCRIPT else b""
+        if any(word in text for word in words if word):
+            return
+    flags = f"{build.native_flag} or {build.python_flag}"
+    message = f"The recipe asks for two phases, and no file of {project.source} names {flags}."
+    raise InputError(
+        message, 'Set `mode = "whole"` under [build] to run the ordinary build, or make it honour the flags.'
+    )
 
 
 def _commands_of(jobs: Sequence[JobSpec]) -> str:

@@ -10,6 +10,7 @@ import msgspec
 from orchestrator.base.errors import InputError
 from orchestrator.base.secrets import shown
 from orchestrator.build.planning.commands import phase_commands
+from orchestrator.build.source.git import OTHER_REPOSITORY
 from orchestrator.host.uv import with_absolute_links
 from orchestrator.recipe.model import PHASES, Builder, Phase, Recipe, Words
 from orchestrator.recipe.variables import inherited
@@ -17,6 +18,8 @@ from orchestrator.recipe.variants import Setting, apply_rules, effective, is_on,
 
 _LOADER_VARIABLES = {"win32": "PATH", "darwin": "DYLD_FALLBACK_LIBRARY_PATH"}
 _CUTTING_TABLES = ("split", "repair", "patches")
+GIT_LOG = {"GIT_TRACE2_EVENT": "{git_log}"}
+"""Makes git note each of its commands, so that we learn what a build asked it."""
 _PEP_517: Words = ("{python}", "-m", "build", "--wheel", "--no-isolation", "--outdir", "{out}")
 
 
@@ -37,7 +40,7 @@ class JobSpec:
     """Folders, with their placeholders, that come first in these variables."""
     installs_to_prefix: bool
     shares_objects: bool
-    """Whether its compilers go through ccache, where that is installed."""
+    """Whether it shares objects with other Pythons, where ccache is installed."""
 
     @property
     def name(self) -> str:
@@ -59,6 +62,7 @@ def plan_jobs(
 ) -> list[JobSpec]:
     """`versions` has the selected variants, each with the version to stamp, if any."""
     passed = with_absolute_links(inherited(recipe, shell))
+    passed = {name: value for name, value in passed.items() if name not in OTHER_REPOSITORY}
     jobs = []
     for variant, version in versions.items():
         for phase in _phases_of(recipe, variant):
@@ -101,18 +105,24 @@ def _builds_against_native(recipe: Recipe, phase: Phase) -> bool:
 
 
 def _defaults(recipe: Recipe, phase: Phase) -> dict[str, str]:
-    # Bytecode beside the sources could get into the wheel.
-    defaults = {"MAX_JOBS": "{jobs}", "CMAKE_BUILD_PARALLEL_LEVEL": "{jobs}", "PYTHONDONTWRITEBYTECODE": "1"}
+    defaults = {"MAX_JOBS": "{jobs}", "CMAKE_BUILD_PARALLEL_LEVEL": "{jobs}", "SPLIT_BUILD_COMPILERS": "{compilers}"}
     if recipe.build.mode == "whole":
         # With the clock's, __DATE__ and __TIME__ would make each Python's library another.
-        defaults["SOURCE_DATE_EPOCH"] = "{source_date}"
-    if _builds_against_native(recipe, phase):
-        defaults[recipe.build.library_variable] = "{libraries}"
+        return defaults | {"SOURCE_DATE_EPOCH": "{source_date}"}
+    # Bytecode beside the sources could get into the wheel.
+    defaults |= {"PYTHONDONTWRITEBYTECODE": "1", **GIT_LOG}
+    if phase == "python":
+        # PyTorch's python phase requires the distribution that this names.
+        defaults |= {recipe.build.library_variable: "{libraries}", "LIBTORCH_PACKAGE_NAME": "{native_name}"}
     return defaults
 
 
 def _search_paths(recipe: Recipe, phase: Phase) -> dict[str, list[str]]:
-    paths = {"PATH": ["{scripts}"] if recipe.builder(phase).isolated else ["{scripts}", "{base_scripts}"]}
+    paths = {
+        "PATH": ["{scripts}"] if recipe.builder(phase).isolated else ["{own_python}", "{scripts}", "{base_scripts}"]
+    }
+    if not recipe.builder(phase).isolated and (recipe.builder(phase).requires or _builds_against_native(recipe, phase)):
+        paths["PYTHONPATH"] = ["{packages}"]
     if not _builds_against_native(recipe, phase):
         return paths
     paths["CMAKE_PREFIX_PATH"] = ["{prefix}"]

@@ -3,20 +3,24 @@
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from filelock import Timeout
 
 from orchestrator.base.process import Log
+from orchestrator.build.freshness.build_scripts import top_level_text
 from orchestrator.build.freshness.freshness import FreshnessJudge
 from orchestrator.build.freshness.system_state import SystemProbe
-from orchestrator.build.planning.plan import JobSpec
+from orchestrator.build.planning.plan import GIT_LOG, JobSpec
 from orchestrator.build.planning.project import SourceProject
+from orchestrator.build.source.git import COMMIT, STATUS
 from orchestrator.build.source.trees import TreePaths
 from orchestrator.formats.wheels.manifest import Layout
 from orchestrator.host.cache import tree_lock
 from orchestrator.host.interpreters import Interpreter
+from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.variants import OURSELVES, Setting
 
 Packaging = Layout | Literal["whole"]
@@ -38,11 +42,19 @@ class Task:
         return self.purpose + phase
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it builds an ordinary wheel from a clean tree, of which nothing is kept but the objects."""
+        return self.project.is_whole and not self.purpose
+
+    @cached_property
     def paths(self) -> TreePaths:
-        if self.spec.shares_objects:
-            # In a folder of its own, so that a relative path from the build folder to the source names no Python.
-            return TreePaths(self.project.folder / f"{self.spec.variant}.{self.name}" / "source")
-        return TreePaths(self.project.folder / self.spec.variant / self.name)
+        project = self.project
+        if not self.is_plain:
+            return TreePaths(project.folder / self.spec.variant / self.name)
+        # Versioneer and setuptools-scm can take a version from the name of an unpacked archive.
+        name = project.top.name if "parentdir" in top_level_text(project.source) and not project.history else "source"
+        # In a folder of its own, so that a relative path from the build folder to the source names no Python.
+        return TreePaths(project.folder / f"{self.spec.variant}.{self.name}" / name)
 
     @property
     def logs(self) -> Path:
@@ -51,15 +63,25 @@ class Task:
     @property
     def judge(self) -> FreshnessJudge:
         project = self.project
-        system = SystemProbe(self.spec.env, self.paths.beside(".system-hashes.json"))
+        system = SystemProbe(self.spec.env, self.paths.beside(".system-hashes.json"), self.git_fact)
         checkout = str(project.source) if project.settings.in_place else None
-        return FreshnessJudge(project.recipe, project.fingerprints, system, checkout)
+        return FreshnessJudge(project.recipe, project.fingerprints, project.size_of, system, checkout)
+
+    def git_fact(self, fact: str) -> str:
+        """Return a hash of something that a build can ask git for, as far as it counts for this phase."""
+        project = self.project.recipe.project
+        if self.spec.phase == "python":
+            return self.project.git_fact(fact, matcher(()))
+        if fact in (COMMIT, STATUS) and not (project.version_in_libraries and project.commit_in_libraries):
+            return ""
+        return self.project.git_fact(fact, matcher(project.python_only))
 
     def for_purpose(self, purpose: str, variables: Mapping[str, str] | None = None) -> "Task":
         """Return this task with a tree of its own, and with variables that win over the recipe's."""
         settings = {name: Setting(value, OURSELVES) for name, value in (variables or {}).items()}
-        # Such a tree serves one Python, and debuggers and editors need its real paths.
-        spec = replace(self.spec, settings={**self.spec.settings, **settings}, shares_objects=False)
+        spec = replace(
+            self.spec, settings={**self.spec.settings, **settings}, defaults={**self.spec.defaults, **GIT_LOG}
+        )
         return replace(self, purpose=purpose, spec=spec)
 
     def title(self, step: str) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,14 +12,17 @@ import msgspec
 from orchestrator.base import records
 from orchestrator.base.files import remove
 from orchestrator.base.progress import Progress
-from orchestrator.build.freshness.build_folders import build_folders, installed_files, object_folders, staging_folders
+from orchestrator.build.freshness.build_folders import (
+    build_folders,
+    installed_files,
+    ninja_outputs,
+    object_folders,
+    staging_folders,
+)
 from orchestrator.build.freshness.hashing import signature_at
-from orchestrator.build.freshness.ninja import Ninja
-from orchestrator.build.freshness.observation import Observation
-from orchestrator.build.freshness.reads import Reads, ninja_reads
-from orchestrator.build.source.refresh import Refresh, Roles
+from orchestrator.build.freshness.observation import OBJECT_SUFFIXES, Observation
 from orchestrator.build.source.snapshot import Snapshot
-from orchestrator.build.source.trees import Setup, Tree, TreePaths, files_at, outermost_additions
+from orchestrator.build.source.trees import Roles, Setup, Tree, TreePaths, files_at, outermost_additions
 from orchestrator.formats.binaries import sniff
 from orchestrator.formats.wheels.file import WheelFile
 from orchestrator.formats.wheels.model import Wheel
@@ -27,7 +30,6 @@ from orchestrator.formats.wheels.paths import folders_of
 
 # Telling the files that a build made in the checkout from those that its user saved at the same time.
 
-_OBJECT_SUFFIXES = (".o", ".obj")
 _WRITTEN_BY_HAND = re.compile(r"(?!CMake|install_manifest).*\.(md|rst|txt|patch|diff|ipynb)")
 
 
@@ -47,7 +49,7 @@ class Authorship:
         self._recorded: set[Path] = set()
         for folder in (*tool_folders, *build_folders(outer_build)):
             self._recorded.update(installed_files(folder))
-            self._recorded.update(Path(os.path.normpath(folder / name)) for name in Ninja(folder, {}).outputs())
+            self._recorded.update(ninja_outputs(folder))
         self._originals = {(os.path.basename(path), file.wheel_digest) for path, file in snapshot.items()}
 
     def is_work_folder(self, path: str) -> bool:
@@ -65,7 +67,7 @@ class Authorship:
         """Whether the file is an object, or went into the wheel as a binary or as the copy of a source file."""
         with file.open("rb") as opened:
             is_binary = sniff(opened.read(8)) is not None
-        if is_binary and file.suffix in _OBJECT_SUFFIXES:
+        if is_binary and file.suffix in OBJECT_SUFFIXES:
             return True
         content = WheelFile.from_disk(file.name, file, 0)
         # A new, empty __init__.py equals many a source file.
@@ -110,12 +112,13 @@ class Checkout(Tree):
         self,
         paths: TreePaths,
         source: Path,
+        top: Path,
         state_path: Path,
         snapshot: Snapshot,
         read_snapshot: Callable[[], Snapshot],
         progress: Progress,
     ) -> None:
-        self.path = source
+        self.path, self.top = source, top
         self.build_folder = paths.beside(".in-place-build")
         self._state_path, self._state = state_path, _read_state(state_path)
         self._snapshot, self._read_snapshot, self._progress = snapshot, read_snapshot, progress
@@ -123,8 +126,8 @@ class Checkout(Tree):
         self._packed: set[str] = set()
         self._saw_other_files = False
 
-    def is_built_with(self, setup: Setup) -> bool:
-        return False
+    def why_not_kept(self, setup: Setup, roles: Roles) -> str | None:
+        return "it builds in the checkout"
 
     def clean(self) -> None:
         state = self._state
@@ -151,7 +154,7 @@ class Checkout(Tree):
     def distrust(self) -> None:
         """Every build here starts from nothing."""
 
-    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str], at_least: Refresh = Refresh.SOURCES) -> None:
+    def update(self, setup: Setup, roles: Roles) -> None:
         """The checkout is the source."""
 
     def note_observation(self, seen: Observation) -> None:
@@ -176,12 +179,11 @@ class Checkout(Tree):
     def adopt(self, files: Iterable[Path]) -> None:
         self._state.own |= {self._name(file): signature_at(file) for file in files}
 
-    def overlooked_edits(self, env: Mapping[str, str]) -> set[str]:
+    def overlooked(self) -> set[str]:
         return set()
 
-    def note_results(self, wheel: Wheel, env: Mapping[str, str]) -> Reads:
+    def note_wheel(self, wheel: Wheel) -> None:
         self._packed = {file.digest for file in wheel.files.values()}
-        return ninja_reads([self.path, self.build_folder], env) or Reads()
 
     def source_changed(self) -> bool:
         """A new file alone does not count: the next run has it in its key."""

@@ -1,31 +1,47 @@
-"""Asking git about a checkout, and lending its history to a mirror."""
+"""Asking git about a checkout, lending its history to a mirror, and learning what a build asked it."""
 
+import json
 import os
-import re
+import shutil
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.base import process
 from orchestrator.base.errors import SplitBuildError
 from orchestrator.base.files import remove
-from orchestrator.build.freshness.build_scripts import top_level_text
 
 # git refuses a checkout that another user owns, as in most containers, because its settings can run programs.
 # We are about to run its build scripts anyway.
 TRUST_EVERY_CHECKOUT = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
-# A hook's caller sets these, and they would turn every command on the caller's repository.
-_OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
-_VERSION_FROM_GIT = re.compile(
-    r"setuptools[-_](scm|git[-_]versioning)|use_scm_version|(hatch|flit)[-_](vcs|scm)|vcs[-_]versioning|versioneer"
-    r"""|versioningit|dunamai|dynamic[-_]versioning|source\s*=\s*["'](scm|vcs)|pbr\s*=\s*True|pbr\.build"""
-    r"|(git|GIT_EXECUTABLE)\W{1,6}describe"
-)
+OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+"""A hook's caller sets these, and they would turn every command on the caller's repository."""
+
+# The facts that a build can ask git for, by the names that the user is told.
+TRACKED_FILES, COMMIT, STATUS, SUBMODULES = "list of files", "commit", "status", "list of submodules"
+
+_SHARED_FILES = ("config", "refs", "packed-refs", "reftable", "shallow", "info")
+_WORKTREES_OWN_FILES = ("HEAD", "index", "sharedindex.*")
+# A mirror's copies have their originals' times and sizes. So with these settings, the checkout's index fits them.
+_LENT_SETTINGS = b"""
+[core]
+bare = false
+worktree = ..
+checkStat = minimal
+trustctime = false
+fsmonitor = false
+untrackedCache = false
+"""
+_ABOUT_NO_COMMIT = ("version", "config", "check-attr", "check-ignore", "var")
+_ABOUT_THE_COMMIT = ("rev-parse", "rev-list", "log", "show", "branch", "tag", "symbolic-ref", "describe")
+_ABOUT_PLACES = ("--show-", "--is-", "--git-", "--absolute-git-dir", "--path-format")
 
 
 def run_git(folder: Path, *arguments: str | Path, stdin: str = "") -> str:
     """Return what git prints. Raise SplitBuildError, with git's own message, if it fails or is absent."""
-    env = {name: value for name, value in os.environ.items() if name not in _OTHER_REPOSITORY}
+    env = {name: value for name, value in os.environ.items() if name not in OTHER_REPOSITORY}
     command: list[str | Path] = ["git", "--no-optional-locks", "-c", "safe.directory=*", "-C", folder, *arguments]
     return process.capture(command, env=env, stdin=os.fsencode(stdin))
 
@@ -38,78 +54,119 @@ def git(folder: Path, *arguments: str | Path) -> str | None:
         return None
 
 
-def commit_time(source: Path) -> int | None:
-    """Return the time of the checked-out commit, in seconds, or None if git tracks nothing of `source`."""
-    if not is_in_checkout(source) or not git(source, "ls-tree", "--name-only", "HEAD"):
-        return None
-    return int(run_git(source, "log", "-1", "--no-show-signature", "--format=%ct"))
+def ls_files(folder: Path, *options: str) -> list[str]:
+    return [name for name in run_git(folder, "ls-files", "-z", *options).split("\0") if name]
 
 
 def is_in_checkout(folder: Path) -> bool:
     return any(os.path.lexists(place / ".git") for place in (folder, *folder.parents))
 
 
-def asks_git_for_version(source: Path) -> bool:
-    return _VERSION_FROM_GIT.search(top_level_text(source)) is not None
-
-
 @dataclass(frozen=True)
 class History:
-    """All that setuptools-scm and its kin learn from a checkout."""
+    """The repository that tracks a source. git is asked only what is needed, because a run may build nothing."""
 
     top: Path
-    subfolder: str
-    """Where the source lies in the repository."""
-    commit: str
-    branch: str
-    """A full name such as refs/heads/main, or HEAD when none is checked out."""
-    description: str
-    edited: tuple[str, ...]
-    """Tracked files that differ from the commit."""
 
     @classmethod
     def of(cls, source: Path) -> "History | None":
         """Return None if git tracks nothing of `source`, as in an unpacked source package."""
-        place = git(source, "rev-parse", "--show-toplevel", "--show-prefix", "HEAD", "--symbolic-full-name", "HEAD")
-        if place is None or not run_git(source, "ls-tree", "--name-only", "HEAD"):
+        top = git(source, "rev-parse", "--show-toplevel") if is_in_checkout(source) else None
+        if top is None:
             return None
-        top, subfolder, commit, branch = place.split("\n")[:4]
-        nearest_tag = run_git(source, "describe", "--tags", "--long", "--always")
-        # A tool may be set to pass over the nearest tag for another.
-        tags = run_git(source, "tag", "--merged", "HEAD")
-        status = run_git(Path(top), "status", "--porcelain", "-z", "--untracked-files=no", "--no-renames")
-        edited = tuple(line[len("XY ") :] for line in status.split("\0") if line)
-        return cls(Path(top), subfolder, commit, branch, nearest_tag + tags, edited)
+        history = cls(Path(top.removesuffix("\n")))
+        return history if history.top == source or git(source, "ls-files") else None
+
+    @cached_property
+    def commit(self) -> list[str | None]:
+        """The commit, its branch, and its tags. A tool may be set to pass over the nearest tag for another."""
+        place = git(self.top, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+        return [place, git(self.top, "for-each-ref", "--merged", "HEAD", "refs/tags")]
+
+    @cached_property
+    def is_edited(self) -> bool:
+        return bool(_edited_files(self.top))
 
     @property
-    def version_inputs(self) -> tuple[str, ...]:
-        # The version of an edited checkout ends with the date.
-        date = datetime.now(UTC).date().isoformat() if self.edited else ""
-        return self.commit, self.branch, self.description, date
+    def status(self) -> str:
+        """The version of an edited checkout ends with the date."""
+        return datetime.now(UTC).date().isoformat() if self.is_edited else ""
 
-    def lend_to(self, folder: Path) -> None:
-        """Make `folder` a repository of its own that answers as the checkout does, and shares its objects.
+    @property
+    def commit_time(self) -> int | None:
+        """In seconds."""
+        seconds = git(self.top, "log", "-1", "--no-show-signature", "--format=%ct")
+        return int(seconds) if seconds else None
 
-        `git clone` will not do: it refuses a checkout that another user owns, whatever it is told.
-        """
-        own = folder / ".git"
-        remove(own)
-        hash_name = "sha256" if len(self.commit) == 64 else "sha1"
-        run_git(folder, "init", "--quiet", "--template=", f"--object-format={hash_name}")
-        (own / "objects/info/alternates").write_bytes(os.fsencode(self._git_path("objects")) + b"\n")
-        if self._git_path("shallow").exists():
-            (own / "shallow").write_bytes(self._git_path("shallow").read_bytes())
-        refs = run_git(self.top, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
-        (own / "packed-refs").write_bytes(os.fsencode(refs))
-        head = self.commit if self.branch == "HEAD" else f"ref: {self.branch}"
-        (own / "HEAD").write_bytes(os.fsencode(head) + b"\n")
 
-        staged = run_git(self.top, "ls-files", "-z", "--stage")
-        run_git(folder, "update-index", "-z", "--index-info", stdin=staged)
-        # A mirror lacks some tracked files, such as the recipe. They must not make it look edited.
-        tracked = {line.partition("\t")[2] for line in staged.split("\0") if line}
-        unedited = "".join(f"{path}\0" for path in sorted(tracked.difference(self.edited)))
-        run_git(folder, "update-index", "-z", "--assume-unchanged", "--stdin", stdin=unedited)
+def _edited_files(top: Path) -> set[str]:
+    status = git(top, "status", "--porcelain", "-z", "--untracked-files=no", "--no-renames") or ""
+    return {line[len("XY ") :] for line in status.split("\0") if line}
 
-    def _git_path(self, name: str) -> Path:
-        return self.top / run_git(self.top, "rev-parse", "--git-path", name).removesuffix("\n")
+
+def lend_repository(checkout: Path, copy: Path) -> None:
+    """Make `copy` a repository of its own that answers as the checkout does, and shares its objects.
+
+    `git clone` will not do: it refuses a checkout that another user owns, and forgets what is staged.
+    """
+    places = git(checkout, "rev-parse", "--absolute-git-dir", "--git-common-dir")
+    if places is None:
+        return
+    own, shared = (checkout / line for line in places.split("\n")[:2])
+    lent = copy / ".git"
+    remove(lent)
+    (lent / "objects/info").mkdir(parents=True)
+    (lent / "objects/info/alternates").write_bytes(os.fsencode(shared / "objects") + b"\n")
+    for folder, patterns in ((shared, _SHARED_FILES), (own, _WORKTREES_OWN_FILES)):
+        for original in (path for pattern in patterns for path in folder.glob(pattern)):
+            (shutil.copytree if original.is_dir() else shutil.copy2)(original, lent / original.name)
+    with (lent / "config").open("ab") as settings:
+        settings.write(_LENT_SETTINGS)
+    # A mirror may lack some tracked files. They must not make it look edited.
+    if absent := set((git(copy, "ls-files", "-z", "--deleted") or "").split("\0")) - {""}:
+        unedited = "".join(f"{path}\0" for path in sorted(absent - _edited_files(checkout)))
+        run_git(copy, "update-index", "-z", "--assume-unchanged", "--stdin", stdin=unedited)
+
+
+def facts_asked(log: Path, top: Path) -> set[str]:
+    """Return what a build asked the repositories under `top`. `log` is the file that GIT_TRACE2_EVENT named."""
+    facts = set()
+    questions = list(_questions(log))
+    for (words, repository), (next_words, _) in zip(questions, [*questions[1:], ([], top)], strict=False):
+        # Wherever setuptools-scm is installed, it asks these two in turn, only to learn whether there is a commit.
+        is_a_probe = words == ["rev-parse", "HEAD"] and next_words == ["rev-parse", "--show-prefix"]
+        if repository == top and not is_a_probe:
+            facts.update(_facts_in(words))
+        elif repository != top and repository.is_relative_to(top):
+            facts.add(SUBMODULES)
+    return facts
+
+
+def _questions(log: Path) -> Iterator[tuple[list[str], Path]]:
+    """Yield each command that found a repository, from its verb on, with that repository's top folder."""
+    commands: dict[str, list[str]] = {}
+    repositories: dict[str, str] = {}
+    for line in log.read_text("utf-8", "surrogateescape").splitlines() if log.exists() else ():
+        try:
+            event = json.loads(line)
+        except ValueError:
+            continue  # a git that was killed
+        if event["event"] == "start":
+            commands[event["sid"]] = event["argv"]
+        elif event["event"] == "def_repo":
+            repositories.setdefault(event["sid"], event.get("worktree", ""))
+        elif event["event"] == "cmd_name" and event["name"] in (words := commands.get(event["sid"], [])):
+            commands[event["sid"]] = words[words.index(event["name"]) :]
+    return ((words, Path(repositories[session])) for session, words in commands.items() if session in repositories)
+
+
+def _facts_in(words: Sequence[str]) -> list[str]:
+    verb, *arguments = words
+    if verb in _ABOUT_NO_COMMIT or (verb == "rev-parse" and all(word.startswith(_ABOUT_PLACES) for word in arguments)):
+        return []
+    if verb == "ls-files" or (verb == "archive" and "--prefix" in arguments):
+        return [TRACKED_FILES]
+    if verb.startswith("submodule") or verb.endswith("git-submodule"):
+        return [SUBMODULES]
+    asks_for_edits = any(word.startswith(("--dirty", "--broken")) for word in arguments)
+    return [COMMIT] if verb in _ABOUT_THE_COMMIT and not asks_for_edits else [COMMIT, STATUS]

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -14,9 +14,10 @@ from orchestrator.base.errors import SplitBuildError
 from orchestrator.base.progress import Progress
 from orchestrator.build.freshness.build_folders import PLATFORM_FOLDER
 from orchestrator.build.freshness.hashing import hash_files
-from orchestrator.build.source.git import is_in_checkout, run_git
+from orchestrator.build.source.git import is_in_checkout, ls_files
+from orchestrator.formats.binaries.names import base_name
 from orchestrator.formats.wheels.metadata import encode_digest
-from orchestrator.formats.wheels.paths import folders_of
+from orchestrator.formats.wheels.paths import folder_of, folders_above, folders_of
 from orchestrator.recipe.globs import matcher
 
 _NEVER_SOURCE = {".git", ".hg", ".svn", "__pycache__"}
@@ -25,14 +26,14 @@ MARKS_OF_OUTPUT = {
     *("CMakeCache.txt", ".ninja_log", "meson-private"),
     *("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".split-build-index"),
 }
-# setuptools marks nothing, and packs whatever an earlier build left in these.
-_SETUPTOOLS_OUTPUT = re.compile(r"(^|/)build/(lib|(lib|temp|bdist|scripts)[.-][^/]+)/")
+_SETUPTOOLS_OUTPUT = re.compile(r"(^|/)(build/(lib|(lib|temp|bdist|scripts)[.-][^/]+)|_skbuild)$")
 
 
 class SourceFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     kind: Literal["file", "exec", "link"]
     content: str
     """A file's SHA-256, or a link's target."""
+    size: int = 0
 
     @classmethod
     def from_fingerprint(cls, fingerprint: str) -> "SourceFile":
@@ -62,15 +63,29 @@ class Selection:
     """Globs of ignored files that belong to it all the same."""
 
 
-def take_snapshot(source: Path, selection: Selection, memory_path: Path, progress: Progress) -> Snapshot:
-    """List and hash every source file. `memory_path` spares hashing a file twice."""
-    finder = _FileLister(source, selection, progress)
-    finder.visit("", (source,))
-    hashes = hash_files(source, finder.files, memory_path)
-    snapshot = {path: SourceFile("link", target) for path, target in finder.links.items()}
-    for path, status in finder.files.items():
-        snapshot[path] = SourceFile("exec" if status.st_mode & stat.S_IXUSR else "file", hashes[path])
+@dataclass
+class Listing:
+    """What belongs to a source, by paths relative to it."""
+
+    files: dict[str, os.stat_result] = field(default_factory=dict)
+    links: dict[str, str] = field(default_factory=dict)
+    empty_folders: list[str] = field(default_factory=list)
+
+
+def take_snapshot(source: Path, listing: Listing, memory_path: Path) -> Snapshot:
+    """Hash every source file. `memory_path` spares hashing a file twice."""
+    hashes = hash_files(source, listing.files, memory_path)
+    snapshot = {path: SourceFile("link", target) for path, target in listing.links.items()}
+    for path, status in listing.files.items():
+        snapshot[path] = SourceFile("exec" if status.st_mode & stat.S_IXUSR else "file", hashes[path], status.st_size)
     return {path: snapshot[path] for path in sorted(snapshot)}
+
+
+def list_declared(source: Path, selection: Selection, progress: Progress) -> Listing:
+    """Return the source of a build in two phases: what git tracks or would track in its folder."""
+    lister = _FileLister(source, selection, progress)
+    lister.visit("", (source,))
+    return Listing(lister.files, lister.links)
 
 
 class _FileLister:
@@ -125,20 +140,16 @@ class _FileLister:
 
     def _names_from_git(self, prefix: str) -> list[str]:
         folder = self._source / prefix
-        tracked = _ls_files(folder, "--cached")
+        tracked = ls_files(folder, "--cached")
         if not tracked and not (folder / ".git").exists():
             return []  # it merely lies inside a repository, which may well ignore it
-        others = _ls_files(folder, "--others", "--exclude-standard")
+        others = ls_files(folder, "--others", "--exclude-standard")
         if self._selection.include:
             is_included = matcher(self._selection.include)
-            ignored = _ls_files(folder, "--others", "--ignored", "--exclude-standard")
+            ignored = ls_files(folder, "--others", "--ignored", "--exclude-standard")
             others += [name for name in _opened(folder, ignored) if is_included(prefix + name)]
         # In a merge conflict, git lists a file once for each side.
         return [*dict.fromkeys(tracked), *_without_output(folder, others)]
-
-
-def _ls_files(folder: Path, *options: str) -> list[str]:
-    return [name for name in run_git(folder, "ls-files", "-z", *options).split("\0") if name]
 
 
 def _opened(folder: Path, names: Sequence[str]) -> Iterator[str]:
@@ -165,25 +176,21 @@ def walk_files(folder: Path) -> Iterator[str]:
 
 def _without_output(folder: Path, untracked: Sequence[str]) -> list[str]:
     """Leave out what the user's own builds have left among the files that git does not vouch for."""
-    marked = set()
-    for name in untracked:
-        parent, _, base = name.rpartition("/")
-        if parent and base in MARKS_OF_OUTPUT:
-            marked.add(f"{parent}/")
-    output_folders = tuple(marked)
-    # In a source package, the egg-info lists the files to pack.
-    is_source_package = (folder / "PKG-INFO").exists()
+    marked = {folder_of(name) for name in untracked if base_name(name) in MARKS_OF_OUTPUT} - {""}
+    unmarked = {name for name in folders_of(untracked) if is_unmarked_output(folder, name)}
+    output_folders = tuple(f"{name}/" for name in marked | unmarked)
+    return [name for name in untracked if not name.startswith(output_folders)]
+
+
+def is_unmarked_output(source: Path, folder: str) -> bool:
+    """Whether setuptools or Python made a folder. They mark none, and setuptools packs whatever it finds in its own."""
 
     def is_project(path: str) -> bool:
-        return (folder / path / "setup.py").exists() or (folder / path / "pyproject.toml").exists()
+        return (source / path / "setup.py").exists() or (source / path / "pyproject.toml").exists()
 
-    def is_output(name: str) -> bool:
-        if name.startswith(output_folders) or "__pycache__/" in name:
-            return True
-        if "build/" in name and (found := _SETUPTOOLS_OUTPUT.search(name)):
-            return is_project(name[: found.start()])
-        if "-" in name and (found := PLATFORM_FOLDER.search(name)):
-            return any(map(is_project, ["", *folders_of([name[: found.end()]])]))
-        return not is_source_package and ".egg-info/" in name
-
-    return [name for name in untracked if not is_output(name)]
+    if found := _SETUPTOOLS_OUTPUT.search(folder):
+        return is_project(folder[: found.start()])
+    if "-" in folder and PLATFORM_FOLDER.match(f"{base_name(folder)}/"):
+        return any(map(is_project, ["", *folders_above(folder)]))
+    # In a source package, the egg-info lists the files to pack.
+    return base_name(folder) == "__pycache__" or (folder.endswith(".egg-info") and not (source / "PKG-INFO").exists())

@@ -1,7 +1,7 @@
 """Where a phase builds. A tree is a mirror of the source that is kept warm, or the checkout itself."""
 
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +10,6 @@ from typing import Protocol
 import msgspec
 
 from orchestrator.build.freshness.observation import Observation
-from orchestrator.build.freshness.reads import Reads
-from orchestrator.build.source.refresh import Refresh, Roles
 from orchestrator.formats.wheels.model import Wheel
 
 
@@ -39,28 +37,28 @@ class TreePaths:
 
 
 class Setup(msgspec.Struct, frozen=True):
-    """Hashes of all that a build depends on besides the source's files, by what a change costs."""
+    """All that a build depends on besides the source's files."""
 
-    toolchain: str = ""
-    """The recipe, the variables and the compilers. After a change, nothing that was built can be trusted."""
     settings: str = ""
-    """What configuring may look at, such as the version."""
-    libraries: str = ""
-    """The native libraries that the bindings link."""
-    is_traced: bool = False
-    """What is seen of a tree's builds is whole only if all of them were traced."""
+    """A hash of the recipe, the variables, the compilers and the version. Empty if no later build may keep the tree."""
+    native: dict[str, str] = {}
+    """The hash of each library and header that the bindings are built against."""
 
-    def refresh_since(self, earlier: "Setup") -> Refresh:
-        if (self.toolchain, self.is_traced) != (earlier.toolchain, earlier.is_traced):
-            return Refresh.EVERYTHING
-        if self.settings != earlier.settings:
-            return Refresh.CONFIGURATION
-        return Refresh.SOURCES if self.libraries == earlier.libraries else Refresh.LINKS
+
+@dataclass(frozen=True)
+class Roles:
+    """What the recipe says about the source's files, for one phase."""
+
+    is_unused: Callable[[str], bool]
+    """The phase has no use for the file, so it does not matter that the build looks at it."""
+    is_only_copied: Callable[[str], bool]
 
 
 class Tree(Protocol):
     path: Path
     """Where commands run."""
+    top: Path
+    """The top folder of its repository, if it has one."""
     build_folder: Path
     """The folder for `{build}`, outside the tree."""
 
@@ -68,34 +66,34 @@ class Tree(Protocol):
     def observation(self) -> Observation | None:
         """What its builds were seen to do since it was clean."""
 
-    def is_built_with(self, setup: Setup) -> bool:
-        """Whether anything that the last build left can serve a build with this setup."""
+    def why_not_kept(self, setup: Setup, roles: Roles) -> str | None:
+        """Return why the next build must start from a clean tree, or None if what the last one left can serve."""
 
     def clean(self) -> None:
         """Remove what builds added."""
 
     def distrust(self) -> None:
-        """Make the next build start from nothing."""
+        """Make the next build start from a clean tree."""
 
-    def update(self, setup: Setup, roles: Roles, env: Mapping[str, str], at_least: Refresh = Refresh.SOURCES) -> None:
-        """Make the tree match the source, with nothing stale in it that a build would reuse."""
-
-    def note_observation(self, seen: Observation) -> None:
-        """Take note of what a build was seen to do, before `building` ends."""
+    def update(self, setup: Setup, roles: Roles) -> None:
+        """Make the tree match the source. It is clean, or `why_not_kept` has found no reason."""
 
     @contextmanager
     def building(self) -> Iterator[None]:
         """Run a build's commands inside this."""
         yield
 
+    def note_observation(self, seen: Observation) -> None:
+        """Take note of what a build was seen to do, before `building` ends."""
+
+    def note_wheel(self, wheel: Wheel) -> None:
+        """Take note of what a build made, before `building` ends."""
+
     def adopt(self, files: Iterable[Path]) -> None:
         """Take note of files that we ourselves have put into the tree for a build."""
 
-    def overlooked_edits(self, env: Mapping[str, str]) -> set[str]:
-        """Return the edited files that were left to the build tool, and for which the last build did not run it."""
-
-    def note_results(self, wheel: Wheel, env: Mapping[str, str]) -> Reads:
-        """Take note of a build that succeeded, before `building` ends. Return what it read."""
+    def overlooked(self) -> set[str]:
+        """Return the files that the last build should have made or read again after an edit, and did not."""
 
     def source_changed(self) -> bool:
         """Whether the build may have seen other files than those of the snapshot."""
@@ -130,12 +128,6 @@ def files_at(place: Path) -> Iterator[Path]:
             yield from files_at(Path(entry.path))
         else:
             yield Path(entry.path)
-
-
-def remove_empty_folders(place: Path) -> None:
-    for folder, _, _ in os.walk(place, topdown=False):
-        if not os.path.islink(folder) and not os.listdir(folder):
-            os.rmdir(folder)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

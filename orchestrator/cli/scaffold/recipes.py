@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.base.errors import InputError
-from orchestrator.cli.scaffold.draft import Draft, toml_value
+from orchestrator.cli.scaffold.draft import Draft
+from orchestrator.formats.toml import toml_value
 from orchestrator.formats.wheels.packages import identifier
 from orchestrator.formats.wheels.read import read_sound_wheel
 from orchestrator.recipe.loading import bundled_recipe_for, project_name, pyproject_table

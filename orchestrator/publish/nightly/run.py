@@ -12,11 +12,12 @@ from packaging.version import Version
 
 from orchestrator.base import records
 from orchestrator.base.errors import SplitBuildError
+from orchestrator.build.backend.phase import ask_backend
 from orchestrator.build.backend.sharing import warn_if_unshared
 from orchestrator.build.jobs.jobs import VariantJobs, jobs_at_once
 from orchestrator.build.jobs.matrix import prepare, variant_folder
 from orchestrator.build.jobs.native import native_wheel
-from orchestrator.build.jobs.python import python_wheel
+from orchestrator.build.jobs.whole import whole_wheel
 from orchestrator.build.planning.graph import Job, JobGraph
 from orchestrator.build.planning.project import SourceProject
 from orchestrator.build.planning.task import Packaging, Task, VariantTasks
@@ -108,8 +109,12 @@ def _name_and_version(project: SourceProject, request: NightlyRequest) -> tuple[
     name = project.recipe.project.name if project.recipe_path else declared_name(project.source)
     if name and project.declared_version:
         return name, project.declared_version.written
-    # Only a build can tell. It is cached, and stamping does not repeat it unless the build takes the version.
-    wheel = _any_wheel(prepare(project, dict.fromkeys(request.variants), request.pythons))
+    plans = prepare(project, dict.fromkeys(request.variants), request.pythons)
+    metadata = ask_backend(plans[0].first)[0] if project.is_whole else None
+    if metadata:
+        return name or metadata.get("Name") or "", metadata.get("Version") or ""
+    # Only a build can tell. Its wheel or its objects are cached, so the night's own build costs little more.
+    wheel = _any_wheel(plans)
     return project.recipe_for(wheel).project.name, wheel.version
 
 
@@ -123,7 +128,7 @@ def _any_wheel(plans: Sequence[VariantTasks]) -> StoredWheel:
 
 
 def _wheel_of(task: Task) -> StoredWheel:
-    return (native_wheel(task, may_build=True) if task.spec.phase == "native" else python_wheel(task, None)).wheel
+    return (native_wheel(task, may_build=True) if task.spec.phase == "native" else whole_wheel(task)).wheel
 
 
 def _as_last_night(plan: VariantTasks, request: NightlyRequest, name: str) -> VariantTasks:

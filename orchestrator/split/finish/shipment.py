@@ -85,6 +85,8 @@ class Built:
     """The version that the project's build gave it, before any stamp."""
     whole_size: int | None = None
     """The size of the whole wheel that it was cut from, as that would be released."""
+    outside_folders: Sequence[str] = ()
+    """Where its build found the libraries that it needs, and that were not bundled."""
 
     @property
     def path(self) -> Path:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 from kit import write
+from orchestrator.build.source.refresh import Roles
 
 from orchestrator.base.errors import BuildError
 from orchestrator.base.progress import Progress
 from orchestrator.build.source.mirror import Mirror
-from orchestrator.build.source.refresh import Roles
 from orchestrator.build.source.snapshot import Selection, take_snapshot
 from orchestrator.build.source.trees import Setup, TreePaths
 

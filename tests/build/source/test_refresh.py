@@ -1,10 +1,10 @@
 import random
 
 import pytest
-
-from orchestrator.build.freshness.observation import Observation, Use
 from orchestrator.build.freshness.reads import names_in_depfile
 from orchestrator.build.source.refresh import Knowledge, Refresh, Roles, SourceEdit, refresh_for
+
+from orchestrator.build.freshness.observation import Observation, Use
 from orchestrator.build.source.snapshot import SourceFile
 
 pytestmark = pytest.mark.quick

@@ -1,0 +1,175 @@
+"""One call of a compiler: take its object from the cache or compile it, and record which.
+
+An object's key is a hash of the compiler, its flags and the preprocessed text. ccache stores the object under that key,
+here or remotely. It is shown the flags too, so that it can refuse one that it knows better than we do.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from .call import Call, names_in_depfile
+from .memo import Memo, Text, note_precompiled_header
+from .places import Places
+from .settings import CallRecord, Settings, append_record, load, save
+from .tools import Identity, Scratch, UncacheableError, digest, hash_of, identity_of, program_hashes, read, run
+
+LAUNCHER_VARIABLE = "SPLIT_BUILD_LAUNCHER"
+"""Names the launcher under which the build meant to run the compiler."""
+_JOB_VARIABLE = "SPLIT_BUILD_COMPILE"
+_KEY_FORMAT = 1
+_DISTURBED = 113
+
+
+class Front:
+    def __init__(self, settings: Settings, words: list[str]) -> None:
+        self._settings, self._asked = settings, words
+        self._started_ns = time.time_ns()
+        self._call = call = Call(words, settings.python_flags)
+        self._places = Places(call, settings)
+        self._scratch = Scratch(settings)
+        launcher = settings.launchers.get(os.environ.get(LAUNCHER_VARIABLE, ""), [])
+        self._launcher = launcher if call.compiles else []
+        self._record = CallRecord(folder=self._places.working_folder, words=[*settings.compiler, *words])
+        if call.compiles and not call.makes_precompiled_header:
+            self._record.source, self._record.output = call.source, call.output
+
+    def run(self) -> int:
+        try:
+            status = self._through_cache() if self._settings.ccache and self._call.compiles else self._as_asked()
+            if status == 0:
+                if self._settings.records_reads and self._record.reads is None:
+                    self._record.reads = self._reads_of_plain_call()
+                append_record(self._settings.record, self._record)
+            return status
+        finally:
+            self._scratch.clear()
+
+    def _as_asked(self) -> int:
+        return run([*self._launcher, *self._settings.compiler, *self._asked])
+
+    def _through_cache(self) -> int:
+        call, settings, record = self._call, self._settings, self._record
+        try:
+            identity = self._identity()
+        except UncacheableError as error:
+            record.obstacle = str(error)
+            return self._as_asked()
+        command = [*settings.compiler, *([] if settings.is_nvcc else self._places.flags), *call.words]
+        record.flags = [self._places.without_base(flag) for flag in call.flags]
+        try:
+            text = self._text(identity)
+        except UncacheableError as error:
+            # Another cache would overlook the same.
+            record.obstacle = str(error)
+            return run(command)
+        record.reads = text.reads if settings.records_reads else None
+        record.reads_python = any(map(self._places.is_pythons, text.reads))
+        name = os.path.basename(call.source)
+        key = digest(
+            _KEY_FORMAT, settings.namespace, identity.digest, record.flags, self._flag_files(), name, text.digest
+        )
+        if not call.makes_precompiled_header:
+            status = self._stored_or_compiled(key, command, text)
+            return run(command) if status == _DISTURBED else status
+        # It holds the paths of its tree, so it serves no other.
+        status = run(command)
+        if status == 0 and os.path.isfile(call.output):
+            note_precompiled_header(call.output, key, settings)
+        return status
+
+    def _identity(self) -> Identity:
+        call, settings = self._call, self._settings
+        if not settings.is_nvcc:
+            return identity_of(settings.compiler, call.flags, call.language, settings, self._scratch)
+        identity = identity_of([_host_compiler(call)], [], "c++", settings, self._scratch)
+        tools = [os.path.join(os.path.dirname(os.path.realpath(settings.compiler[-1])), "ptxas"), *settings.compiler]
+        more = [os.environ.get(name) for name in ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")]
+        flags = [self._places.without_base(flag) for flag in call.flags]
+        identity.digest = digest(identity.digest, program_hashes(tools, settings), call.language, flags, more)
+        return identity
+
+    def _text(self, identity: Identity) -> Text:
+        call, places, settings = self._call, self._places, self._settings
+        if call.obstacle:
+            raise UncacheableError(call.obstacle)
+        memo = Memo(call, places, identity, settings) if settings.memo else None
+        text = memo.recall() if memo else None
+        if text:
+            return text
+        # Imported late: only a call that preprocesses needs `re`.
+        from .text import as_nvcc_reads_it, names_asked_about, preprocessed
+
+        if settings.is_nvcc:
+            text = as_nvcc_reads_it(call, places, settings, self._scratch)
+        else:
+            text = preprocessed(call, places, identity, settings, self._scratch)
+        if memo and text.is_portable and not any(map(places.is_pythons, text.reads)):
+            memo.note(text, names_asked_about(call, text.reads))
+        return text
+
+    def _flag_files(self) -> list[str]:
+        """Hash the files that flags name, such as a sanitizer's list of functions to leave alone."""
+        named = [part for flag in self._call.flags for part in flag.replace("=", ",").split(",") if "." in part]
+        own = self._settings.scripts
+        return [hash_of(path) for path in named if os.path.isfile(path) and not path.startswith(own)]
+
+    def _stored_or_compiled(self, key: str, command: list[str], text: Text) -> int:
+        """ccache takes a .i file for preprocessed text, and hashes it. On a miss it runs `back` as the compiler."""
+        call, settings = self._call, self._settings
+        key_file, job = self._scratch.path(".i"), self._scratch.path(".job")
+        with open(key_file, "w") as file:
+            file.write(key)
+        # A ccache of the user's, in its direct mode, could hand us a stale object to keep.
+        save(job, ([*self._launcher, *command], {**os.environ, "CCACHE_NODIRECT": "1"}, text.reads, self._started_ns))
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("CCACHE_", "SOURCE_DATE"))}
+        env.update({**settings.ccache_variables, _JOB_VARIABLE: job})
+        # The key has these already, and a path in one would differ from tree to tree.
+        shown = [] if settings.is_nvcc else [flag for flag in call.flags if flag.startswith("-f") and "/" not in flag]
+        status = run([settings.ccache, f"{settings.scripts}/back", *shown, "-c", key_file, "-o", call.output], env)
+        self._record.is_reused = status == 0 and os.path.exists(job)
+        if self._record.is_reused and call.depfile:
+            call.write_depfile(text.reads)
+        return status
+
+    def _reads_of_plain_call(self) -> list[str] | None:
+        call = self._call
+        if not call.sources:
+            return []
+        # -MMD leaves out the headers of -isystem folders.
+        if call.source and "-MD" in call.words and os.path.isfile(call.depfile):
+            return names_in_depfile(os.fsdecode(read(call.depfile)))
+        try:
+            listing, _ = self._scratch.answer_of([*self._settings.compiler, *call.words_without_outputs, "-M", "-w"])
+        except UncacheableError:
+            return None
+        return names_in_depfile(os.fsdecode(listing))
+
+
+def _host_compiler(call: Call) -> str:
+    named = os.environ.get("NVCC_CCBIN", "gcc")
+    for flag, following in zip(call.flags, [*call.flags[1:], ""]):
+        if flag.startswith(("-ccbin", "--compiler-bindir")):
+            named = flag.partition("=")[2] or following
+    if os.path.isdir(named):
+        return f"{named}/gcc"
+    return next(filter(os.path.isfile, (os.path.join(folder, named) for folder in os.get_exec_path())), named)
+
+
+def main() -> None:
+    """The arguments are the file of the settings, and those for the compiler."""
+    sys.exit(Front(Settings(**load(sys.argv[1])), sys.argv[2:]).run())
+
+
+def back() -> None:
+    """Compile for ccache. The job's file goes, which tells the front that its object was not in the cache."""
+    job = os.environ[_JOB_VARIABLE]
+    command, env, reads, started_ns = load(job)
+    os.unlink(job)
+    status = run(command, env)
+    # If a file has changed since it was preprocessed, this object does not belong to the key.
+    now_ns = time.time_ns()
+    is_disturbed = any(not os.path.exists(path) or started_ns < os.stat(path).st_mtime_ns <= now_ns for path in reads)
+    sys.exit(_DISTURBED if status == 0 and is_disturbed else status)
