@@ -2,7 +2,8 @@
 
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
@@ -79,6 +80,20 @@ def own_names(wheel: Wheel) -> set[str]:
     for module in filter(_is_importable, modules):
         names.add(_outermost_package(wheel, f"{module}.__init__") or module)
     return names
+
+
+# An exception quotes the name, and `python -m` does not.
+_MISSING_MODULE = re.compile(r"No module named '?(\w+(?:\.\w+)*)")
+
+
+def missing_dependency(error: str, own: Collection[str]) -> str | None:
+    """Return the module that `error` misses, if another distribution could supply it. `own` is from `own_names`."""
+    around_own = {package for name in own for package in lineage(name)}
+    for module in _MISSING_MODULE.findall(error):
+        is_own = module in around_own or any(package in own for package in lineage(module))
+        if not is_own and lineage(module)[0] not in sys.stdlib_module_names:
+            return str(module)
+    return None
 
 
 # What `probes/survey.py` is asked to record about an installed project, and what it found.

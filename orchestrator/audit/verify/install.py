@@ -16,6 +16,8 @@ from orchestrator.audit.verify.imports import (
     Imports,
     extension_modules,
     main_imports,
+    missing_dependency,
+    own_names,
     take_survey,
     try_alone,
     try_imports,
@@ -29,7 +31,7 @@ from orchestrator.base.process import CommandError
 from orchestrator.formats.binaries.names import base_name
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
 from orchestrator.formats.wheels.native import NativeRef
-from orchestrator.formats.wheels.packages import lineage
+from orchestrator.formats.wheels.packages import identifier, lineage
 from orchestrator.formats.wheels.pins import is_pinned
 from orchestrator.formats.wheels.platforms import Platform
 from orchestrator.formats.wheels.sets import BuildWheels
@@ -132,6 +134,13 @@ class Candidate:
         return {wheel: extension_modules(wheel) for wheel in self.wheels}
 
     @cached_property
+    def own_names(self) -> set[str]:
+        """The project's packages and modules, even those that the wheels have lost."""
+        project = self.recipe.project
+        names = {name for wheel in (*self.wheels, *self.unsplit) for name in own_names(wheel)}
+        return names | {project.package or identifier(project.name)}
+
+    @cached_property
     def imports(self) -> Imports:
         apart = [module for wheel in self.wheels if wheel not in self.others for module in self.modules[wheel]]
         if self.named and self.recipe.verify.imports:
@@ -163,8 +172,10 @@ class Trial:
         self._homes: dict[Wheel, Path] = dict.fromkeys(candidate.wheels, self._target.site)
         self._requirements: list[str] = []
         self._result = Result()
+        self._only_imports = False
 
     def import_only(self) -> Result:
+        self._only_imports = True
         self._install(requirements=[])
         self._import(self._candidate.imports, "one prefix", self._blame)
         return self._result
@@ -293,11 +304,32 @@ class Trial:
         owner = next((wheel for wheel in modules if failure.module in modules[wheel]), self._candidate.subject)
         return IMPORT_FAILED.finding(
             f"importing {failure.module} fails in {setting}: {failure.error}\n{blame.remark}".strip(),
-            f"See {self._target.log.path}",
+            self._import_hint(failure),
             wheel=owner.label,
             file=modules[owner].get(failure.module),
             library=failure.missing_library,
             severity=blame.severity,
+        )
+
+    def _import_hint(self, failure: Attempt) -> str:
+        see_log = f"See {self._target.log.path}"
+        module = missing_dependency(failure.error or "", self._candidate.own_names)
+        if module is None:
+            return see_log
+        when = ", which is installed only with --verify" if self._only_imports else ""
+        return (
+            f"If the project needs {module} at run time, declare it among the dependencies in the project's metadata. "
+            f"If it is optional, add its distribution to `verify.requires`{when}. {see_log}"
+        )
+
+    def _command_hint(self, reason: str) -> str:
+        see_log = f"See {self._target.log.path}"
+        module = missing_dependency(reason, self._candidate.own_names)
+        if module is None:
+            return see_log
+        return (
+            f"Add the distribution that supplies {module} to `verify.requires`. "
+            f"If the project itself needs it at run time, declare it in the project's metadata instead. {see_log}"
         )
 
     def _wrong_libraries(self, imports: Imports, attempts: Sequence[Attempt], setting: str) -> Iterator[Finding]:
@@ -329,7 +361,7 @@ class Trial:
         for reason in run_commands(candidate.recipe.verify, self._target, self._homes, candidate.source):
             self._result.failed_commands += 1
             message = f"a verify command fails in {setting}: {reason}"
-            self._report(COMMAND_FAILED.finding(message, f"See {self._target.log.path}", wheel=candidate.subject.label))
+            self._report(COMMAND_FAILED.finding(message, self._command_hint(reason), wheel=candidate.subject.label))
 
     def _report(self, finding: Finding) -> None:
         self._result.findings.append(judge(finding, self._candidate.recipe.accepted))

@@ -1,15 +1,21 @@
 """Dividing the wheels that a project's two phases made. Neither is assumed to hold only its half."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+from packaging.specifiers import Specifier, SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from orchestrator.audit.pycode.reader import code_of
 from orchestrator.base.errors import BuildError
 from orchestrator.formats.binaries.names import base_name, library_stem
 from orchestrator.formats.wheels.file import DATA, WheelFile
+from orchestrator.formats.wheels.machines import Machine, machines_for
 from orchestrator.formats.wheels.manifest import Manifest
 from orchestrator.formats.wheels.metadata import parse_requirement
 from orchestrator.formats.wheels.model import Wheel, by_path
@@ -38,7 +44,10 @@ def native_of_phase(raw: Wheel, recipe: Recipe, scratch: Path, is_python_only: I
 
 
 def thin_of_phase(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe, scratch: Path) -> Wheel:
-    """Make the finished thin wheel from what the python phase built. Raise BuildError if that built everything."""
+    """Make the finished thin wheel from what the python phase built.
+
+    Raise BuildError if that built everything, or if the two phases' requirements cannot both hold.
+    """
     return BuildRepairer(RepairJob(recipe, scratch)).thin(_thin_side(raw, native, recipe), native)
 
 
@@ -107,7 +116,7 @@ def _thin_side(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> Wheel:
         if not dropped(path) and not is_shipped_once:
             files.append(file)
     files += _programs_in_old_places(raw, native, recipe)
-    return raw.with_files(files).with_field("Requires-Dist", _all_requirements(raw, native))
+    return _with_all_requirements(raw.with_files(files), native)
 
 
 def _check_flags_were_honoured(raw: Wheel, own: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> None:
@@ -134,18 +143,6 @@ def _programs_in_old_places(raw: Wheel, native: NativeWheel[Wheel], recipe: Reci
     return programs
 
 
-def _all_requirements(raw: Wheel, native: NativeWheel[Wheel]) -> list[str]:
-    """The native wheel declares no requirement that it does not need itself, and none may be lost."""
-    declared = [*raw.metadata.requirements(), *native.wheel.metadata.requirements()]
-    known = {raw.key, *(canonicalize_name(requirement.name) for requirement in declared)}
-    lines = raw.metadata.get_all("Requires-Dist")
-    for line in native.manifest.phase_requires:
-        requirement = parse_requirement(line)
-        if requirement and canonicalize_name(requirement.name) not in known:
-            lines.append(line)
-    return lines
-
-
 def without_native(wheel: Wheel, native: Wheel) -> Wheel:
     """Return `wheel` without its copies of what `native` holds, under any of their names."""
     former_paths = native.manifest.moved if native.manifest else {}
@@ -169,3 +166,124 @@ def _native_phase_files(native: NativeWheel[Wheel]) -> list[WheelFile]:
                 files.append(file.moved_to(old + path.removeprefix(new)))
                 break
     return files
+
+
+# The requirements of both phases. Installers obey every line, so two lines on one name may stand together.
+
+_EXTRA_CLAUSE = re.compile(r'extra == "([^"]+)"|"([^"]+)" == extra')
+_UNKNOWN_FROM_TAGS = re.compile(r"platform_release|platform_version|implementation_version")
+_PLATFORM_SYSTEMS = {"linux": "Linux", "darwin": "Darwin", "win32": "Windows"}
+_IMPLEMENTATIONS = {"cpython": "CPython", "pypy": "PyPy"}
+
+
+def _with_all_requirements(thin: Wheel, native: NativeWheel[Wheel]) -> Wheel:
+    """The native wheel declares no requirement that it does not need itself, and none may be lost."""
+    _check_requirements_agree(thin, native)
+    lines = thin.metadata.get_all("Requires-Dist")
+    extras = thin.metadata.get_all("Provides-Extra")
+    declared = [*thin.metadata.requirements(), *native.wheel.metadata.requirements()]
+    for line in native.manifest.phase_requires:
+        requirement = parse_requirement(line)
+        if requirement is None:
+            lines += [] if line in lines else [line]
+            continue
+        is_on_itself = canonicalize_name(requirement.name) == thin.key and not requirement.extras
+        if requirement not in declared and not is_on_itself:
+            lines.append(line)
+            declared.append(requirement)
+            # Installers ignore an extra that is not announced.
+            extras += sorted(_extras_in(requirement) - set(map(canonicalize_name, extras)))
+    if extras != thin.metadata.get_all("Provides-Extra"):
+        thin = thin.with_field("Provides-Extra", extras)
+    return thin.with_field("Requires-Dist", lines)
+
+
+def _extras_in(requirement: Requirement) -> set[str]:
+    clauses = _EXTRA_CLAUSE.finditer(str(requirement.marker or ""))
+    return {canonicalize_name(clause[1] or clause[2]) for clause in clauses}
+
+
+def _check_requirements_agree(thin: Wheel, native: NativeWheel[Wheel]) -> None:
+    """Raise BuildError if a line of one phase provably excludes a line of the other."""
+    of_native = list(filter(None, map(parse_requirement, native.manifest.phase_requires)))
+    of_python = thin.metadata.requirements()
+    # A clash with a line that both phases have is the project's own, as between two of its extras.
+    only_native = [item for item in of_native if item not in of_python and canonicalize_name(item.name) != thin.key]
+    only_python = [item for item in of_python if item not in of_native]
+    clashes = [
+        f"  the native phase requires `{one}`, and the python phase `{other}`"
+        for one, other in product(only_native, only_python)
+        if canonicalize_name(one.name) == canonicalize_name(other.name)
+        and _admits_no_version(one.specifier & other.specifier)
+        and _apply_together([one, other], thin, native.wheel)
+    ]
+    if clashes:
+        message = "\n".join(["The two phases have requirements that cannot both hold:", *dict.fromkeys(clashes)])
+        hint = "Give both phases the same requirement: look for a variable that differs, and build both with one value."
+        raise BuildError(message, hint)
+
+
+def _apply_together(requirements: Sequence[Requirement], thin: Wheel, native: Wheel) -> bool:
+    """Whether all their markers surely hold on some machine that takes the pair, with one extra or none."""
+    markers = [requirement.marker for requirement in requirements if requirement.marker]
+    if not markers:
+        return True
+    if any(_UNKNOWN_FROM_TAGS.search(str(marker)) for marker in markers):
+        return False
+    machines = machines_for([thin.with_field("Requires-Dist", map(str, requirements)), native])
+    users = [machine for machine in machines if machine.takes(thin) and machine.takes_tags(native.tags)]
+    extras = {""}.union(*map(_extras_in, requirements))
+    return any(
+        all(marker.evaluate(_marker_values(machine, extra)) for marker in markers)
+        for machine, extra in product(users, extras)
+    )
+
+
+def _marker_values(machine: Machine, extra: str) -> dict[str, str]:
+    """A variable that is left out would get the value of the machine that builds."""
+    values = machine.marker_values
+    return values | {
+        "extra": extra,
+        "os_name": "nt" if values["sys_platform"] == "win32" else "posix",
+        "platform_system": _PLATFORM_SYSTEMS.get(values["sys_platform"], ""),
+        "platform_python_implementation": _IMPLEMENTATIONS.get(values["implementation_name"], ""),
+    }
+
+
+def _admits_no_version(specifiers: SpecifierSet) -> bool:
+    """True only where that is proved: by a pin that the rest excludes, or by bounds that cross."""
+    pins = [item.version for item in specifiers if item.operator in ("==", "===") and not item.version.endswith("*")]
+    try:
+        if pins:
+            # Each is tried, because `==1.0` also admits the `1.0+cpu` of another pin.
+            return not any(specifiers.contains(Version(pin), prereleases=True) for pin in pins)
+    except InvalidVersion:
+        return False  # `===` takes any text
+    bounds = [bound for item in specifiers for bound in _bounds_of(item)]
+    lower = [bound for bound in bounds if bound.is_lower]
+    upper = [bound for bound in bounds if not bound.is_lower]
+    return any(
+        low.version > high.version or (low.version == high.version and (low.is_strict or high.is_strict))
+        for low, high in product(lower, upper)
+    )
+
+
+class _Bound(NamedTuple):
+    version: Version
+    is_lower: bool
+    is_strict: bool
+
+
+def _bounds_of(specifier: Specifier) -> Iterator[_Bound]:
+    operator = specifier.operator
+    version = Version(specifier.version.removesuffix(".*"))
+    if operator in (">", ">=", "<", "<="):
+        if operator == "<" and not (version.is_prerelease or version.is_postrelease):
+            # `<2` excludes the pre-releases of 2 as well.
+            version = Version(f"{version}.dev0")
+        yield _Bound(version, is_lower=operator.startswith(">"), is_strict="=" not in operator)
+    elif operator in ("==", "~="):
+        *start, last = version.release if operator == "==" else version.release[:-1]
+        following = ".".join(map(str, [*start, last + 1]))
+        yield _Bound(Version(f"{version}.dev0") if operator == "==" else version, is_lower=True, is_strict=False)
+        yield _Bound(Version(f"{version.epoch}!{following}.dev0"), is_lower=False, is_strict=True)
