@@ -34,3 +34,9 @@ def demo_files(tmp_path_factory):
 @pytest.fixture
 def demo(tmp_path, demo_files):
     return make_wheel(tmp_path / "in", demo_files)
+
+
+@pytest.fixture
+def plain(tmp_path):
+    """Builds in a third of the time that `tiny` takes, because it has no setuptools and no probes."""
+    return Build(tmp_path, "tests/projects/plain")

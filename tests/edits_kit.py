@@ -1,16 +1,20 @@
 """Seeded random edits to a small project. After each, a warm build must give what a build from nothing gives."""
 
+import io
 import json
 import os
 import random
 import re
 import shutil
 import signal
+import sqlite3
 import sys
+import tarfile
 import traceback
+from contextlib import closing
 from pathlib import Path
 
-from kit import Build, Venv, append, contents, modes, pair_in, run, write
+from kit import Build, Venv, append, commit, contents, edit, git, modes, pair_in, program, run, write
 
 from orchestrator.base.progress import Progress
 from orchestrator.build.develop.editable import develop
@@ -52,6 +56,37 @@ _UNTRACKED_RULES = """if(NATIVE)
 endif()
 """
 
+# Each number that this finds goes into the library.
+_UNDECLARED = {
+    "more.py": """import os, sqlite3, subprocess
+def options():
+    numbers = [sqlite3.connect("data/values.db").execute("select value from settings").fetchone()[0]]
+    with open("data/appended.txt", "a+") as file:
+        numbers.append(file.seek(0) + int(file.read()))
+    numbers.append(os.path.getsize("data/sized.bin"))
+    numbers.append(int(open(os.environ["XDG_CACHE_HOME"] + "/plain/value.txt").read()))
+    numbers.append(int(subprocess.check_output(["plain-release"])))
+    numbers.append(int(subprocess.check_output(["git", "rev-list", "--count", "HEAD"])))
+    numbers.append(len(subprocess.check_output(["git", "ls-files", "data"])))
+    return ["-DMORE=" + ",".join(map(str, numbers))]
+""",
+    "core/more.c": "#include <renamed.h>\nint more[] = {MORE, RENAMED, (char) 200};\n",
+    "data/appended.txt": "0",
+    "data/sized.bin": "",
+    "bind/original.h": "#define RENAMED 0\n",
+}
+_UNDECLARED_RULES = """if(NATIVE)
+  file(ARCHIVE_EXTRACT INPUT ${CMAKE_SOURCE_DIR}/data/vendored.tar DESTINATION ${CMAKE_BINARY_DIR}/generated)
+  execute_process(COMMAND cp ${CMAKE_SOURCE_DIR}/bind/original.h ${CMAKE_BINARY_DIR}/generated/renamed.h)
+  target_sources(core PRIVATE ${CMAKE_BINARY_DIR}/generated/vendored.c)
+  set_source_files_properties(core/more.c PROPERTIES COMPILE_DEFINITIONS "MORE=${MORE}")
+endif()
+"""
+UNDECLARED_EDITS = """
+database appended_file size_alone users_cache release_on_path new_commit tracked_file vendored_archive renamed_copy
+compilers_own_flags compilers_own_flags
+""".split()
+
 
 class _Fuse(Progress):
     """Kills this process after so many changes to files, programs started and lines of output."""
@@ -89,6 +124,17 @@ class Trial:
         self.env["PATH"] = f"{self.system / 'bin'}{os.pathsep}{os.environ['PATH']}"
         self.env["SPLIT_BUILD_NO_STRACE"] = "" if is_traced else "1"
         self.program()
+        self._add_undeclared_inputs()
+
+    def _add_undeclared_inputs(self):
+        write(self.source, _UNDECLARED)
+        append(self.source / "CMakeLists.txt", _UNDECLARED_RULES)
+        edit(self.source / "make_wheel.py", "*steps.OPTIONS]", "*steps.OPTIONS, *__import__('more').options()]")
+        self.env["XDG_CACHE_HOME"] = str(self.system / "caches")
+        self._count = 0
+        for make in (self.database, self.users_cache, self.release_on_path, self.vendored_archive):
+            make()
+        commit(self.source)
 
     def run(self, fuse=-1):
         """Build in a fork, which spares starting Python. Return the wheels, or None if the fuse burnt down."""
@@ -273,6 +319,55 @@ class Trial:
         self.put(self.system / "bin/plain-generate", f'#!/bin/sh\necho "#define MADE $(cat $1) + {self.number()}"\n')
         (self.system / "bin/plain-generate").chmod(0o755)
 
+    def new_number(self):
+        self._count += 1
+        return self._count
+
+    def database(self):
+        with closing(sqlite3.connect(self.source / "data/values.db", isolation_level=None)) as database:
+            database.execute("create table if not exists settings (id primary key, value)")
+            database.execute("replace into settings values (0, ?)", [self.new_number()])
+
+    def appended_file(self):
+        self.put("data/appended.txt", str(self.new_number()))
+
+    def size_alone(self):
+        self.put("data/sized.bin", "x" * self.new_number())
+
+    def users_cache(self):
+        self.put(self.system / "caches/plain/value.txt", str(self.new_number()))
+
+    def release_on_path(self):
+        """Each release has the same script, which runs the program beside it."""
+        release = self.system / f"release-{self.new_number()}"
+        program(release / "bin/plain-release", 'exec "${0%/*}/../value"')
+        program(release / "value", f"echo {self._count}")
+        self.env["PATH"] = f"{release / 'bin'}{os.pathsep}{self.env['PATH']}"
+
+    def new_commit(self):
+        git(self.source, "commit", "--allow-empty", "-qm", "Nothing")
+
+    def tracked_file(self):
+        is_tracked = git(self.source, "ls-files", "data/setting.txt")
+        git(self.source, *(["rm", "-qf", "--cached"] if is_tracked else ["add"]), "data/setting.txt")
+
+    def vendored_archive(self):
+        """Its file has a time that is older than any object."""
+        code = f"int vendored = {self.new_number()};".encode()
+        with tarfile.open(self.source / "data/vendored.tar", "w") as archive:
+            member = tarfile.TarInfo("vendored.c")
+            member.size, member.mtime = len(code), 10**9
+            archive.addfile(member, io.BytesIO(code))
+
+    def renamed_copy(self):
+        self.put("bind/original.h", f"#define RENAMED {self.new_number()}\n")
+
+    def compilers_own_flags(self):
+        flags = self.system / "flags"
+        was_unsigned = flags.exists() and "unsigned" in flags.read_text()
+        flags.write_text("-fsigned-char" if was_unsigned else "-funsigned-char")
+        self.env["CC"] = str(program(self.system / "cc-with-flags", f'exec cc $(cat {flags}) "$@"'))
+
     def unread_file(self):
         self.put("docs/notes.md", str(self.number()))
 
@@ -290,12 +385,27 @@ class Trial:
         shutil.rmtree(before, ignore_errors=True)
 
 
-EDITS = """
+EDITS = (
+    """
 change_a_header change_a_source change_data add delete rename chmod relink hide_a_header hide_a_system_header
 hide_a_header_from_python_only optional_header script_option script_generates cmake_generates secret_variable
 harmless_variable flags compiler generator recipe new_version stamp system_header system_library interrupt
 embedded_file hide_an_embedded_file generators_input nested_header program unread_file
 """.split()
+    + UNDECLARED_EDITS
+)
+
+
+class WholeTrial(Trial):
+    """The same edits in whole mode, where only the objects are kept."""
+
+    def __init__(self, folder, seed=0, is_traced=True):
+        super().__init__(folder, seed, is_traced)
+        both = """BUILD_LIBTORCH_WHL=1 "$1" -S make_wheel.py . && rm -r build *.whl &&
+        BUILD_LIBTORCH_WHL=0 LIBTORCH_LIB_PATH=$PWD/plain/lib "$1" -S make_wheel.py "$2\""""
+        write(self.source, {"both.sh": both})
+        edit(self.build.recipe, "[build]", '[build]\nmode = "whole"')
+        edit(self.build.recipe, '["{python}", "-S", "make_wheel.py",', '["sh", "both.sh", "{python}",')
 
 
 class DevelopTrial(Trial):
@@ -345,13 +455,13 @@ _LISTING = """import pkgutil, plain.words
 print([module.name for module in pkgutil.iter_modules(plain.__path__)], open(plain.words.__file__).read())"""
 
 
-def random_trial(folder: Path, seed: int, count: int, is_traced: bool, develops: bool = False):
+def random_trial(folder: Path, seed: int, count: int, is_traced: bool, kind=Trial):
     """Yield the edits of each round, and the files that were stale after it."""
-    trial = (DevelopTrial if develops else Trial)(folder, seed, is_traced)
+    trial = kind(folder, seed, is_traced)
     trial.run()
     # The commonest edits come oftener.
     weighted = [*EDITS, "change_a_source", "change_a_header", "add", "interrupt", "interrupt"]
-    if develops:
+    if kind is DevelopTrial:
         weighted += ["change_a_source", "rename", "switch_branch", "restore_environment"] * 4
     for _ in range(count):
         names = trial.random.sample(weighted, trial.random.choice([1, 2, 3]))

@@ -258,3 +258,24 @@ class Saved:
         shutil.rmtree(self.folder)
         run("cp", "-a", self.image, self.folder)
         return copy.copy(self.owner)
+
+
+def git(folder, *arguments, **options):
+    settings = ("user.name=test", "user.email=test@example.com", "safe.directory=*", "protocol.file.allow=always")
+    return run("git", *(f for setting in settings for f in ("-c", setting)), "-C", folder, *arguments, **options).stdout
+
+
+def commit(folder, tag=None):
+    for command in (
+        ["init", "-q"],
+        ["add", "."],
+        ["commit", "--allow-empty", "-qm", "Edit"],
+        *[["tag", tag]] * bool(tag),
+    ):
+        git(folder, *command)
+
+
+def program(path, script):
+    write(path.parent, {path.name: f"#!/bin/sh\n{script}\n"})
+    path.chmod(0o755)
+    return path

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -256,7 +257,7 @@ def run_scratch(cache_dir: Path) -> Iterator[Path]:
 def _claim(cache_dir: Path) -> None:
     """Mark our folders. Raise InputError if one of their names is taken by a folder of the user's."""
     folders = [cache_dir / name for name in OWN_FOLDERS]
-    for folder in folders:
+    for folder in (folder for folder in folders if folder.name != STORE_FOLDER):
         # Another run may be writing the mark at this moment.
         if (
             not _is_ours(folder)
@@ -324,10 +325,13 @@ def _remove_unless_in_use(item: CacheItem) -> bool:
 
 
 def _entries(cache_dir: Path) -> Iterator[CacheItem]:
-    for folder in _own_paths(cache_dir / STORE_FOLDER, "*/*/"):
+    for folder in (cache_dir / STORE_FOLDER).glob("*/*/"):
         # Another run may remove an entry at any time.
         with suppress(FileNotFoundError):
             entry = records.load(folder / ENTRY_FILE, CacheEntry)
+            # The store of a shared cache has no mark, so each entry has to show that it is ours.
+            if entry is None and not (_is_ours(folder.parents[1]) and fnmatchcase(folder.name, _HEX * 64)):
+                continue
             label = entry.label if entry else "(unfinished)"
             touched = folder / ENTRY_FILE if entry else folder
             yield CacheItem(folder.parent.name, label, _size(folder), touched.stat().st_mtime, folder)

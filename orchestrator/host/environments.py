@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,12 +69,18 @@ class Environment:
         wanted = records.digest(self.interpreter.executable, self.interpreter.version, isolated, requirements, settings)
         if records.load(stamp, str) == wanted and self.python.exists() and not afresh:
             return
+        last = self.path.with_name(f"{self.path.name}-last")
+        remove(last)
+        if self.path.exists():
+            self.path.rename(last)
         self.create()
         if not isolated:
             # Layered over the user's environment, so that installing the native wheel does not change theirs.
             calls = "".join(f"    site.addsitedir({folder!a})\n" for folder in self.interpreter.site_folders)
             run_at_start(self.site_packages, "_split_build_layers", f"def start():\n    import site\n{calls}")
         self.install(requirements)
+        _take_bytecode(last, self.path)
+        remove(last)
         records.save(stamp, wanted)
 
     def install(self, requirements: Iterable[str]) -> None:
@@ -81,6 +88,17 @@ class Environment:
 
     def install_files(self, wheels: Iterable[StoredWheel]) -> None:
         install_files(self.log, self.python, wheels)
+
+
+def _take_bytecode(old: Path, new: Path) -> None:
+    """Spare a backend compiling itself again. uv links a module from its cache, so the same file has the same text."""
+    for bytecode in old.glob(f"{_SITE_PACKAGES}/**/__pycache__/*.pyc"):
+        module = bytecode.parent.with_name(f"{bytecode.name.partition('.')[0]}.py").relative_to(old)
+        with suppress(OSError):
+            if (old / module).samefile(new / module):
+                target = new / bytecode.relative_to(old)
+                target.parent.mkdir(exist_ok=True)
+                bytecode.rename(target)
 
 
 def install_files(log: Log, python: Path, wheels: Iterable[StoredWheel]) -> None:

@@ -1,16 +1,21 @@
 """Real source packages, and the CPU time that building them takes."""
 
+import os
 import resource
 import shutil
 import subprocess
 import sys
 import tarfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from uv import find_uv_bin
 
 from orchestrator.host.interpreters import find_interpreter
 from orchestrator.host.uv import uv_variables
+from orchestrator.payload.compiler.settings import read_records
 
 
 class CommandFailedError(Exception):
@@ -22,9 +27,7 @@ def unpacked(downloads, requirement, target):
     folder = Path(downloads, "source", requirement)
     if not list(folder.glob("*.tar.gz")):
         name = requirement.partition("==")[0]
-        cpu_seconds(
-            sys.executable, "-m", "pip", "download", "--no-deps", f"--no-binary={name}", "-d", folder, requirement
-        )
+        timed(sys.executable, "-m", "pip", "download", "--no-deps", f"--no-binary={name}", "-d", folder, requirement)
     staging = target.with_name(f"{target.name}.unpacking")
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
         archive.extractall(staging, filter="data")
@@ -32,27 +35,53 @@ def unpacked(downloads, requirement, target):
     return target
 
 
-def cpu_seconds(*command, **options):
-    """Return the user and system time of a command and all that it starts, and what it printed."""
+class Cost(NamedTuple):
+    cpu: float
+    """The user and system time of a command and all that it starts."""
+    clock: float
 
-    def used():
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return usage.ru_utime + usage.ru_stime
+    @classmethod
+    def of_all(cls, costs):
+        return cls(*map(sum, zip(*costs, strict=True)))
 
-    before = used()
+    def against(self, other):
+        return f"{self.cpu / other.cpu:.2f} (by the clock {self.clock / other.clock:.2f}) times"
+
+    def __str__(self):
+        return f"{self.cpu:.1f} CPU s in {self.clock:.1f} s"
+
+
+def _cpu_used():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def timed(*command, **options):
+    """Return what a command cost, and what it printed."""
+    before, started = _cpu_used(), time.monotonic()
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
     if done.returncode:
         raise CommandFailedError(f"{command} failed:\n{done.stdout[-2000:]}\n{done.stderr[-2000:]}")
-    return used() - before, done.stdout
+    return Cost(_cpu_used() - before, time.monotonic() - started), done.stdout
 
 
-def plain_build(source, python, out):
-    """Return the CPU time of the project's own build, in a fresh copy and with no compiler cache."""
-    copy = shutil.copytree(source, out / f"source-{Path(python).name}", symlinks=True)
+def plain_build(source, python, out, subfolder="."):
+    """Return the cost of the project's own build, in a fresh copy and with no compiler cache."""
+    copy = shutil.copytree(source, out / f"source-{Path(python).name}" / source.name, symlinks=True)
     command = [find_uv_bin(), "build", "--wheel", "--python", find_interpreter(python).executable, "--out-dir", out]
-    seconds, _ = cpu_seconds(*command, copy, env=uv_variables() | {"CCACHE_DISABLE": "1"})
+    cost, _ = timed(*command, cwd=copy / subfolder, env=uv_variables() | {"CCACHE_DISABLE": "1"})
     shutil.rmtree(copy)
-    return seconds
+    return cost
+
+
+def reused_compile_time(cache, python):
+    """Compile what one Python's last build reused, which is the library, and return the CPU time."""
+    (record,) = [*cache.glob(f"trees/*/*.python-{python}/*.cc/calls")] or cache.glob("trees/*/*.python/*.cc/calls")
+    calls = [call for call in read_records(str(record)) if call.is_reused and Path(call.folder).exists()]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        before = _cpu_used()
+        list(pool.map(lambda call: subprocess.run(call.words, cwd=call.folder, capture_output=True), calls))
+    return _cpu_used() - before
 
 
 def objects_text(report):

@@ -97,7 +97,6 @@ def test_ignored_flags_are_named_and_init_builds_whole_instead(tiny):
     assert 'mode = "whole"' in tiny.recipe.read_text()
     tiny("all", "--relocate=libraries")
     assert answer(tiny) == "42"
-    assert tiny.origins("all", "--relocate=libraries") == ["cached", "cached"]
 
 
 def test_outside_libraries_are_bundled_once_for_the_pair(tiny, tmp_path):

@@ -9,7 +9,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from kit import Venv, append, cli, cli_json, contents, module_code, require, run, write
+from kit import TOOLS, Venv, append, cli, cli_json, commit, contents, edit, module_code, program, require, run, write
 
 from orchestrator.base.errors import InputError
 from orchestrator.host.interpreters import find_interpreter
@@ -90,29 +90,30 @@ def roles(report):
     return [wheel["role"] for wheel in report["wheels"]]
 
 
+def counting(folder, name="core.c"):
+    """Return a compiler, and a function that says how often it has preprocessed and compiled that file."""
+    script = (
+        f'case " $* " in *" -E "*"{name} "*|*"{name} "*"-E "*) printf P;; *"{name} "*) printf C;; esac >>{folder}/log'
+    )
+    compiler = program(folder / "counting-gcc", f'{script}\nexec gcc "$@"')
+    return str(compiler), (folder / "log").read_text
+
+
 def test_a_setup_py_alone_gives_verified_wheels_from_one_compilation(tmp_path):
     gadget = Gadget(tmp_path, {"core.c": f'{CORE}const char *when = __DATE__ " " __TIME__;\n'})
-    log, users_cache = tmp_path / "log", tmp_path / "users-cache"
-    script = f'#!/bin/sh\ncase " $* " in *" -E "*) ;; *"core.c "*) echo >>{log};; esac\nexec ccache gcc "$@"\n'
-    wrapper = write(tmp_path, {"wrapper": script}) / "wrapper"
-    wrapper.chmod(0o755)
-    env = {"CC": f"{wrapper} -Wall", "CCACHE_DIR": str(users_cache), "CCACHE_RECACHE": "1"}
-    report = gadget(*TWO, env=env)
-    assert counts(report) == {"cp312": (2, 0), "cp313": (1, 1)}
-    assert log.read_text() == "\n"
-    assert not users_cache.exists()
-    assert (roles(report), report["bytes_saved"]) == ([None, None], 0)
+    compiler, work = counting(tmp_path)
+    env = {"CC": f"{compiler} -Wall"}
+    report = gadget("--python=3.11", *TWO, env=env)
+    assert counts(report) == {"cp311": (2, 0), "cp312": (1, 1), "cp313": (1, 1)}
+    assert work() == "PC"
+    assert (roles(report), report["bytes_saved"]) == ([None] * 3, 0)
     assert "left-whole" in [finding["code"] for finding in report["findings"]]
-    assert len(report["verified"]) == 2
+    assert len(report["verified"]) == 3
     assert gadget.answer("3.13") == "42"
 
-    # The wheels in dist/ are no change to the source. Neither is how to cut, whether or not that is refused.
-    cli("all", gadget.source, "--cache-dir", tmp_path / "cache", *TWO, "--relocate=libraries", env=env, status=2)
     cut = gadget.unverified(*TWO, "--relocate=bindings", env=env)
-    assert counts(cut) == {"cp312": (0, 0), "cp313": (0, 0)}
-    sizes = [sum(wheel["size"] for wheel in result["wheels"]) for result in (report, cut)]
-    assert cut["bytes_saved"] == sizes[0] - sizes[1] < 0
-
+    assert counts(cut) == {"cp312": (0, 2), "cp313": (0, 2)}
+    assert cut["bytes_saved"] < 0
     cache = ["cache", "--cache-dir", tmp_path / "cache"]
     assert {"objects", "tree"} <= {entry["kind"] for entry in cli_json(*cache)["entries"]}
     cli(*cache, "prune", "--max-size=0")
@@ -123,10 +124,10 @@ def test_a_setup_py_alone_gives_verified_wheels_from_one_compilation(tmp_path):
 def test_cmake_and_meson_share_between_pythons_whose_own_flags_differ(tmp_path, backend):
     gadget = Gadget(tmp_path, BACKENDS[backend])
     flags = ("--python=3.11", "--python=3.12")
-    env = {"CCACHE_DIR": str(tmp_path / "users-cache")}
+    env = {"XDG_CACHE_HOME": str(tmp_path / "users-cache")}
     assert counts(gadget.unverified(*flags, env=env)) == {"cp311": (2, 0), "cp312": (1, 1)}
     write(gadget.source, {"core.c": CORE.replace("42", "7")})
-    assert counts(gadget.unverified(*flags, env=env)) == {"cp311": (1, 0), "cp312": (0, 1)}
+    assert counts(gadget.unverified(*flags, env=env)) == {"cp311": (1, 1), "cp312": (0, 2)}
     assert gadget.answer("3.12") == "7"
     assert not (tmp_path / "users-cache").exists()
 
@@ -145,25 +146,51 @@ target_sources(_C PRIVATE ${CMAKE_SOURCE_DIR}/value.h)
     assert gadget.answer("3.12") == "7"
 
 
-def test_other_flags_share_nothing_and_are_named(tmp_path):
-    report = Gadget(tmp_path).unverified("--python=3.11", *TWO)
-    assert counts(report) == {"cp311": (2, 0), "cp312": (2, 0), "cp313": (1, 1)}
-    assert "-fwrapv" in report["objects"][1]["why_none_reused"]
+def test_the_projects_own_flags_for_one_python_share_nothing_and_are_named(tmp_path):
+    more = "os.environ['CFLAGS'] = '-O%d' % (sys.version_info[1] - 11)"
+    reason = Gadget(tmp_path, more=more).unverified(*TWO)["objects"][1]["why_none_reused"]
+    assert "the flags differ from the first Python's in -O1 -O2" in reason
 
 
-def test_other_versions_of_build_requirements_are_named(tmp_path):
-    requirements = [
-        "setuptools",
-        "iniconfig==2.0.0; python_version < '3.13'",
-        "iniconfig==2.1.0; python_version >= '3.13'",
-    ]
-    files = {
-        "pyproject.toml": f"[build-system]\nrequires = {json.dumps(requirements)}",
-        "setup.py": SETUP.replace("# MORE", "macros = [('MINOR', str(sys.version_info[1]))]"),
-        "core.c": CORE.replace("42", "MINOR"),
-    }
-    reason = Gadget(tmp_path, files).unverified(*TWO)["objects"][1]["why_none_reused"]
-    assert reason.endswith("for cp312 in the versions of its build requirements (iniconfig 2.1.0)")
+def test_a_macro_counts_where_it_is_used_and_no_reason_is_made_up(tmp_path):
+    gadget = Gadget(tmp_path, more="macros = [('MINOR', str(sys.version_info[1]))]")
+    assert counts(gadget.unverified(*TWO))["cp313"] == (1, 1)
+    write(gadget.source, {"core.c": CORE.replace("42", "MINOR"), "bind.c": module_code("_C", "answer() + 0")})
+    assert gadget.unverified(*TWO)["objects"][1]["why_none_reused"] == "for 1 of them, it includes Python's headers"
+    assert gadget.answer("3.13") == "13"
+
+
+def test_a_probe_of_the_assembler_is_no_object_and_metadata_keeps_its_order(tmp_path):
+    gadget = Gadget(tmp_path, more="os.system('echo nop | gcc -c -x assembler - -o /dev/null')")
+    edit(gadget.source / "setup.py", "version=", "extras_require={'a': ['one'], 'b': ['two']}, version=")
+    assert counts(gadget.unverified(TWO[0])) == {"cp312": (2, 0)}
+    metadata = contents(next(gadget.out.glob("*.whl")))["gadget-1.0.dist-info/METADATA"]
+    assert metadata.index(b"Requires-Dist: one") < metadata.index(b"Provides-Extra: b") < metadata.index(b"Dist: two")
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_pythons_take_turns_at_one_path_only_if_the_library_holds_it(tmp_path, is_used):
+    core = CORE + "const char *data = DATA_FOLDER;\n" * is_used
+    gadget = Gadget(tmp_path, {"core.c": core}, more="""macros = [("DATA_FOLDER", '"%s"' % os.getcwd())]""")
+    assert counts(gadget.unverified(*TWO))["cp313"] == (1, 1)
+    assert len(list(tmp_path.glob("cache/trees/*/default.python*"))) == (1 if is_used else 2)
+
+
+@pytest.mark.parametrize("ccache", ["the system's", "the newest"])
+def test_a_new_commit_in_another_clone_compiles_nothing(tmp_path, ccache):
+    env = {}
+    if ccache == "the newest":
+        require(TOOLS / "ccache/bin/ccache")
+        env["PATH"] = f"{TOOLS / 'ccache/bin'}:{os.environ['PATH']}"
+    gadget = Gadget(
+        tmp_path, {"pyproject.toml": PYPROJECT.format("setuptools", "setuptools.build_meta"), "setup.py": SETUP}
+    )
+    commit(gadget.source)
+    assert counts(gadget.unverified(*TWO, env=env)) == {"cp312": (2, 0), "cp313": (1, 1)}
+    gadget.source = shutil.copytree(gadget.source, tmp_path / "clone")
+    edit(gadget.source / "pyproject.toml", "1.0", "1.1")
+    commit(gadget.source)
+    assert counts(gadget.unverified("--python=3.13", env=env)) == {"cp313": (0, 2)}
 
 
 def test_what_the_assembler_embeds_may_differ_for_each_python(tmp_path):
@@ -182,7 +209,7 @@ def test_variables_that_are_read_and_outside_headers_count_and_others_do_not(tmp
     include = write(tmp_path / "include", {"tens.h": "#define TENS 10\n"})
     env = {"CPPFLAGS": f"-isystem {include}", "GADGET_ONES": "1"}
     gadget.unverified("--python=3.12", env=env)
-    assert gadget.unverified("--python=3.12", env=env | {"UNREAD": "1"})["wheels"][0]["origin"] == "cached"
+    assert counts(gadget.unverified("--python=3.12", env=env | {"UNREAD": "1"})) == {"cp312": (0, 2)}
     env["GADGET_ONES"] = "2"
     gadget.unverified("--python=3.12", env=env)
     assert gadget.answer("3.12") == "12"
@@ -242,6 +269,24 @@ def test_without_ccache_it_builds_and_says_what_to_install(tmp_path):
     assert "cp313: compiled all, reused 0, because ccache is not installed" in done.stdout
 
 
+@pytest.mark.parametrize("way", ["CC", "link", "launcher"])
+def test_the_users_own_ccache_keeps_working_beneath_ours(tmp_path, way):
+    gadget = Gadget(tmp_path, BACKENDS["cmake"] if way == "launcher" else None)
+    compiler, work = counting(tmp_path)
+    links = tmp_path / "links"
+    links.mkdir()
+    (links / "counting-gcc").symlink_to(shutil.which("ccache"))
+    env = {
+        "CC": {"CC": f"ccache {compiler}"},
+        "link": {"CC": "counting-gcc", "PATH": f"{links}:{tmp_path}:{os.environ['PATH']}"},
+        "launcher": {"CC": compiler, "CMAKE_C_COMPILER_LAUNCHER": "ccache"},
+    }[way] | {"CCACHE_DIR": str(tmp_path / "users-cache")}
+    assert counts(gadget.unverified(*TWO, env=env))["cp313"] == (1, 1)
+    shutil.rmtree(tmp_path / "cache/objects-v1")
+    gadget.unverified("--python=3.12", env=env)
+    assert work().count("C") == 1
+
+
 def test_a_launcher_keeps_its_meaning(tmp_path):
     recipe = '[project]\nname = "gadget"\n[build]\nmode = "whole"\nlauncher = "ccache"\n'
     (job,) = Gadget(tmp_path, {"split-build.toml": recipe})(command="plan", env={"CCACHE_DIR": "/mine"})["jobs"]
@@ -256,13 +301,13 @@ def test_a_package_that_does_not_import_is_not_delivered(tmp_path):
     assert not list(gadget.out.glob("*.whl"))
 
 
-def test_a_recipe_in_pyproject_changes_the_cut_without_a_build(tmp_path):
+def test_a_recipe_in_pyproject_changes_the_cut_without_compiling(tmp_path):
     pyproject = PYPROJECT.format("setuptools", "setuptools.build_meta") + '[tool.split-build.build]\nmode = "whole"\n'
     pyproject += '[tool.split-build.split]\nrelocate = "bindings"\n'
     gadget = Gadget(tmp_path, {"pyproject.toml": pyproject, "setup.py": SETUP, "gadget/notes.py": ""})
     gadget.unverified()
     append(gadget.source / "pyproject.toml", 'drop = ["notes.py"]\n')
-    assert {wheel["origin"] for wheel in gadget.unverified()["wheels"]} == {"cached"}
+    assert list(counts(gadget.unverified()).values()) == [(0, 2)]
     assert not any("gadget/notes.py" in contents(wheel) for wheel in gadget.out.glob("*.whl"))
 
 

@@ -1,7 +1,7 @@
 """A warm or cached result equals a build from nothing. `scripts/trials/run try-edits` runs many more rounds."""
 
 import pytest
-from edits_kit import DevelopTrial, Trial, random_trial
+from edits_kit import UNDECLARED_EDITS, DevelopTrial, Trial, WholeTrial, random_trial
 from kit import append, edit, write
 
 
@@ -115,8 +115,8 @@ def test_a_python_only_header_that_only_a_nested_build_reads(tmp_path, generator
     assert trial.warm != before
 
 
-@pytest.mark.parametrize(("generator", "edited"), [("Ninja", "n.h"), ("Unix Makefiles", "include/value.h")])
-def test_what_the_build_tool_follows_is_left_to_it(tmp_path, generator, edited):
+@pytest.mark.parametrize(("generator", "edited"), [("Ninja", "core/other.c"), ("Unix Makefiles", "core/other.c")])
+def test_a_file_that_only_compilers_read_keeps_the_tree(tmp_path, generator, edited):
     trial = trial_with(tmp_path, _GENERATED.format("one", "n.h", "n.h"), ["one.c"], generator)
     trial.run()
     unrelated = next(trial.build.cache.glob("trees/*/default/native/build/generated/made.h"))
@@ -141,13 +141,13 @@ def test_a_script_that_builds_only_what_is_absent(tmp_path, generator, is_traced
     assert trial.warm != before
 
 
-def test_a_generator_that_leaves_its_output_alone_has_seen_the_edit(tmp_path):
-    rule = "add_custom_command(OUTPUT one.c COMMAND sh ../once.sh DEPENDS n.h)"
-    trial = trial_with(tmp_path, rule, ["one.c"])
-    write(trial.source, {"once.sh": "cat ../n.h; [ -e one.c ] || echo 'int one;' >one.c"})
-    trial.run()
-    library = next(trial.build.cache.glob("trees/*/default/native/build/libcore.so"))
-    before = library.stat().st_mtime_ns
-    trial.put("n.h", "2")
-    trial.run()
-    assert library.stat().st_mtime_ns == before
+@pytest.mark.parametrize("kind", [Trial, WholeTrial])
+def test_inputs_that_no_build_tool_follows(tmp_path, kind):
+    trial = kind(tmp_path)
+    before = trial.run()
+    for name in UNDECLARED_EDITS:
+        getattr(trial, name)()
+        after = trial.run()
+        assert after != before, f"{name} was overlooked"
+        before = after
+    assert trial.stale_files() == []

@@ -66,8 +66,7 @@ def test_a_native_edit_is_named_then_built_incrementally(warm):
     assert "module.c.o" not in shown, "the bindings need only be linked again"
     write(warm.source, {"core/new.c": "int new;\n", "include/new.h": "", "README.md": ""})
     shown = warm("native", "-v").stderr
-    assert "new.c.o" in shown
-    assert "other.c.o" not in shown
+    assert "starting from a clean tree, because" in shown
     assert "because of --force" in warm("native", "--force").stderr
 
 
@@ -84,11 +83,17 @@ def test_a_listed_file_that_the_native_build_read_is_a_native_input(plain, gener
     assert "other.c.o" not in plain("native", "-v", env=env).stderr
 
 
-def test_shared_sources_all_count_without_ninja_or_strace(plain):
-    env = {"PLAIN_GENERATOR": "Unix Makefiles", "SPLIT_BUILD_NO_STRACE": "1"}
-    edit(plain.recipe, ', "/bind/"]', ']\nshared-sources = ["/bind/"]')
+@pytest.mark.parametrize("is_in_front", [True, False])
+def test_without_a_trace_listed_sources_count_unless_every_compiler_call_is_on_record(plain, is_in_front):
+    env = {"SPLIT_BUILD_NO_STRACE": "1"}
+    if not is_in_front:
+        edit(plain.source / "steps.py", "[]", f"['-DCMAKE_C_COMPILER={shutil.which('cc')}']")
+    write(plain.source, {"bind/read.h": "\n"})
+    append(plain.source / "core/core.c", '#include "../bind/read.h"\n')
     plain("native", env=env)
     append(plain.source / "bind/module.c", "\n")
+    assert plain.origins("native", env=env) == ["cached" if is_in_front else "built"]
+    append(plain.source / "bind/read.h", "\n")
     assert plain.origins("native", env=env) == ["built"]
 
 
@@ -129,7 +134,7 @@ def test_cache_lists_and_prunes(warm):
         return cli_json("cache", *arguments, "--cache-dir", warm.cache)
 
     listed = cache()
-    assert {entry["kind"] for entry in listed["entries"]} == {"native", "python", "reads", "verify", "tree"}
+    assert {entry["kind"] for entry in listed["entries"]} == {"native", "python", "reads", "verify", "tree", "objects"}
     assert cache("prune", "--max-age", "1d")["removed"] == []
     assert 0 < len(cache("prune", "--max-size", listed["size"] - 1)["removed"]) < len(listed["entries"])
     cache("prune", "--max-size", "0")
@@ -161,3 +166,30 @@ def test_python_keeps_a_layout_that_is_named(tiny):
     before = sorted(tiny.out.iterdir())
     tiny("python", "--relocate", "bindings", "--no-verify")
     assert sorted(tiny.out.iterdir()) == before
+
+
+@pytest.mark.quick
+def test_folders_that_we_did_not_mark_are_neither_used_nor_pruned(plain):
+    mine = [
+        "scratch/run-1/a",
+        "scratch/run-0123456789ab/a",
+        "trees/oak-01234567/a/b.env/c",
+        "objects-v1/a/b",
+        "store-v1/a/b/c",
+    ]
+    write(plain.cache, dict.fromkeys(mine, "mine"))
+    assert "was not made by split-build" in plain("native", status=2).stderr
+    assert cli_json("cache", "prune", "--max-size=0", "--cache-dir", plain.cache)["removed"] == []
+    assert sorted(str(path.relative_to(plain.cache)) for path in plain.cache.rglob("*") if path.is_file()) == sorted(
+        mine
+    )
+
+
+def test_a_cache_folder_may_hold_other_files_and_keeps_copies_private(plain):
+    write(plain.cache, {"notes/a": "mine"})
+    plain("native")
+    write(plain.cache, {"scratch/run-1/a": "mine"})
+    plain("native")
+    assert {path.stat().st_mode & 0o777 for path in plain.cache.glob("trees/*/")} == {0o700}
+    cli("cache", "prune", "--max-size=0", "--cache-dir", plain.cache)
+    assert (plain.cache / "notes/a").exists() and (plain.cache / "scratch/run-1/a").exists()

@@ -7,7 +7,7 @@ import sys
 import time
 
 import pytest
-from kit import Build, append, edit, require, write
+from kit import Build, append, edit, require, run, write
 
 UNTRACED = {"SPLIT_BUILD_NO_STRACE": "1"}
 CANNOT_TRACE = "What the build reads cannot be traced"
@@ -115,3 +115,49 @@ def test_what_a_failed_build_read_still_counts(plain):
     assert "a.c.o" not in plain("native", "-v").stderr
     write(plain.source, {"include/table.bin": "second"})
     assert "a.c.o" in plain("native", "-v").stderr
+
+
+def test_a_server_in_a_pid_namespace_is_ended_and_no_other_process(plain):
+    if run("unshare", "-rpf", "true", status=None).returncode:
+        pytest.skip("needs PID namespaces")
+    before_the_build(
+        plain,
+        "__import__('os').system('setsid unshare -rpf sh -c \"sleep 600 & wait\" >/dev/null 2>&1 & sleep 1')",
+    )
+    with subprocess.Popen(["sleep", "600"]) as bystander:
+        said = plain("native").stderr
+        assert bystander.poll() is None
+        bystander.kill()
+    assert "makes a container" in said
+
+
+def test_a_build_that_runs_a_sanitizer_is_run_without_the_trace(plain):
+    write(plain.source, {"probe.c": "int main(void) { return 0; }"})
+    probe = "cc -fsanitize=address probe.c -o probe && ./probe"
+    # As a check by `configure` does, this goes on without a feature if the program fails.
+    before_the_build(
+        plain,
+        f"OPTIONS.append('-DOPTION=%d' % __import__('os').system({probe!r}))",
+    )
+    assert "runs a sanitizer" in plain("native").stderr
+    assert "OPTION:STRING=0" in next(plain.cache.glob("trees/*/*/native/build/CMakeCache.txt")).read_text()
+    append(plain.source / "core/other.c", "\n")
+    assert "starting again" not in plain("native").stderr
+
+
+def test_io_uring_is_no_proof(plain):
+    setup = "__import__('ctypes').CDLL(None).syscall(425, 1, bytes(120))"
+    if run(sys.executable, "-c", f"exit({setup} < 0)", status=None).returncode:
+        pytest.skip("needs io_uring")
+    before_the_build(plain, setup)
+    assert "through io_uring" in plain("native").stderr
+
+
+def test_a_file_that_was_only_looked_at_counts_by_its_size(plain):
+    write(plain.source, {"docs/sized": "1", "bind/sized": "1"})
+    before_the_build(plain, "__import__('os').stat('docs/sized'), __import__('os').stat('bind/sized')")
+    plain("native")
+    write(plain.source, {"docs/sized": "2", "bind/sized": "22"})
+    assert plain.origins("native") == ["cached"]
+    write(plain.source, {"docs/sized": "22"})
+    assert "docs/sized changed" in plain("python", status=2).stderr

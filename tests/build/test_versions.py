@@ -5,16 +5,9 @@ import shutil
 import sys
 
 import pytest
-from kit import Venv, append, cli_json, contents, edit, pair_in, run, write
+from kit import Venv, append, cli_json, commit, contents, edit, git, pair_in, run, write
 
 from orchestrator.host.interpreters import find_interpreter
-
-GIT = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "safe.directory=*", "-C"]
-
-
-def commit_and_tag(folder, tag):
-    for command in (["init", "-q"], ["add", "."], ["commit", "--allow-empty", "-qm", tag], ["tag", tag]):
-        run(*GIT, folder, *command)
 
 
 def rebuilt(build, *flags):
@@ -38,7 +31,7 @@ def test_setuptools_scm_gets_the_tags_version(tiny, tmp_path, subfolder):
         f"use_scm_version={{'root': '{root}'}}",
     )
     edit(tiny.source / "split-build.toml", 'version-file = "version.txt"', "")
-    commit_and_tag(top, "v3.4")
+    commit(top, "v3.4")
     if os.getuid() == 0:
         run("chown", "-R", "nobody", top)
     done = tiny("all")
@@ -125,3 +118,53 @@ def test_relocated_bindings_need_a_whole_wheel(tiny):
     append(tiny.recipe, '[build]\nmode = "whole"\n')
     tiny("all")
     assert [wheel.name.split("-")[0] for wheel in pair_in(tiny.out)] == ["tiny", "tiny_bindings"]
+
+
+def versions(build, command, *flags):
+    wheels = cli_json(*build.arguments(command, *flags))["wheels"]
+    return [(wheel["origin"], wheel["version"]) for wheel in wheels]
+
+
+def short_commit(folder):
+    return git(folder, "rev-parse", "--short", "HEAD").strip()
+
+
+def test_a_commit_alone_keeps_both_wheels_though_setuptools_scm_lists_the_files(tiny):
+    commit(tiny.source)
+    tiny("all", "--no-verify")
+    commit(tiny.source)
+    assert tiny.origins("all", "--no-verify") == ["cached", "cached"]
+
+
+PROVIDER = """import os, subprocess
+def version():
+    declared = open("version.txt").read().strip()
+    if os.environ.get("TINY_VERSION"):
+        return os.environ["TINY_VERSION"]
+    commit = subprocess.getoutput("git rev-parse --short HEAD") if os.path.exists(".git") else "unknown"
+    return f"{declared}+git{commit.strip()}"
+"""
+
+
+@pytest.mark.parametrize(
+    ("key", "origin"),
+    [
+        ('version-env = { TINY_VERSION = "{version}" }', "restamped"),
+        ("commit-in-libraries = false", "restamped"),
+        ("", "built"),
+    ],
+)
+def test_a_version_that_a_helper_takes_from_git_follows_each_commit(tiny, key, origin):
+    """As PyTorch's does. Without a word from the recipe, the library may hold what git said."""
+    write(tiny.source, {"tools/version.py": PROVIDER})
+    edit(
+        tiny.source / "setup.py",
+        'Path("version.txt").read_text().strip()',
+        '__import__("runpy").run_path("tools/version.py")["version"]()',
+    )
+    edit(tiny.recipe, "[native]", f"{key}\n[native]")
+    commit(tiny.source)
+    assert versions(tiny, "all", "--no-verify") == [("built", f"1.0+git{short_commit(tiny.source)}")] * 2
+    commit(tiny.source)
+    version = f"1.0+git{short_commit(tiny.source)}"
+    assert versions(tiny, "all", "--no-verify") == [(origin, version), ("built", version)]

@@ -6,7 +6,7 @@ import sys
 import tomllib
 
 import pytest
-from kit import ROOT, Build, Venv, append, cli, contents, edit, make_wheel, module_code, pair_in, run, write
+from kit import ROOT, Build, Venv, append, cli, contents, edit, library, make_wheel, module_code, pair_in, run, write
 
 RECIPE = tomllib.loads((ROOT / "recipes/pytorch/split-build.toml").read_text())
 
@@ -262,3 +262,47 @@ def test_what_the_native_wheel_declares_is_not_repeated_but_may_clash(repair, tm
     repair("a==1", "b==2", code=True)
     assert field_of_thin(tmp_path) == ["b==2"]
     assert "cannot both hold" in repair("b==1", "b==2", code=True, status=1).stderr
+
+
+LINKS_A_PROGRAM = """if THIN:
+    subprocess.run(f"cc bindings/manager.c -o manager -L{folder} -lcore $LDFLAGS", shell=True, check=True)
+"""
+
+
+def test_a_library_in_the_prepared_environment_is_found_and_a_program_links_through_it(tiny, tmp_path):
+    """As with MKL: the build looks under `sys.prefix`, and the python phase links a program to the native library."""
+    prepared = Venv(tmp_path / "prepared")
+    prepared.pip("install", "setuptools")
+    library(prepared.path / "lib/libmaths.so", "int maths(void) { return 7; }")
+    write(tiny.source, {"core/core.c": "int maths(void);\nint answer(void) { return maths(); }\n"})
+    write(tiny.source, {"bindings/manager.c": "int answer(void);\nint main(void) { return answer(); }\n"})
+    append(tiny.source / "CMakeLists.txt", "find_library(MATHS maths REQUIRED)\ntarget_link_libraries(core ${MATHS})\n")
+    setup = tiny.source / "setup.py"
+    edit(setup, '"Ninja"]', '"Ninja", f"-DCMAKE_PREFIX_PATH={__import__(\'sys\').prefix}"]')
+    append(
+        setup,
+        LINKS_A_PROGRAM,
+    )
+    append(tiny.recipe, '[[repair.external]]\nlibraries = ["libmaths.so"]\n')
+    tiny("all", "--python", prepared.python, "--no-verify")
+    assert list(tiny.cache.glob("trees/*/*/python-*/manager"))
+
+
+def test_a_program_links_through_an_external_library_that_only_the_native_build_found(tiny, tmp_path):
+    outside = library(tmp_path / "far/libmaths.so", "int maths(void) { return 7; }")
+    write(tiny.source, {"core/core.c": "int maths(void);\nint answer(void) { return maths(); }\n"})
+    write(tiny.source, {"bindings/manager.c": "int answer(void);\nint main(void) { return answer(); }\n"})
+    append(tiny.source / "CMakeLists.txt", f"target_link_libraries(core {outside})\n")
+    append(tiny.source / "setup.py", LINKS_A_PROGRAM)
+    append(tiny.recipe, '[[repair.external]]\nlibraries = ["libmaths.so"]\n')
+    tiny("native")
+    assert tiny.origins("python", "--no-verify") == ["cached", "built"]
+
+
+def test_a_renamed_native_wheel_leaves_no_requirement_on_the_usual_name(tiny):
+    pin = '[os.environ.get("LIBTORCH_PACKAGE_NAME", "tiny_no_python") + "==1.0"] * THIN'
+    edit(tiny.source / "setup.py", "    packages=", f"    install_requires={pin},\n    packages=")
+    edit(tiny.recipe, "[native]", '[native]\nname = "tiny-core"')
+    tiny("all")
+    metadata = contents(pair_in(tiny.out)[1])["tiny-1.0.dist-info/METADATA"].decode()
+    assert [line for line in metadata.splitlines() if "Requires-Dist" in line] == ["Requires-Dist: tiny-core==1.0"]

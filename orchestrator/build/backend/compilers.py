@@ -27,6 +27,7 @@ from orchestrator.host.cache import scripts_folder, use_objects
 from orchestrator.host.compilers import command_words
 from orchestrator.host.interpreters import compiler_settings
 from orchestrator.payload import compiler as payload
+from orchestrator.payload.compiler.front import BACK_SCRIPT
 from orchestrator.payload.compiler.settings import CallRecord, Settings, read_records, save
 
 _OLDEST_CCACHE = (4, 7)
@@ -35,7 +36,7 @@ _DEBIANS_NAMES = (f"{platform.machine()}-linux-gnu-gcc", f"{platform.machine()}-
 _LAUNCHERS = ("ccache", "sccache", "buildcache", "distcc", "icecc")
 _LAUNCHER_VARIABLES = tuple(f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "CUDA"))
 _COMPANION_TOOL = re.compile(r"(^|-)(ar|ranlib|nm|ld|lld|strip|objcopy|objdump|readelf|scan-deps)([-.]|$)")
-_START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from compiler.front import {0}; {0}()"
+_START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from compiler.front import main; main()"
 _HERE = "\0"
 """Stands for the scripts' folder, whose name is a hash of their texts."""
 
@@ -65,6 +66,13 @@ case $(command -v -- "$1") in
 esac
 exec {launcher} "$@"
 """
+
+_GIT_SCRIPT = """#!/bin/sh
+# setuptools-scm takes git's own variables away.
+[ -z "$SPLIT_BUILD_COMPILERS" ] || export GIT_TRACE2_EVENT="$SPLIT_BUILD_COMPILERS/{log}"
+exec {git} "$@"
+"""
+_GIT_LOG = "git-log"
 
 
 class _Compiler(NamedTuple):
@@ -104,6 +112,10 @@ def recorded_calls(task: Task) -> list[CallRecord]:
     return read_records(str(folder_of_calls(task) / "calls"))
 
 
+def git_log_of(task: Task) -> Path:
+    return folder_of_calls(task) / _GIT_LOG
+
+
 def folder_of_calls(task: Task) -> Path:
     return task.paths.beside(".cc")
 
@@ -111,18 +123,18 @@ def folder_of_calls(task: Task) -> Path:
 @contextmanager
 def in_front_of_compilers(task: Task, shell: Shell, records_reads: bool = False) -> Iterator[Shell]:
     """Yield the shell in which to build. With `records_reads`, the record has every call, and what each one read."""
-    if sys.platform == "win32":
-        yield shell
-        return
     folder = folder_of_calls(task)
     # The record and the notes on precompiled headers last as long as the objects. All else is learnt anew.
     for old in folder.glob("*"):
         if not old.name.startswith(("calls", "precompiled-")):
             remove(old)
     folder.mkdir(parents=True, exist_ok=True)
+    if sys.platform == "win32":
+        yield shell
+        return
     if records_reads:
         (folder / "every-call").touch()
-    scripts = _Scripts(shell.env, compiler_settings(task.interpreter.executable).names)
+    scripts = _Scripts(shell.env, compiler_settings(task.interpreter.executable).names, logs_git=not task.is_plain)
     place = scripts.install(task.project.settings.cache_dir)
     settings = _settings(task, place, records_reads)
     for number, compiler in enumerate(scripts.compilers):
@@ -156,7 +168,7 @@ def _settings(task: Task, scripts: Path, records_reads: bool) -> Settings:
         minor = task.interpreter.version[1]
         settings.base = base
         settings.python_marks = [f"cpython-3{minor}", f"cp3{minor}", f"py3{minor}", f"python3.{minor}", f"-3.{minor}"]
-    if task.is_plain:
+    if task.is_plain and task.has_siblings:
         (project.scratch / "preprocessed").mkdir(exist_ok=True)
         settings.memo = str(project.scratch / "preprocessed")
     return settings
@@ -206,6 +218,7 @@ class _Scripts:
 
     env: Mapping[str, str]
     pythons_compilers: Sequence[str]
+    logs_git: bool
 
     def __post_init__(self) -> None:
         self.compilers: list[_Compiler] = []
@@ -285,8 +298,8 @@ class _Scripts:
         return place
 
     def _texts(self) -> dict[str, str]:
-        front, back = (shlex.join([sys.executable, "-IS", "-c", _START.format(name)]) for name in ("main", "back"))
-        texts = {"back": f"#!/bin/sh\nexec {back} {_HERE}\n"}
+        front = shlex.join([sys.executable, "-IS", "-c", _START])
+        texts = {"back": BACK_SCRIPT}
         for number, compiler in enumerate(self.compilers):
             command = shlex.join(compiler.command)
             texts[compiler.script] = _COMPILER_SCRIPT.format(here=_HERE, number=number, front=front, compiler=command)
@@ -294,6 +307,8 @@ class _Scripts:
             script = "bin/ccache" if name == "ccache" else f"launchers/{name}"
             launcher = shlex.join(words or [_found("ccache", self.env)])
             texts[script] = _LAUNCHER_SCRIPT.format(here=_HERE, name=name, launcher=launcher)
+        if self.logs_git and (git := _found("git", self.env)):
+            texts["bin/git"] = _GIT_SCRIPT.format(log=_GIT_LOG, git=shlex.quote(git))
         return texts
 
     def routed(self, place: Path) -> dict[str, str]:

@@ -17,7 +17,7 @@ from orchestrator.base.files import new_folder, scratch_folder, write_whole
 from orchestrator.base.process import Log
 from orchestrator.base.progress import Progress
 from orchestrator.build.backend import native_install
-from orchestrator.build.backend.compilers import folder_of_calls
+from orchestrator.build.backend.compilers import folder_of_calls, git_log_of
 from orchestrator.build.backend.requirements import RequirementSettings, build_requirements
 from orchestrator.build.backend.run import Shell, compile_backend
 from orchestrator.build.planning.graph import MOST_AT_ONCE
@@ -111,7 +111,6 @@ def _placeholders(
 ) -> dict[str, str]:
     project, spec, recipe = task.project, task.spec, task.project.recipe
     declared = project.declared_version
-    out = new_folder(project.scratch)
     # Without isolation the user's own interpreter runs, because builds look for libraries under its `sys.prefix`.
     python = str(environment.python) if recipe.builder(spec.phase).isolated else task.interpreter.executable
     placeholders = {
@@ -121,12 +120,12 @@ def _placeholders(
         "base_scripts": str(Path(task.interpreter.executable).parent),
         "packages": str(environment.site_packages),
         "source": str(tree.path),
-        "out": str(out),
+        "out": str(new_folder(project.scratch)),
         "build": str(tree.build_folder),
         "trees": str(task.paths.tree.parent),
         "prefix": str(task.paths.prefix),
         "compilers": str(folder_of_calls(task)),
-        "git_log": f"{out}.git-log",
+        "git_log": str(git_log_of(task)),
         "jobs": spec.env.get("MAX_JOBS", str(task.cores)),
         "version": spec.version or (declared.written if declared else ""),
         "source_date": str(project.source_date) if project.is_whole else "",

@@ -12,7 +12,7 @@ from orchestrator.base import records
 from orchestrator.base.files import remove, sha256_of
 from orchestrator.base.secrets import masker
 from orchestrator.build.backend import keys
-from orchestrator.build.backend.compilers import in_front_of_compilers, recorded_calls
+from orchestrator.build.backend.compilers import git_log_of, in_front_of_compilers, recorded_calls
 from orchestrator.build.backend.run import Shell
 from orchestrator.build.freshness import strace
 from orchestrator.build.freshness.freshness import Evidence, SourceReads
@@ -23,7 +23,7 @@ from orchestrator.build.freshness.system_trace import SystemTrace
 from orchestrator.build.freshness.trace import Trace, is_remote_runner
 from orchestrator.build.freshness.untraced import RecordedCalls, libraries_loaded_by, outside, users_own_programs
 from orchestrator.build.planning.task import Task
-from orchestrator.build.source.git import COMMIT, facts_asked
+from orchestrator.build.source.git import COMMIT, STATUS, TRACKED_FILES, facts_asked
 from orchestrator.build.source.trees import Tree, files_at
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.host.cache import OWN_FOLDERS
@@ -61,7 +61,8 @@ class Witness:
     def __init__(self, task: Task, tree: Tree) -> None:
         self._task, self._project, self._tree = task, task.project, tree
         self._probe = task.judge.system
-        self._own_folders = tuple(os.path.join(folder, "") for folder in (task.project.folder, tree.top))
+        folders = (tree.top, tree.build_folder, task.paths.environment, task.paths.prefix)
+        self._own_folders = tuple(os.path.join(folder, "") for folder in folders)
         self._names = TreeNames(tree.path, self._own_folders)
         self._obstacle_path = task.paths.beside(".untraceable")
         """Says why the last trace was of no use, so that the next build does not try in vain."""
@@ -91,9 +92,9 @@ class Witness:
             with in_front_of_compilers(self._task, shell, records_reads=trace is None) as compiling:
                 yield replace(compiling, trace=trace)
         except Exception:
-            self._note(shell, trace, has_failed=True)
+            self._note(trace, has_failed=True)
             raise
-        self._note(shell, trace, has_failed=False)
+        self._note(trace, has_failed=False)
 
     def result(self, wheel: Wheel) -> RawBuild:
         """Return the build's wheel, with all that it is known to depend on."""
@@ -128,9 +129,11 @@ class Witness:
             return f"{runner} compiles in another process"
         return strace.why_unavailable(env) or records.load(self._obstacle_path, str)
 
-    def _note(self, shell: Shell, trace: Trace | None, has_failed: bool) -> None:
+    def _note(self, trace: Trace | None, has_failed: bool) -> None:
         """Raise HarmedError if the build must run again without a trace."""
-        asked = facts_asked(Path(shell.placeholders["git_log"]), self._tree.top)
+        log = git_log_of(self._task)
+        is_unlogged = trace and not log.exists() and any(os.path.basename(path) == "git" for path in trace.run)
+        asked = {COMMIT, STATUS, TRACKED_FILES} if is_unlogged else facts_asked(log, self._tree.top)
         # CMake modules and libraries read git's files by themselves.
         if trace and any(_NAMES_A_COMMIT.search(read.path) for read in trace.reads if read.program != "git"):
             asked.add(COMMIT)

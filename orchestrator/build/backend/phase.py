@@ -13,7 +13,7 @@ from orchestrator.base import records
 from orchestrator.base.errors import BadWheelError, BuildError, InputError
 from orchestrator.base.files import empty_folder, remove
 from orchestrator.build.backend import keys, native_install
-from orchestrator.build.backend.compilers import folder_of_calls, in_front_of_compilers, recorded_calls
+from orchestrator.build.backend.compilers import folder_of_calls, git_log_of, in_front_of_compilers, recorded_calls
 from orchestrator.build.backend.environment import VERSION_PURPOSE, BuildEnvironment, environment_of, fill, open_shell
 from orchestrator.build.backend.observing import HarmedError, RawBuild, Witness
 from orchestrator.build.backend.prefix import wheel_of_prefix
@@ -63,7 +63,7 @@ class PhaseBuild:
         shell = self._ready(Setup(), self._what, self._task.name)
         with self.tree.building(), in_front_of_compilers(self._task, shell) as compiling:
             wheel = self._build(compiling)
-        self._project.compiler_calls[self._task.paths.tree] = recorded_calls(self._task)
+        self._project.compiler_calls[self._task.spec.variant, self._task.interpreter.tag] = recorded_calls(self._task)
         return wheel
 
     def run(self) -> RawBuild:
@@ -121,8 +121,9 @@ class PhaseBuild:
                 # That phase builds a library. The version is the Python project's.
                 builder = self._recipe.python
                 environment.install(declared_requirements(self._project.source))
-            metadata = Backend(shell, environment, builder, []).metadata()
-            asked = facts_asked(Path(shell.placeholders["git_log"]), self.tree.top)
+            with in_front_of_compilers(self._task, shell) as logging:
+                metadata = Backend(logging, environment, builder, []).metadata()
+            asked = facts_asked(git_log_of(self._task), self.tree.top)
         return None if metadata is None or metadata.get("Version") == _NO_VERSION else metadata, asked
 
     def _ready(self, setup: Setup, what: str, log_name: str) -> Shell:

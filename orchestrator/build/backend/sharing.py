@@ -1,18 +1,21 @@
 """Compiling once in whole mode: in what order the builds run, and what they saved."""
 
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 from orchestrator.build.backend.compilers import why_no_cache
 from orchestrator.build.planning.task import Task, VariantTasks
+from orchestrator.formats.wheels.model import Wheel
 from orchestrator.payload.compiler.settings import CallRecord
 from orchestrator.split.finish.shipment import ObjectCount
 
 
-def goes_after(task: Task, earlier: Sequence[Task]) -> Sequence[Task]:
-    """Return those of the earlier tasks whose objects this one waits for. Builds that start together all miss."""
-    return earlier[:1] if task.is_plain and not why_no_cache(task) else []
+def names_its_tree(task: Task, wheel: Wheel) -> bool:
+    """Whether a file of the wheel holds the path at which it was built. At another path it would differ."""
+    path = os.fsencode(task.paths.tree.parent)
+    return any(path in file.read() for file in wheel.files.values())
 
 
 def warn_if_unshared(plans: Sequence[VariantTasks]) -> None:
@@ -29,7 +32,7 @@ def object_counts(tasks: Iterable[Task]) -> list[ObjectCount]:
     first: list[CallRecord] | None = None
     for task in tasks:
         variant, python = task.spec.variant, task.interpreter.tag
-        calls = task.project.compiler_calls.get(task.paths.tree)
+        calls = task.project.compiler_calls.get((variant, python))
         if calls is None:
             counts.append(ObjectCount(variant, python, 0, 0, "an older Python's wheel serves it"))
         elif reason := why_no_cache(task):

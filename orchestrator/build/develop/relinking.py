@@ -125,9 +125,8 @@ class NinjaShortcut:
             return None
         self._run_ninja(record, to_copy, native, witness)
         # An edit may have added an #include, of a file that does not count yet.
-        if self._mirror.overlooked_outputs() or not self._task.judge.covers(evidence, self._mirror.observation):
-            return None
-        if any(map(record.has_changed, record.other_outputs)):
+        evidence = self._task.judge.extended(evidence, self._mirror.observation)
+        if evidence is None or self._mirror.overlooked_outputs() or any(map(record.has_changed, record.other_outputs)):
             return None
         changed = {
             path: trace for path, trace in record.traces.items() if signature_at(trace.output) != trace.signature
@@ -136,7 +135,7 @@ class NinjaShortcut:
         if files:
             for trace in changed.values():
                 trace.signature = signature_at(trace.output)
-            record.copied = set()
+            record.copied, last.state.evidence = set(), evidence
             # The tree has moved on, so it no longer matches a copy of the environment from before.
             record.build = last.state.build = new_build_id()
             records.save(self._path, record)

@@ -181,14 +181,19 @@ class FreshnessJudge:
         project = self.recipe.project
         return {*filter(matcher(project.python_only), sources), *filter(matcher(project.shared_sources), sources)}
 
-    def covers(self, evidence: Evidence, observation: Observation | None) -> bool:
-        """Whether a traced build's evidence still holds, now that its tree has seen a partial rebuild too."""
+    def extended(self, evidence: Evidence, observation: Observation | None) -> Evidence | None:
+        """Return a traced build's evidence, now that its tree has seen a partial rebuild too.
+
+        Return None if that compiled other files. The tools' own files may differ: a reused object needs no assembler.
+        """
         seen, system = evidence.reads.seen, evidence.system
         if seen is None or observation is None or observation.blind_spot:
-            return False
+            return None
         if not observation.used <= {*seen.contents} or not observation.sought <= {*seen.sought}:
-            return False
-        return {*observation.system.paths} <= {*system.paths} and {*observation.system.programs} <= {*system.programs}
+            return None
+        if any(map(is_header, observation.system.files.keys() - system.files.keys())):
+            return None
+        return msgspec.structs.replace(evidence, system=observation.system | system)
 
     def is_only_copied(self, path: str, read: Collection[str] | None) -> bool:
         """Whether the python phase does nothing with a module but pack it. `read` has the files that it used."""

@@ -68,12 +68,10 @@ class Observation(msgspec.Struct, frozen=True):
         """The source files that were more than copied."""
         return self.compiled | self.used_by_others
 
-    def has_looked_at(self, path: str) -> bool:
-        """Whether the build would notice that a file has come or gone."""
-        if path in self.compiled or path in self.readers:
-            return True
-        places = [path, *folders_above(path)]
-        return any(place in self.sought or place in self.noticed or folder_of(place) in self.listed for place in places)
+    def has_looked_at(self, places: Collection[str]) -> bool:
+        """Whether the build would notice that a file has come or gone. `places` has it, and folders that go with it."""
+        is_read = any(place in self.compiled or place in self.readers for place in places)
+        return is_read or any(place in self.noticed or folder_of(place) in self.listed for place in places)
 
     def made_from(self, paths: Iterable[str]) -> set[str]:
         """Return all that compilers made of these files, however many steps later."""
@@ -188,7 +186,8 @@ class TreeTrace:
         written = [path for path in step.written if os.path.isfile(path) and not path.endswith(_DEPFILE_SUFFIXES)]
         outputs = sorted(self.names.of(written))
         if not outputs and self.has_failed:
-            outputs = [retry_of(path) for path in read if is_compile_unit(path) or path.endswith(OBJECT_SUFFIXES)]
+            inputs = list(filter(is_compile_unit, read)) or [path for path in read if path.endswith(OBJECT_SUFFIXES)]
+            outputs = list(map(retry_of, inputs))
         return outputs or [GONE]
 
     def _is_used(self, source: str) -> bool:

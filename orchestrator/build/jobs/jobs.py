@@ -5,12 +5,13 @@ Whole:          python, for each Python -> cut -> verify, for each Python
 """
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.audit.verify.depth import Depth
 from orchestrator.base.errors import BuildError
 from orchestrator.base.files import cores
-from orchestrator.build.backend.sharing import goes_after, object_counts
+from orchestrator.build.backend.sharing import names_its_tree, object_counts
 from orchestrator.build.freshness.build_scripts import top_level_text
 from orchestrator.build.jobs.native_source import NativeSource, PinnedNative
 from orchestrator.build.jobs.python import python_wheel
@@ -74,10 +75,13 @@ class VariantJobs:
         return self._cut_wheels.get(built.path) if built and not self.plan.native else built
 
     def _awaited_by(self, task: Task) -> list[Job[Built]]:
-        earlier = list(self.builds.values())
-        if self._one_may_serve_all:
-            return earlier
-        return [self.builds[other.name] for other in goes_after(task, [job.task for job in earlier])]
+        """Plain builds take turns, until the first has shown that the others may run side by side."""
+        return list(self.builds.values()) if self._one_may_serve_all or task.is_plain else []
+
+    def _let_the_others_run_side_by_side(self) -> None:
+        first, *others = self.builds.values()
+        for job in others:
+            job.task, job.after = replace(job.task, builds_apart=True), [first]
 
     def _obtain_native(self, task: Task) -> PinnedNative | None:
         sure_to_build = self._pythons[:1] if self._one_may_serve_all else self._pythons
@@ -86,8 +90,13 @@ class VariantJobs:
     def _build_python(self, task: Task) -> Built:
         if older := self._built_for(task):
             return older
-        native = self.native.result if self.plan.native else None
-        return python_wheel(task, native.built) if native else whole_wheel(task)
+        if native := self.native.result if self.plan.native else None:
+            return python_wheel(task, native.built)
+        built = whole_wheel(task)
+        is_first_of_several = task.has_siblings and task.name == self._pythons[0].name
+        if is_first_of_several and not self._one_may_serve_all and not names_its_tree(task, built.wheel):
+            self._let_the_others_run_side_by_side()
+        return built
 
     def _cut(self, task: Task) -> PinnedNative | None:
         wholes = {built.path: built for built in map(self._built_for, self._pythons) if built}

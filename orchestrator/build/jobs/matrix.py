@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.audit.verify.depth import Depth
@@ -37,7 +38,7 @@ def prepare(project: SourceProject, versions: Mapping[str, str | None], pythons:
     natives: dict[str, Task] = {}
     pythons_of: dict[str, dict[str, Task]] = {variant: {} for variant in versions}
     for job in jobs:
-        task = Task(project, job, interpreters[job.python or requests[0]], cores())
+        task = Task(project, job, interpreters[job.python or requests[0]], cores(), has_siblings=len(requests) > 1)
         if job.phase == "native":
             natives[job.variant] = task
         else:
@@ -85,7 +86,9 @@ def variant_folder(out: Path, plan: VariantTasks, plans: Sequence[VariantTasks])
 
 def clean(plans: Sequence[VariantTasks]) -> None:
     for plan in plans:
-        for task in plan.pythons:
+        apart = [replace(task, builds_apart=True) for task in plan.pythons]
+        used = [*plan.pythons, *(task for task in apart if task.paths.tree.exists())]
+        for task in {task.paths: task for task in used}.values():
             with task.locked():
                 PhaseBuild(task).clean()
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from orchestrator.base import records
-from orchestrator.base.errors import InputError
+from orchestrator.base.errors import BuildError
 from orchestrator.base.progress import Progress
 from orchestrator.build.freshness.build_scripts import build_scripts
 from orchestrator.build.freshness.script_variables import variables_read
@@ -58,7 +58,7 @@ def warn_in_plan(source: Path, recipe: Recipe, jobs: Sequence[JobSpec], progress
 
 
 def refuse_unread_flags(project: SourceProject) -> None:
-    """Raise InputError if the recipe asks for two phases only by default, and nothing could tell them apart."""
+    """Raise BuildError if the recipe asks for two phases only by default, and nothing could tell them apart."""
     recipe, build = project.recipe, project.recipe.build
     same = [replace(recipe.native, name=None, package=None, isolated=True), replace(recipe.python, isolated=True)]
     if same != [Native(), Python()] or recipe.overrides:
@@ -71,9 +71,9 @@ def refuse_unread_flags(project: SourceProject) -> None:
         text = (project.source / path).read_bytes() if 0 < project.size_of(path) < _LARGEST_SCRIPT else b""
         if any(word in text for word in words if word):
             return
-    flags = f"{build.native_flag} or {build.python_flag}"
-    message = f"The recipe asks for two phases, and no file of {project.source} names {flags}."
-    raise InputError(
+    flags = f"{build.native_flag} and {build.python_flag}"
+    message = f"The project ignores {flags}: the recipe asks for two phases, and no source file names them."
+    raise BuildError(
         message, 'Set `mode = "whole"` under [build] to run the ordinary build, or make it honour the flags.'
     )
 

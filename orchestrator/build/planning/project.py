@@ -56,8 +56,8 @@ class SourceProject:
     store: Store
     scratch: Path
     progress: Progress
-    compiler_calls: dict[Path, list[CallRecord]] = field(default_factory=dict)
-    """Those of this run's whole builds, by tree."""
+    compiler_calls: dict[tuple[str, str], list[CallRecord]] = field(default_factory=dict)
+    """Those of this run's whole builds, by variant and Python."""
     said_untraced: list[str] = field(default_factory=list)
     """Why this run's builds cannot be traced, once the user has been told."""
 

@@ -35,6 +35,10 @@ class Task:
     cores: int
     purpose: str = ""
     """A prefix for the tree's name, for work that must not disturb the real build."""
+    has_siblings: bool = False
+    """Whether the run builds for other Pythons too."""
+    builds_apart: bool = False
+    """Whether a plain build has a tree of its own. Otherwise all Pythons take turns at one path."""
 
     @property
     def name(self) -> str:
@@ -54,7 +58,8 @@ class Task:
         # Versioneer and setuptools-scm can take a version from the name of an unpacked archive.
         name = project.top.name if "parentdir" in top_level_text(project.source) and not project.history else "source"
         # In a folder of its own, so that a relative path from the build folder to the source names no Python.
-        return TreePaths(project.folder / f"{self.spec.variant}.{self.name}" / name)
+        owner = self.name if self.builds_apart else "python"
+        return TreePaths(project.folder / f"{self.spec.variant}.{owner}" / name)
 
     @property
     def logs(self) -> Path:

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -22,7 +24,7 @@ OTHER_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DI
 # The facts that a build can ask git for, by the names that the user is told.
 TRACKED_FILES, COMMIT, STATUS, SUBMODULES = "list of files", "commit", "status", "list of submodules"
 
-_SHARED_FILES = ("config", "refs", "packed-refs", "reftable", "shallow", "info")
+_SHARED_FILES = ("refs", "packed-refs", "reftable", "shallow", "info")
 _WORKTREES_OWN_FILES = ("HEAD", "index", "sharedindex.*")
 # A mirror's copies have their originals' times and sizes. So with these settings, the checkout's index fits them.
 _LENT_SETTINGS = b"""
@@ -34,6 +36,7 @@ trustctime = false
 fsmonitor = false
 untrackedCache = false
 """
+_REPLACED_SETTING = re.compile(rb"^[ \t]*(bare|worktree) *=.*", re.M)
 _ABOUT_NO_COMMIT = ("version", "config", "check-attr", "check-ignore", "var")
 _ABOUT_THE_COMMIT = ("rev-parse", "rev-list", "log", "show", "branch", "tag", "symbolic-ref", "describe")
 _ABOUT_PLACES = ("--show-", "--is-", "--git-", "--absolute-git-dir", "--path-format")
@@ -120,8 +123,7 @@ def lend_repository(checkout: Path, copy: Path) -> None:
     for folder, patterns in ((shared, _SHARED_FILES), (own, _WORKTREES_OWN_FILES)):
         for original in (path for pattern in patterns for path in folder.glob(pattern)):
             (shutil.copytree if original.is_dir() else shutil.copy2)(original, lent / original.name)
-    with (lent / "config").open("ab") as settings:
-        settings.write(_LENT_SETTINGS)
+    (lent / "config").write_bytes(_REPLACED_SETTING.sub(b"", (shared / "config").read_bytes()) + _LENT_SETTINGS)
     # A mirror may lack some tracked files. They must not make it look edited.
     if absent := set((git(copy, "ls-files", "-z", "--deleted") or "").split("\0")) - {""}:
         unedited = "".join(f"{path}\0" for path in sorted(absent - _edited_files(checkout)))
@@ -129,9 +131,14 @@ def lend_repository(checkout: Path, copy: Path) -> None:
 
 
 def facts_asked(log: Path, top: Path) -> set[str]:
-    """Return what a build asked the repositories under `top`. `log` is the file that GIT_TRACE2_EVENT named."""
-    facts = set()
+    """Return what a build asked the repositories under `top`.
+
+    `log` is the file that GIT_TRACE2_EVENT named. It is removed, because a command may hold a password.
+    """
+    # There, no script of ours keeps git's log on.
+    facts = {COMMIT, STATUS, TRACKED_FILES} if sys.platform == "win32" else set()
     questions = list(_questions(log))
+    remove(log)
     for (words, repository), (next_words, _) in zip(questions, [*questions[1:], ([], top)], strict=False):
         # Wherever setuptools-scm is installed, it asks these two in turn, only to learn whether there is a commit.
         is_a_probe = words == ["rev-parse", "HEAD"] and next_words == ["rev-parse", "--show-prefix"]

@@ -11,6 +11,7 @@ import stat
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -27,13 +28,13 @@ from orchestrator.build.source.trees import Roles, Setup, Tree, TreePaths, outer
 from orchestrator.formats.binaries.names import base_name
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import is_header
-from orchestrator.formats.wheels.paths import folders_of
+from orchestrator.formats.wheels.paths import folders_above, folders_of
 
 _SCHEMA = 3
 _NEARLY_FULL = 256 << 20
 _ANY_PROGRAM = ""
-# Older than any input, so that a build tool makes the file again. Ninja takes 0 for a file that is absent.
-_LONG_AGO = 1
+# Older than any edit, so that a build tool makes the file again. A zip file cannot hold a time before 1980.
+_LONG_AGO = 400_000_000
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class _Edit:
     before: SourceFile | None
     after: SourceFile | None
     is_by_build: bool = False
+    folders: Sequence[str] = ()
+    """Those that come or go with it."""
 
 
 class _Copy(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -217,7 +220,13 @@ class Mirror(Tree):
 
     def _edit_of(self, path: str) -> _Edit:
         copy = self._state.copies.get(path)
-        return _Edit(path, copy.original if copy else None, self._snapshot.get(path))
+        before, after = copy.original if copy else None, self._snapshot.get(path)
+        above = () if before and after else folders_above(path)
+        return _Edit(path, before, after, folders=[folder for folder in above if folder not in self._lasting_folders])
+
+    @cached_property
+    def _lasting_folders(self) -> set[str]:
+        return folders_of(self._state.copies) & folders_of(self._snapshot)
 
     def _holds(self, path: str, file: SourceFile) -> bool:
         copy = self._place_of(path)
@@ -244,7 +253,11 @@ class Mirror(Tree):
         for path in seen.readers.keys() & {*changed, *outputs}:
             state.owed_reads[path] = seen.readers[path] | state.owed_reads.get(path, set())
         for edit in edits:
-            if edit.before is None and seen.has_looked_at(edit.path) and not roles.is_unused(edit.path):
+            if (
+                edit.before is None
+                and seen.has_looked_at([edit.path, *edit.folders])
+                and not roles.is_unused(edit.path)
+            ):
                 state.owed_reads[edit.path] = {_ANY_PROGRAM}
             elif edit.after is None:
                 state.owed_reads.pop(edit.path, None)
@@ -338,11 +351,12 @@ def _objection_to(edit: _Edit, seen: Observation, roles: Roles) -> str | None:
         is_only_measured = path in seen.noticed and before.size != after.size and not roles.is_unused(path)
         return "has another size, and the build looked at it" if is_only_measured else None
     # A glob may find other files now, and a new header may hide an old one.
-    is_for_compilers = path in seen.compiled or not seen.sought.isdisjoint([path, *folders_of([path])])
+    places = [path, *edit.folders]
+    is_for_compilers = path in seen.compiled or not seen.sought.isdisjoint(places)
     if (
         is_for_compilers
         or (seen.through_ccache and is_header(path))
-        or (seen.has_looked_at(path) and not roles.is_only_copied(path))
+        or (seen.has_looked_at(places) and not roles.is_only_copied(path))
     ):
         return "was added or removed where the build looks"
     return None

@@ -44,6 +44,9 @@ class Metadata:
 
     def with_field(self, name: str, values: Iterable[str]) -> "Metadata":
         """Replace every `name` line, in the place of the first."""
+        values = list(values)
+        if values == self.get_all(name):
+            return self
         keys = [key.lower() for key, _ in self.headers]
         at = keys.index(name.lower()) if name.lower() in keys else len(keys)
         new = [(name, value) for value in values]

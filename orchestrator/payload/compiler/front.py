@@ -13,14 +13,14 @@ import time
 from .call import Call, names_in_depfile
 from .memo import Memo, Text, note_precompiled_header
 from .places import Places
-from .settings import CallRecord, Settings, append_record, load, save
+from .settings import CallRecord, Settings, append_record, load
 from .tools import Identity, Scratch, UncacheableError, digest, hash_of, identity_of, program_hashes, read, run
 
 LAUNCHER_VARIABLE = "SPLIT_BUILD_LAUNCHER"
 """Names the launcher under which the build meant to run the compiler."""
-_JOB_VARIABLE = "SPLIT_BUILD_COMPILE"
+BACK_SCRIPT = '#!/bin/sh\n[ -n "$SPLIT_BUILD_WARNINGS" ] && exec cat "$SPLIT_BUILD_WARNINGS" >&2\n'
+"""What ccache takes for the compiler. It fails while we look for an object, and succeeds once we have made one."""
 _KEY_FORMAT = 1
-_DISTURBED = 113
 
 
 class Front:
@@ -38,7 +38,8 @@ class Front:
 
     def run(self) -> int:
         try:
-            status = self._through_cache() if self._settings.ccache and self._call.compiles else self._as_asked()
+            makes_objects = self._call.compiles and self._call.sources
+            status = self._through_cache() if self._settings.ccache and makes_objects else self._as_asked()
             if status == 0:
                 if self._settings.records_reads and self._record.reads is None:
                     self._record.reads = self._reads_of_plain_call()
@@ -72,8 +73,7 @@ class Front:
             _KEY_FORMAT, settings.namespace, identity.digest, record.flags, self._flag_files(), name, text.digest
         )
         if not call.makes_precompiled_header:
-            status = self._stored_or_compiled(key, command, text)
-            return run(command) if status == _DISTURBED else status
+            return self._stored_or_compiled(key, command, text)
         # It holds the paths of its tree, so it serves no other.
         status = run(command)
         if status == 0 and os.path.isfile(call.output):
@@ -117,22 +117,33 @@ class Front:
         return [hash_of(path) for path in named if os.path.isfile(path) and not path.startswith(own)]
 
     def _stored_or_compiled(self, key: str, command: list[str], text: Text) -> int:
-        """ccache takes a .i file for preprocessed text, and hashes it. On a miss it runs `back` as the compiler."""
-        call, settings = self._call, self._settings
-        key_file, job = self._scratch.path(".i"), self._scratch.path(".job")
+        call, warnings = self._call, self._scratch.path(".warnings")
+        self._record.is_reused = self._ccache(key, {}, warnings) == 0
+        status = 0
+        if not self._record.is_reused:
+            # A ccache of the user's, in its direct mode, could hand us a stale object to keep.
+            status = run([*self._launcher, *command], {**os.environ, "CCACHE_NODIRECT": "1"}, errors=warnings)
+            if status == 0 and os.path.isfile(call.output) and not any(map(self._has_changed, text.reads)):
+                self._ccache(key, {"CCACHE_RECACHE": "1", "SPLIT_BUILD_WARNINGS": warnings}, os.devnull)
+        elif call.depfile:
+            call.write_depfile(text.reads)
+        sys.stderr.buffer.write(read(warnings))
+        return status
+
+    def _ccache(self, key: str, variables: dict[str, str], errors: str) -> int:
+        """ccache takes a .i file for preprocessed text, and hashes that."""
+        call, settings, key_file = self._call, self._settings, self._scratch.path(".i")
         with open(key_file, "w") as file:
             file.write(key)
-        # A ccache of the user's, in its direct mode, could hand us a stale object to keep.
-        save(job, ([*self._launcher, *command], {**os.environ, "CCACHE_NODIRECT": "1"}, text.reads, self._started_ns))
         env = {name: value for name, value in os.environ.items() if not name.startswith(("CCACHE_", "SOURCE_DATE"))}
-        env.update({**settings.ccache_variables, _JOB_VARIABLE: job})
         # The key has these already, and a path in one would differ from tree to tree.
         shown = [] if settings.is_nvcc else [flag for flag in call.flags if flag.startswith("-f") and "/" not in flag]
-        status = run([settings.ccache, f"{settings.scripts}/back", *shown, "-c", key_file, "-o", call.output], env)
-        self._record.is_reused = status == 0 and os.path.exists(job)
-        if self._record.is_reused and call.depfile:
-            call.write_depfile(text.reads)
-        return status
+        command = [settings.ccache, f"{settings.scripts}/back", *shown, "-c", key_file, "-o", call.output]
+        return run(command, {**env, **settings.ccache_variables, **variables}, errors=errors)
+
+    def _has_changed(self, path: str) -> bool:
+        """If a file has changed since it was preprocessed, the object does not belong to the key."""
+        return not os.path.exists(path) or self._started_ns < os.stat(path).st_mtime_ns <= time.time_ns()
 
     def _reads_of_plain_call(self) -> list[str] | None:
         call = self._call
@@ -161,15 +172,3 @@ def _host_compiler(call: Call) -> str:
 def main() -> None:
     """The arguments are the file of the settings, and those for the compiler."""
     sys.exit(Front(Settings(**load(sys.argv[1])), sys.argv[2:]).run())
-
-
-def back() -> None:
-    """Compile for ccache. The job's file goes, which tells the front that its object was not in the cache."""
-    job = os.environ[_JOB_VARIABLE]
-    command, env, reads, started_ns = load(job)
-    os.unlink(job)
-    status = run(command, env)
-    # If a file has changed since it was preprocessed, this object does not belong to the key.
-    now_ns = time.time_ns()
-    is_disturbed = any(not os.path.exists(path) or started_ns < os.stat(path).st_mtime_ns <= now_ns for path in reads)
-    sys.exit(_DISTURBED if status == 0 and is_disturbed else status)

@@ -6,11 +6,12 @@ The text is the same if the command is, each file that was read is, and no file 
 from __future__ import annotations
 
 import os
+from hashlib import sha256
 
 from .call import FOLDER_FLAGS, Call
 from .places import Places
 from .settings import Settings, load, save
-from .tools import Identity, digest, hash_of
+from .tools import Identity, digest, hash_of, read
 
 _FOLDER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "OBJC_INCLUDE_PATH", "OBJCPLUS_INCLUDE_PATH")
 _PATH_FLAGS = (*FOLDER_FLAGS, "-include", "-include-pch", "-imacros")
@@ -70,7 +71,14 @@ class Memo:
             entries = [*os.listdir(folder), ".", ".."] if os.path.isdir(folder) else []
             candidates = [name for first in sorted(names.keys() & entries) for name in names[first]]
             present.append([name for name in candidates if os.path.isfile(f"{folder}/{name}")])
-        return digest([stamp_of(path, self._settings) for path in reads], present)
+        return digest(list(map(self._stamp, reads)), present)
+
+    def _stamp(self, path: str) -> str:
+        """A generated header often holds its tree's path. That cannot matter to a portable text, which does not."""
+        settings = self._settings
+        if settings.is_nvcc or not settings.base or path.startswith("/usr/") or path.endswith((".gch", ".pch")):
+            return stamp_of(path, settings)
+        return sha256(read(path).replace(os.fsencode(settings.base), b"\0")).hexdigest()
 
 
 def stamp_of(path: str, settings: Settings) -> str:

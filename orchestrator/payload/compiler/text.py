@@ -17,6 +17,8 @@ _MARKER = re.compile(rb'\n# (\d+) "((?:[^"\\\n]|\\.)*)"')
 _PRECOMPILED = re.compile(rb'\n#pragma GCC pch_preprocess "([^"\n]*)"')
 _MODULE = re.compile(rb"\n[ \t]*(?:export\s+)?(?:import|module)\b|\n#pragma clang module")
 _ASSEMBLER_INCLUDE = re.compile(rb'\.include[\s\\"]')
+_STRING_BREAK = re.compile(rb'"\s*"')
+_PLACE = re.compile(rb"__builtin_(?:FILE|LINE|COLUMN|source_location)")
 _CONDITION = re.compile(rb"\n[ \t]*#[ \t]*(?:if|elif|define)\b(?:\\\r?\n|[^\n])*")
 _FILE_NAME = re.compile(rb'[<"]([\w./+-]+)[>"]')
 _CODE_FLAG = re.compile(r' "?(-[fmOg][\w=,+.-]*|-std=[\w+]+)(?="?\s)')
@@ -31,23 +33,31 @@ def preprocessed(call: Call, places: Places, identity: Identity, settings: Setti
         flags.append("-fpch-preprocess")
     if identity.is_script:
         flags.append("-v")
-    output, said = scratch.answer_of([*settings.compiler, *places.flags, *call.words_without_outputs, *flags])
-    text = b"\n" + output
-    _refuse_hidden_inputs(text, call)
-
+    command = [*settings.compiler, *places.flags, *call.words_without_outputs, *flags]
+    is_instrumented = any(flag.startswith("-fsanitize") for flag in call.flags)
+    # Clang names a lambda after its line. GCC's object has no lines unless they are asked for.
+    has_lines = (
+        identity.writes_debug_information or identity.is_clang or is_instrumented or call.makes_precompiled_header
+    )
+    text, said = scratch.answer_of(command if has_lines else [*command, "-P"])
+    asks_for_place = _PLACE.search(text) is not None
+    if not has_lines and (asks_for_place or b"pch_preprocess" in text):
+        text, said = scratch.answer_of(command)
+    text = b"\n" + text
     precompiled = [*map(os.fsdecode, _PRECOMPILED.findall(text)), *_precompiled_for_clang(call, identity)]
-    has_paths = identity.writes_debug_information or _takes_paths_from_markers(text, call)
-    text = _with_stable_markers(_PRECOMPILED.sub(b"", text), places if has_paths else None)
+    has_paths = identity.writes_debug_information or is_instrumented or asks_for_place
+    text = _with_stable_markers(_PRECOMPILED.sub(b"", text) if precompiled else text, places if has_paths else None)
+    _refuse_hidden_inputs(text, call)
     facts = [
         sha256(text).hexdigest(),
         [stamp_of(path, settings) for path in precompiled],
         # A script may add flags for some files only.
         _CODE_FLAG.findall("\n".join(line for line in said.splitlines() if " -E " in line)),
         places.as_in_object(places.working_folder) if has_paths else "",
-        places.way_to_base if _takes_paths_from_markers(text, call) else "",
+        places.way_to_base if is_instrumented or asks_for_place else "",
     ]
     reads = names_in_depfile(os.fsdecode(read(scratch.path(".d"))))
-    names_python = any(os.fsencode(mark) in text for mark in settings.python_marks)
+    names_python = any(os.fsencode(mark) in text for mark in [*settings.python_marks, settings.base] if mark)
     return Text(digest(facts), list(dict.fromkeys([*reads, *precompiled])), is_portable=not names_python)
 
 
@@ -59,7 +69,7 @@ def as_nvcc_reads_it(call: Call, places: Places, settings: Settings, scratch: Sc
     for path in reads:
         text = read(path)
         _refuse_hidden_inputs(text, call)
-        has_date = has_date or b"__DATE__" in text or b"__TIME" in text
+        has_date = has_date or any(name in text for name in (b"__DATE__", b"__TIME__", b"__TIMESTAMP__"))
     if has_date and "SOURCE_DATE_EPOCH" not in os.environ:
         raise UncacheableError("it holds the time")
     files = [(places.as_in_object(path), hash_of(path)) for path in reads]
@@ -80,7 +90,7 @@ def names_asked_about(call: Call, reads: list[str]) -> set[str]:
 
 def _refuse_hidden_inputs(text: bytes, call: Call) -> None:
     # C joins strings that stand side by side.
-    joined = text.replace(b'" "', b"").replace(b'""', b"").lower()
+    joined = _STRING_BREAK.sub(b"", text).lower()
     if b"incbin" in joined or _ASSEMBLER_INCLUDE.search(joined):
         raise UncacheableError("the assembler reads a file for it")
     if any(option.flag.startswith(MODULE_FLAGS) for option in call.options) and _MODULE.search(text):
@@ -94,15 +104,12 @@ def _precompiled_for_clang(call: Call, identity: Identity) -> list[str]:
     return list(filter(os.path.isfile, dict.fromkeys([*call.values_of("-include-pch"), *beside])))
 
 
-def _takes_paths_from_markers(text: bytes, call: Call) -> bool:
-    is_instrumented = any(flag.startswith("-fsanitize") for flag in call.flags)
-    return is_instrumented or b"__builtin_FILE" in text or b"__builtin_source_location" in text
-
-
 def _with_stable_markers(text: bytes, places: Places | None) -> bytes:
     """Name each file as the object will. Without `places`, the object names none."""
     pieces = _MARKER.split(text)
     paths = pieces[2::3]
     names = {path: os.fsencode(places.as_in_object(os.fsdecode(path))) if places else b"" for path in set(paths)}
     pieces[2::3] = [names[path] for path in paths]
-    return b"\0".join(pieces)
+    # GCC counts a further line for a long -D, though nothing is on it.
+    pieces[1::3] = [b"" if path == b"<command-line>" else line for line, path in zip(pieces[1::3], paths)]
+    return b"\n".join(pieces)

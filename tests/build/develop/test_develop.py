@@ -300,7 +300,7 @@ def test_a_fault_of_the_release_itself_is_only_a_warning(release, tmp_path):
 SIDE_PRODUCTS = """
 if(BUILD_PYTHON)
   add_custom_target(stamp ALL BYPRODUCTS stamp.txt COMMAND sh -c "grep -c MARK $0 >stamp.txt; true"
-                    "${CMAKE_SOURCE_DIR}/csrc/python/bindings.cpp" VERBATIM)
+                    $<TARGET_FILE:minitorch_python> VERBATIM)
   add_library(unshipped SHARED csrc/python/unshipped.cpp)
   add_library(plain MODULE csrc/python/extra.cpp)
   target_link_libraries(unshipped PRIVATE minitorch_python)
@@ -323,7 +323,7 @@ def test_ninja_alone_serves_while_side_products_change_nothing_in_the_wheel(tmp_
     assert checkout.develop() == ["unchanged", "relinked"]
     (module,) = checkout.env.site.glob("minitorch/extra.*")
     assert checkout.env.output(f"import ctypes, minitorch; print(ctypes.CDLL({str(module)!r}).number())") == "2"
-    append(folder / "bindings.cpp", "// MARK\n")
+    append(folder / "bindings.cpp", 'const char *mark = "MARK";\n')
     assert checkout.develop() == ["unchanged", "built"]
     assert (checkout.env.site / "minitorch/stamp.txt").read_text() == "1\n"
 

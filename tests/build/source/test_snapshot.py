@@ -2,13 +2,14 @@ import pytest
 from kit import run, write
 
 from orchestrator.base.progress import Progress
-from orchestrator.build.source.snapshot import Selection, SourceFile, take_snapshot
+from orchestrator.build.source.snapshot import Selection, SourceFile, list_declared, take_snapshot
 
 pytestmark = pytest.mark.quick
 
 
 def snapshot(source):
-    return take_snapshot(source, Selection(lambda path: False), source.with_name("hashes.json"), Progress())
+    listing = list_declared(source, Selection(lambda path: False), Progress())
+    return take_snapshot(source, listing, source.with_name("hashes.json"))
 
 
 @pytest.mark.parametrize("with_git", [False, True])
