@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Collection
 from datetime import date
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from orchestrator.formats.wheels.names import wheel_paths
-from orchestrator.recipe.model import Relocate
+from orchestrator.recipe.model import PYTHON_TAG, Relocate
 from orchestrator.recipe.sizes import bytes_of
 
 
@@ -89,9 +90,26 @@ def add_optional_verify(parser: ArgumentParser) -> None:
     parser.add_argument("--verify", action="store_true", help="also install the result and run it")
 
 
-def add_relocate(parser: ArgumentParser) -> None:
+class _Supplier(argparse.Action):
+    def __call__(self, parser: ArgumentParser, args: Namespace, value: Any, flag: str | None = None) -> None:
+        if re.fullmatch(PYTHON_TAG, value):
+            args.shared_from = value
+        elif args.supplying_wheels is None:
+            parser.error(f"--shared-from takes a Python's tag here, such as cp312, and not {value!r}")
+        else:
+            args.supplying_wheels = [*args.supplying_wheels, *wheel_paths([value])]
+
+
+def add_relocate(parser: ArgumentParser, takes_wheels: bool = False) -> None:
     sides = "which files get new paths; auto takes the smallest release, which may be the whole wheels"
     parser.add_argument("--relocate", choices=get_args(Relocate), help=sides)
+    supplier = "where builds differ, all get the files of this Python, such as cp312"
+    if takes_wheels:
+        supplier += "; or of this wheel, one for each platform"
+    parser.set_defaults(supplying_wheels=[] if takes_wheels else None)
+    parser.add_argument(
+        "--shared-from", action=_Supplier, metavar="PYTHON|WHEEL" if takes_wheels else "PYTHON", help=supplier
+    )
 
 
 def add_native_wheel(parser: ArgumentParser) -> None:

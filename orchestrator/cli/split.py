@@ -26,9 +26,7 @@ SHARED_FLAGS = ("--out", "--recipe", "--python", "--cache-dir")
 def add_flags(parser: ArgumentParser) -> None:
     flags.add_wheels(parser)
     parser.add_argument("--dry-run", action="store_true", help="show what goes where and why; write nothing")
-    flags.add_relocate(parser)
-    supplier = "take what all Pythons share from this one of the wheels; one for each platform"
-    parser.add_argument("--shared-from", action=flags.Wheels, default=[], metavar="WHEEL", help=supplier)
+    flags.add_relocate(parser, takes_wheels=True)
     flags.add_reusable_natives(parser)
     flags.add_gpu_arch(parser)
     flags.add_shrinking(parser)
@@ -50,7 +48,10 @@ def run(args: Namespace) -> int:
 
 def _splitter(args: Namespace, scratch: Path) -> Splitter:
     splitter = Splitter(
-        recipe_for=partial(wheel_recipe, args), scratch=scratch, progress=console(args), shared_from=args.shared_from
+        recipe_for=partial(wheel_recipe, args),
+        scratch=scratch,
+        progress=console(args),
+        shared_from=args.supplying_wheels,
     )
     if args.reuse_native:
         return replace(splitter, earlier=EarlierNatives.read(args.native_wheel, scratch))

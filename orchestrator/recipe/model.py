@@ -127,10 +127,17 @@ class OptionalModules(Table, frozen=True, kw_only=True):
     modules: Annotated[Command, doc("Names of modules, or of packages that hold them.")]
 
 
+PYTHON_TAG = r"(cp|pp)3\d+t?"
+
+
 class Split(Table, frozen=True, kw_only=True):
     relocate: Annotated[
         Relocate, doc("Which files get new paths, like `--relocate`. `auto` takes the smallest release.")
     ] = "libraries"
+    shared_from: Annotated[
+        Annotated[str, Meta(pattern=f"^{PYTHON_TAG}$")] | None,
+        doc("The Python, such as `cp312`, whose build serves all where builds differ, like `--shared-from`."),
+    ] = None
     gpu_arch: Annotated[Words, doc("A native wheel for each of these GPU architectures, like `--gpu-arch`.")] = ()
     gpu_variants: Annotated[
         bool, doc("Write those as wheel variants beside the unpruned wheel, like `--gpu-variants`.")

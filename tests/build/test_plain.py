@@ -149,3 +149,11 @@ def test_a_recipe_that_asks_for_two_phases_by_default_stops_before_building(tmp_
     write(source, {"split-build.toml": '[project]\nname = "gadget"\n[verify]\nrequires = ["pytest"]\n'})
     assert 'mode = "whole"' in cli("all", source, "--cache-dir", tmp_path / "cache", status=1).stderr
     assert not list((tmp_path / "cache").rglob("*.log"))
+
+
+def test_uvs_extra_build_dependencies_for_this_project_are_there(tmp_path):
+    generators(tmp_path / "links")
+    extra = 'extra-build-dependencies = { Gadget = ["generator==1.0"], other = ["absent"] }'
+    settings = f'[tool.uv]\nno-index = true\nfind-links = ["{tmp_path}/links"]\n{extra}\n'
+    source = project(tmp_path / "source", "__import__('generator').VALUE", settings=settings)
+    assert seen_by_both(source, tmp_path) == "SEEN = 1"

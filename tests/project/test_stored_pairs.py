@@ -67,6 +67,6 @@ def test_relocated_bindings_upgrade_and_go_back(old, tmp_path, installer):
     new = split(next_release(old, tmp_path / "next"), tmp_path / "out", "--relocate", "bindings")
     venv = Venv(tmp_path / "venv").install(*(old / "bindings").iterdir())
     venv.installer = installer
-    for wheels, ending in ((new, "/_C.so"), (sorted((old / "bindings").iterdir()), "/_C.abi3.so")):
+    for wheels, ending in ((new, ".so"), (sorted((old / "bindings").iterdir()), "/_C.abi3.so")):
         venv.install(*wheels)
         assert venv.output(f"{USES_BOTH}; print(sample._C.__file__.endswith({ending!r}))") == "42 True\n42 True\nTrue"

@@ -25,12 +25,8 @@ class BinaryStrings:
     def __init__(self, *files: WheelFile) -> None:
         self._names: set[str] = set()
         self._folders: set[str] = set()
-        self._words: set[str] = set()
         for text in set().union(*map(_path_like_strings, files)):
-            if text.startswith(_NOT_IN_A_WHEEL):
-                continue
-            if "." not in text and "/" not in text:
-                self._words.add(text)
+            if text.startswith(_NOT_IN_A_WHEEL) or ("." not in text and "/" not in text):
                 continue
             self._names.add(base_name(text))
             if "/" in text:
@@ -44,7 +40,6 @@ class BinaryStrings:
         for part in parts:
             whole._names |= part._names
             whole._folders |= part._folders
-            whole._words |= part._words
         return whole
 
     def names(self, path: str) -> bool:
@@ -68,11 +63,6 @@ class BinaryStrings:
         # "demo" alone is left out, because the top-level package is named everywhere.
         sub_paths = ("/".join(parts[start:end]) for end in range(2, len(parts) + 1) for start in range(end))
         return self.names(path) or not self._folders.isdisjoint(sub_paths)
-
-    def may_build_path_of(self, path: str) -> bool:
-        """Whether it leads to the file, or has a word from which the way there could be put together."""
-        *folders, name = path.split("/")
-        return self.leads_to(path) or not self._words.isdisjoint([*folders[1:], name.partition(".")[0]])
 
 
 class WheelStrings:

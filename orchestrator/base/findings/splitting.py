@@ -39,19 +39,25 @@ LEFT_WHOLE = Kind(
     "than a tenth of each further Python's wheel.",
     remedy="Publish them as they are, or mend what the message names.",
 )
+KEPT_APART = Kind(
+    "kept-apart",
+    "note",
+    meaning="Libraries, or files that they may read, differ between the Pythons' wheels. Each Python keeps its own.",
+    remedy="Make the builds agree. If you know that one build serves every Python, name it with `--shared-from`.",
+)
 TRY_SHARED_FROM = Kind(
     "try-shared-from",
     "note",
-    meaning="The Pythons' wheels differ in files that `bindings` would share. Taking those from one wheel passes the "
-    "static checks, and gives a clearly smaller release.",
+    meaning="The Pythons' wheels differ in files that could be shared. Taking those from one wheel passes the static "
+    "checks, and gives a clearly smaller release.",
     remedy="If you know that one build's files serve every Python, give `split` the `--shared-from` of the hint.",
 )
 ONE_COPY_TAKEN = Kind(
     "one-copy-taken",
     "note",
-    meaning="Files differ between Pythons in ways that change no behaviour, such as dates in headers. The shared "
-    "wheel has one copy of each.",
-    remedy="Nothing, unless your users need each Python's own copy. Then use `--relocate libraries`.",
+    meaning="Type stubs that differ were joined under `sys.version_info`. Or a stub or a header that some Python "
+    "lacked is now installed for all.",
+    remedy="Nothing, unless your users need each Python's own file. Then use `--relocate libraries`.",
 )
 ONE_BUILD_TAKEN = Kind(
     "one-build-taken",
@@ -65,13 +71,6 @@ SERVES_EVERY_PYTHON = Kind(
     "note",
     meaning="The wheel is tagged `abi3` or `py3`, and is its platform's only one. No other wheel can share with it.",
     remedy="Ship it whole, unless later releases are to reuse its native wheel.",
-)
-BINDINGS_HIDE_SOURCE = Kind(
-    "bindings-hide-source",
-    "note",
-    meaning="A relocated module was compiled from a `.py` file beside it. Installers leave `NAME-bindings` behind, so "
-    "after a change to a pure build of the project, Python still imports the old compiled module.",
-    remedy="If your users install pure builds too, ship whole wheels, or tell them to uninstall `NAME-bindings`.",
 )
 PARTS_MADE = Kind(
     "parts-made",
@@ -88,6 +87,6 @@ EXTRA_SAVES_NOTHING = Kind(
 DEBUG_INFO_KEPT = Kind(
     "debug-info-kept",
     "note",
-    meaning="`--debug-symbols` leaves Windows and macOS binaries as they are.",
-    remedy="Keep the .pdb or .dSYM files of their builds.",
+    meaning="`--debug-symbols` leaves Windows and macOS binaries as they are, and a file that has data appended to it.",
+    remedy="Keep the .pdb or .dSYM files of their builds. Strip a file before the data is appended.",
 )

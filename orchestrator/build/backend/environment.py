@@ -95,6 +95,8 @@ def open_shell(
     env = {}
     for name, setting in build_variables(spec, project.settings.in_place).items():
         env[name] = setting.value if setting.origin == SHELL else expand(setting.value, placeholders)
+    # An editable of this checkout stands back for it.
+    env["_SPLIT_BUILD_CHECKOUT"] = str(project.source)
     if project.is_whole:
         # As `uv build` has them.
         is_isolated = project.recipe.python.isolated

@@ -40,7 +40,7 @@ def build_requirements(task: Task, native: NativeWheel[StoredWheel] | None) -> l
     natives = [native.wheel] if native else []
     wanted = [*builder.requires, *tool_requirements(recipe, phase)]
     if builder.isolated and not task.spec.installs_to_prefix:
-        wanted += [*declared_requirements(project.source), *requirements_of(natives)]
+        wanted += [*declared_requirements(project.source), *_added_for_uv(project.source), *requirements_of(natives)]
         # A backend asks for it where it needs it. A recipe's command cannot.
         if builder.command and (project.source / "setup.py").exists():
             wanted.append("wheel")
@@ -56,6 +56,14 @@ def declared_requirements(source: Path) -> list[str]:
     if not isinstance(requires, list) or not all(isinstance(line, str) for line in requires):
         raise InputError(f"{source}: `build-system.requires` is not a list of strings.", "Correct its pyproject.toml.")
     return requires
+
+
+def _added_for_uv(source: Path) -> list[str]:
+    """Return the project's own `extra-build-dependencies`. Each is a line, or a table that holds one."""
+    name = canonicalize_name(pyproject_table(source, "project").get("name", ""))
+    by_project = uv_settings(source, os.environ).get("extra-build-dependencies", {})
+    entries = [entry for key, entries in by_project.items() if canonicalize_name(key) == name for entry in entries]
+    return [entry["requirement"] if isinstance(entry, dict) else entry for entry in entries]
 
 
 @dataclass(frozen=True)

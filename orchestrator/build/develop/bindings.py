@@ -105,7 +105,7 @@ class BindingsStep:
             known.setdefault(source, []).append(place)
         packages = {folder: package for package, folder in state.modules.folders.items()}
         places = {}
-        for path in changed:
+        for path in set(changed) - state.compiled_modules:
             if not judge.is_only_copied(path, state.read):
                 continue
             is_new = path not in state.inputs.files

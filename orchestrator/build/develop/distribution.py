@@ -19,11 +19,14 @@ from orchestrator.build.freshness.freshness import Changes, Evidence
 from orchestrator.build.freshness.key import Inputs
 from orchestrator.build.freshness.observation import is_compile_unit
 from orchestrator.build.planning.task import Task
+from orchestrator.formats.binaries.names import base_name
 from orchestrator.formats.wheels.file import DATA, WheelFile
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import identifier, is_header
+from orchestrator.formats.wheels.paths import folder_of, join
 from orchestrator.host.interpreters import Interpreter
 from orchestrator.split.repair.generated.template import generate
+from orchestrator.split.repair.job import module_key
 
 _SCHEMA = 2
 """Version 1 had links to the checkout in site-packages. The installer removes those when it replaces such a one."""
@@ -66,6 +69,14 @@ class EditableState(msgspec.Struct, kw_only=True):
         if self.evidence and self.evidence.reads.seen:
             return counted if not self.modules.sources else counted & (self.read or set())
         return {path for path in counted if path in (self.read or ()) or is_compile_unit(path) or is_header(path)}
+
+    @property
+    def compiled_modules(self) -> set[str]:
+        """The checkout's modules that an extension module of their name hides. mypyc and Cython make such."""
+        folders = self.modules.folders
+        places = [f"{module_key(path)}.py" for path in self.extensions]
+        beside = (join(folders[folder_of(place)], base_name(place)) for place in places if folder_of(place) in folders)
+        return {*beside, *(self.modules.sources[place] for place in places if place in self.modules.sources)}
 
     @classmethod
     def of(cls, task: Task, inputs: Inputs, raw: RawBuild) -> "EditableState":

@@ -223,8 +223,9 @@ def _renew_overlay(task: Task, distributions: Sequence[Distribution]) -> None:
     project, bindings = task.project, distributions[-1]
     modules = bindings.state.modules
     live = {*modules.sources.values(), *(path for path in project.snapshot if path.endswith((".md", ".rst", ".pyi")))}
-    inputs = {path for one in distributions for path in one.state.inputs_of_binaries} & project.snapshot.keys()
-    hashes = {path: project.snapshot[path].content for path in inputs - live if project.snapshot[path].kind != "link"}
+    inputs = {path for one in distributions for path in one.state.inputs_of_binaries} - live
+    inputs = (inputs | bindings.state.compiled_modules) & project.snapshot.keys()
+    hashes = {path: project.snapshot[path].content for path in inputs if project.snapshot[path].kind != "link"}
     renew_private_folder(bindings.installed, modules, project.source, hashes)
 
 

@@ -5,8 +5,8 @@ Every file lies in the environment, and RECORD lists it or its folder. So instal
 
 import os
 import sys
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,19 @@ def private_folder_of(wheel: Wheel) -> str:
     return f"../{identifier(wheel.key)}.editable"
 
 
+@contextmanager
+def _set_aside(private: Path) -> Iterator[None]:
+    """The installer would delete it with the earlier install, and the package may have written files there."""
+    aside = private.with_name(f"{private.name}-kept")
+    if private.is_dir() and not aside.exists():
+        private.rename(aside)
+    try:
+        yield
+    finally:
+        if aside.is_dir() and not private.exists():
+            aside.rename(private)
+
+
 @dataclass
 class Installed:
     folder: Path
@@ -42,7 +55,8 @@ class Installed:
     def anew(cls, wheel: Wheel, python: Path, site: Path, log: Log, scratch: Path) -> "Installed":
         """Have an installer replace any earlier install with this wheel's metadata and scripts, and no other file."""
         scripts_and_data = [file for file in wheel.files.values() if file.path.startswith(DATA)]
-        install_files(log, python, [stage(wheel.with_files(scripts_and_data), scratch)])
+        with _set_aside(Path(os.path.normpath(site / private_folder_of(wheel)))):
+            install_files(log, python, [stage(wheel.with_files(scripts_and_data), scratch)])
         return cls(site / f"{wheel.stem}.dist-info")
 
     @cached_property
@@ -93,6 +107,8 @@ class Installed:
         # RECORD first, so that an uninstall finds all that an interrupted run wrote.
         self.rows.update({item.path: _NO_HASH for item in changed})
         self.rows[private_folder_of(self.without_files())] = _NO_HASH
+        if (self.private_folder / "has-your-files").exists():
+            del self.rows[private_folder_of(self.without_files())]
         self._save_record()
         for item in changed:
             self._write(item)

@@ -1,6 +1,7 @@
 """The private folder of an editable, and the generated modules through which Python and other tools see the checkout.
 
-NAME.editable/          beside site-packages. RECORD lists it whole, so an uninstall removes it
+NAME.editable/          beside site-packages. RECORD lists it whole, so an uninstall removes it,
+                        until the package has written a file of its own there
   overlay/              the checkout's files and the built ones, joined by links. Imports keep it up to date
   static/               a link to each package of the checkout, on sys.path for type checkers
 """
@@ -45,6 +46,7 @@ def finder_files(wheel: Wheel, modules: Modules, checkout: Path, recipe: Recipe)
         f"{name}_overlay.py",
         "editable_overlay",
         FINDER=name,
+        RECORD=f"{wheel.stem}.dist-info/RECORD",
         TOPS=sorted(tops | modules.neighbours),
         DATA=sorted(modules.data),
         RESOLVING=sorted(modules.resolving),
@@ -86,6 +88,7 @@ def renew_private_folder(installed: Installed, modules: Modules, checkout: Path,
         (static / place).symlink_to(checkout / source)
     overlay = _generated_overlay(installed)
     overlay.refresh()
+    overlay.protect_users_files()
     overlay.note_inputs(inputs)
 
 

@@ -25,6 +25,7 @@ from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.formats.wheels.read import peek_wheel, read_sound_wheel
 from orchestrator.formats.wheels.write import stage
 from orchestrator.split.finish.shipment import Built, Origin
+from orchestrator.split.repair.job import module_key
 
 # Putting edited `.py` files into the last thin wheel, when that provably equals a full build.
 
@@ -41,12 +42,15 @@ def updated_wheel(
     patched = {patch.file for patch in project.recipe.patches}
     copies_in_source = Counter(before.values())
     copies_in_wheel = Counter(file.digest for file in last.files.values())
+    compiled = {module_key(path) for path in last.files if path.endswith((".so", ".pyd"))}
     replacements = []
     for path in edited:
         was, edit = SourceFile.from_fingerprint(before[path]), project.snapshot[path]
         old = _copy_in(last, path)
         if old is None or old.digest != was.wheel_digest or old.path in patched or edit.kind != was.kind:
             return None
+        if module_key(old.path) in compiled:
+            return None  # mypyc or Cython made a module of it
         if copies_in_wheel[old.digest] > copies_in_source[before[path]]:
             return None  # the build put this file in several places
         new = old.rewritten((project.source / path).read_bytes())

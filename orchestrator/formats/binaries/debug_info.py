@@ -5,15 +5,19 @@ Here no byte that is loaded changes, except for the offsets in the headers. Ever
 """
 
 import hashlib
+import io
 import mmap
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from orchestrator.formats.binaries import sniff, static_library
 from orchestrator.formats.binaries.elf_file import (
+    OBJECT_FILE,
     ElfFile,
     Section,
+    SectionFlag,
     SectionKind,
     SegmentKind,
     read_header,
@@ -35,6 +39,52 @@ def _is_debug(section: Section) -> bool:
 
 def has_debug_info(sections: Iterable[Section]) -> bool:
     return any(b"debug_" in section.name for section in sections)
+
+
+def is_for_debuggers(section: Section) -> bool:
+    return _is_debug(section) or section.name in (_BUILD_ID_SECTION, b".gnu_debuglink", b".gnu_debugdata")
+
+
+def stripped_objects(data: bytes) -> bytes:
+    """Return an ELF object, or a static library of such, without debug information. Any other file stays as it is."""
+    members = static_library.members_of(data)
+    if members is None:
+        return _stripped_object(data)
+    stripped = [member._replace(contents=_stripped_object(member.contents)) for member in members]
+    return data if stripped == members else static_library.archive_of(stripped)
+
+
+def _stripped_object(data: bytes) -> bytes:
+    """The debug sections become empty. They stay in the table, because symbols name sections by their numbers."""
+    window = Window(io.BytesIO(data))
+    sections = read_sections(window) if sniff(window.head) == "elf" else []
+    if not any(_is_debug(section) and section.size for section in sections):
+        return data
+    header, encoding = read_header(window)
+    shape = section_shape(encoding)
+    table_end = header.sections_at + len(sections) * shape.size
+    ends = [section.offset + section.size for section in sections if section.kind != SectionKind.NOBITS]
+    if header.kind != OBJECT_FILE or max(table_end, *ends) != len(data):
+        return data
+    out = io.BytesIO()
+    out.write(data[: 64 if encoding.is_wide else 52])
+    rows = []
+    for (name_at, *_), section in zip(shape.iter_unpack(data[header.sections_at : table_end]), sections, strict=True):
+        kept = (
+            section._replace(size=0, flags=section.flags & ~SectionFlag.COMPRESSED.value)
+            if _is_debug(section)
+            else section
+        )
+        _pad(out, min(kept.alignment, _LEAST_ALIGNMENT))
+        rows.append(shape.pack(name_at, *kept._replace(offset=out.tell() if kept.kind else 0)[1:]))
+        if kept.kind != SectionKind.NOBITS:
+            out.write(data[kept.offset : kept.offset + kept.size])
+    _pad(out, 8)
+    sections_at = out.tell()
+    out.writelines(rows)
+    out.seek(40 if encoding.is_wide else 32)
+    out.write(encoding.shape("Q", "I").pack(sections_at))
+    return out.getvalue()
 
 
 def separate_debug_info(source: Path, stripped: Path, debug: Path) -> str | None:

@@ -15,6 +15,7 @@ from orchestrator.formats.binaries.elf_file import (
     gpu_sections,
     read_header,
     read_sections,
+    trailer_of,
 )
 from orchestrator.formats.binaries.elf_symbols import SymbolTable
 from orchestrator.formats.binaries.model import (
@@ -115,7 +116,11 @@ def read(path: Path, holes: Sequence[range] = ()) -> Binary | None:
             return _dynamic_binary(file, sections)
         if header.kind == _FIXED_ADDRESS:
             return Binary(
-                format="elf", arch=_ARCHS[header.machine], executable=True, has_debug_info=has_debug_info(sections)
+                format="elf",
+                arch=_ARCHS[header.machine],
+                executable=True,
+                has_debug_info=has_debug_info(sections),
+                has_trailer=bool(trailer_of(file, sections)),
             )
         dynamic = file.segment(SegmentKind.DYNAMIC)
         if dynamic and dynamic.size:
@@ -153,6 +158,7 @@ def _dynamic_binary(file: ElfFile, sections: Sequence[Section]) -> Binary:
         x86_level=x86_level(file) if arch == "x86_64" else 0,
         thread_storage=_thread_storage(file, symbols, arch),
         has_debug_info=has_debug_info(sections),
+        has_trailer=bool(trailer_of(file, sections)),
         gpu_sections=gpu_sections(sections) if can_host_gpu_code(file.window) else (),
         elf_tables=ElfTables(header, symbols.entries, symbols.strings, symbols.versions, symbols.defined_versions),
     )

@@ -8,6 +8,9 @@ from typing import NamedTuple
 from orchestrator.formats.binaries.model import DamagedBinaryError, GpuSection
 from orchestrator.formats.binaries.window import Window
 
+OBJECT_FILE = 1
+"""The kind of file that a compiler makes for the linker."""
+
 
 class SegmentKind(IntEnum):
     """The PT_ constants of elf.h."""
@@ -18,6 +21,7 @@ class SegmentKind(IntEnum):
     NOTE = 4
     TLS = 7
     GNU_STACK = 0x6474E551
+    GNU_RELRO = 0x6474E552
 
 
 class Tag(IntEnum):
@@ -36,8 +40,10 @@ class Tag(IntEnum):
     RPATH = 15
     REL = 17
     RELSZ = 18
+    JMPREL = 23
     RUNPATH = 29
     FLAGS = 30
+    RELR = 36
     GNU_HASH = 0x6FFFFEF5
     VERSYM = 0x6FFFFFF0
     RELACOUNT = 0x6FFFFFF9
@@ -161,6 +167,7 @@ class SectionKind(IntEnum):
 
     NULL = 0
     PROGBITS = 1
+    SYMTAB = 2
     STRTAB = 3
     HASH = 5
     DYNAMIC = 6
@@ -168,7 +175,9 @@ class SectionKind(IntEnum):
     NOBITS = 8
     """It takes no space in the file."""
     DYNSYM = 11
+    GNU_HASH = 0x6FFFFFF6
     VERDEF = 0x6FFFFFFD
+    VERNEED = 0x6FFFFFFE
     VERSYM = 0x6FFFFFFF
 
 
@@ -179,6 +188,7 @@ class SectionFlag(IntFlag):
     LOADED = 2
     EXECUTABLE = 4
     PER_THREAD = 0x400
+    COMPRESSED = 0x800
 
 
 class Section(NamedTuple):
@@ -218,6 +228,20 @@ def read_sections(window: Window) -> list[Section]:
 
 def _name_at(names: bytes, start: int) -> bytes:
     return names[start : start + _LONGEST_NAME].partition(b"\0")[0]
+
+
+_MOST_PADDING = 1 << 16
+
+
+def trailer_of(file: ElfFile, sections: Iterable[Section]) -> range:
+    """Return where the bytes are that follow all ELF data. A program may carry an archive or a signature there."""
+    header = file.header
+    ends = [header.sections_at + header.sections * header.section_size]
+    ends += [segment.offset + segment.size for segment in file.segments]
+    ends += [section.offset + section.size for section in sections if section.kind != SectionKind.NOBITS]
+    rest = range(max(ends), file.window.size)
+    is_padding = len(rest) <= _MOST_PADDING and not any(file.window.read(rest.start, len(rest)))
+    return range(0) if is_padding else rest
 
 
 # Where an ELF file keeps code for GPUs.

@@ -113,6 +113,18 @@ class SymbolTable:
         (section,) = struct.unpack_from(f"{self._order}H", self.entries, start + self._row.section)
         return string_at(self.strings, offset) if offset and not section else None
 
+    def meanings(self) -> Iterator[bytes]:
+        """Yield what the table says, without the offsets of names and the numbers of sections, which edits change."""
+        row = self._row
+        needed = {index: need.version for index, need in self._needed_versions.items()}
+        yield repr(sorted((self.defined_versions | needed).items())).encode()
+        names, _, sections = self._columns()
+        for name, section, start in zip(names, sections, count(0, row.size)):
+            yield f"{string_at(self.strings, name)}\0{bool(section)}".encode()
+            yield (
+                self.entries[start + 4 : start + row.section] + self.entries[start + row.section + 2 : start + row.size]
+            )
+
     def _columns(self) -> tuple["array[int]", bytes, "array[int]"]:
         """Return each symbol's name offset, its info byte and its section."""
         row = self._row

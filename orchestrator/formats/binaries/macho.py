@@ -30,6 +30,11 @@ _LINK_COMMANDS = (
     mach_o.LC_LOAD_UPWARD_DYLIB,
     mach_o.LC_LAZY_LOAD_DYLIB,
 )
+_IDLE_COMMANDS = {
+    # For debuggers, or made anew by a repair.
+    *(mach_o.LC_UUID, mach_o.LC_SYMTAB, mach_o.LC_DYSYMTAB, mach_o.LC_CODE_SIGNATURE),
+    *(mach_o.LC_ID_DYLIB, mach_o.LC_RPATH, *_LINK_COMMANDS),
+}
 _MACOS, _IOS = 1, 2
 _CODE_DIRECTORY = 0xFADE0C02
 _SIGNATURE_HASHES = {1: "sha1", 2: "sha256", 3: "sha256", 4: "sha384"}
@@ -76,6 +81,17 @@ def read(path: Path, holes: Sequence[range] = ()) -> Binary | None:
     return replace(slices[0], other_slices=tuple(slices[1:])) if slices else None
 
 
+def acting_parts(path: Path, window: Window) -> Iterator[bytes]:
+    """Yield what `contents.code_digest` hashes."""
+    with path.open("rb") as file:
+        if _is_universal_static_library(window):
+            raise DamagedBinaryError("it is no image")
+        for header in MachO(str(path), allow_unknown_load_commands=True).headers:
+            if header.header.filetype not in _LOADABLE:
+                raise DamagedBinaryError("it is no image")
+            yield from _Slice(header, Window(file, header.offset, header.size)).acting_parts()
+
+
 def _is_universal_static_library(window: Window) -> bool:
     if not window.read(0, 8).startswith(b"\xca\xfe\xba\xbe"):
         return False
@@ -117,10 +133,39 @@ class _Slice:
             search_inherited=True,
             imports=tuple(self._import(symbol, needs) for symbol in symbols if not symbol.is_defined),
             read_exports=lambda: exports,
+            has_trailer=bool(self._trailer()),
             stale_signature=not self._is_signed_as_required(),
             oldest_macos=macos.oldest,
             load_commands=commands,
         )
+
+    def acting_parts(self) -> Iterator[bytes]:
+        yield repr((self._arch, int(self._header.filetype), int(self._header.flags))).encode()
+        for command in self._commands:
+            fields = command.fields
+            if command.kind in (mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64):
+                yield from self._sections_of(command)
+            elif command.kind in (mach_o.LC_DYLD_INFO, mach_o.LC_DYLD_INFO_ONLY):
+                for table in ("rebase", "bind", "weak_bind", "lazy_bind", "export"):
+                    yield self._window.read(getattr(fields, f"{table}_off"), getattr(fields, f"{table}_size"))
+            elif command.kind in _IDLE_COMMANDS:
+                continue
+            elif isinstance(fields, mach_o.linkedit_data_command):
+                yield self._window.read(fields.dataoff, fields.datasize)
+            else:
+                yield repr((command.kind, fields.to_str(), command.data)).encode()
+        yield repr(sorted(self._external_symbols())).encode()
+        yield self._trailer()
+
+    def _sections_of(self, segment: _LoadCommand) -> Iterator[bytes]:
+        for section in segment.data if _text(segment.fields.segname) != "__DWARF" else ():
+            yield repr((section.sectname, int(section.addr), int(section.size), int(segment.fields.initprot))).encode()
+            # A section of zeros has no place in the file.
+            yield from self._window.pieces(section.offset, section.size if section.offset else 0)
+
+    def _trailer(self) -> bytes:
+        end = max((segment.in_file.stop for segment in self._segments()), default=self._window.size)
+        return self._window.read(end, self._window.size - end).rstrip(b"\0")
 
     def _all(self, *kinds: int) -> list[_LoadCommand]:
         return [command for command in self._commands if command.kind in kinds]

@@ -129,6 +129,8 @@ class Binary:
     """It shares search paths with what loads it and what it loads: true unless it has a RUNPATH."""
     imports: tuple[Import, ...] = ()
     read_exports: Callable[[], Iterable[str]] = tuple
+    has_trailer: bool = False
+    """Bytes follow all that its ELF or Mach-O headers describe. An edit would move or drop them."""
 
     # ELF
     versions_defined: frozenset[str] = frozenset()

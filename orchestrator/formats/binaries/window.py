@@ -1,11 +1,12 @@
 """Bounded reads from a binary, so that a damaged size cannot exhaust memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from orchestrator.formats.binaries.model import DamagedBinaryError
 
 _LARGEST_TABLE = 1 << 30
+_PIECE = 4 << 20
 
 
 class HoleError(Exception):
@@ -38,6 +39,15 @@ class Window:
             raise HoleError
         self._file.seek(self._start + offset)
         return self._file.read(size)
+
+    def pieces(self, offset: int, size: int) -> Iterator[bytes]:
+        for start in range(offset, offset + size, _PIECE):
+            yield self.read(start, min(_PIECE, offset + size - start))
+
+    @property
+    def head(self) -> bytes:
+        """Enough to tell its format."""
+        return self.read(0, min(self.size, 8))
 
 
 def string_at(table: str, offset: int) -> str:

@@ -181,6 +181,15 @@ def openers_in(links: LinkGraph) -> set[str]:
     return links.depending_on(path for path, binary in links.binaries.items() if opens_libraries(binary))
 
 
+def inherited_folders(links: LinkGraph, library: str) -> list[str]:
+    """Return the folders that an ELF library searches because of the RPATHs of those that load it."""
+    if not links.binaries[library].search_inherited:
+        return []
+    _, *users = breadth_first([library], lambda path: links.users[path])
+    inheriting = (path for path in users if links.binaries[path].search_inherited)
+    return list(dict.fromkeys(folder for path in inheriting for folder in search_folders(links.binaries[path], path)))
+
+
 def unlinked_libraries(links: LinkGraph) -> list[str]:
     """Return the libraries that nothing links, so that only opening by path or name can load them.
 

@@ -48,7 +48,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     package: str
     """The import package of the wheel that has the new name."""
     build_id: str
-    """A hash of the native wheel's binaries."""
+    """A hash of the native wheel's files."""
     layout: Layout = "libraries"
     thin_name: str | None = None
     """Where the bindings were relocated, the name of the wheels that hold them."""

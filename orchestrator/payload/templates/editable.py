@@ -136,7 +136,7 @@ class _Finder:
 
 def start() -> None:
     # A build without isolation borrows this environment's packages, and must import its own tree, not the checkout.
-    if not os.path.realpath(SITE).startswith(os.path.join(os.path.realpath(sys.prefix), "")):
+    if os.environ.get("_SPLIT_BUILD_CHECKOUT") == CHECKOUT:
         sys.path[:] = [folder for folder in sys.path if not folder.startswith(PRIVATE)]
     elif _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)

@@ -6,10 +6,17 @@ _PACKAGE = "example_bindings"
 _KEY = "example/_C"
 # END SETTINGS
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    def __getattr__(name: str) -> Any: ...
+
 
 def _become_the_module() -> None:
     from importlib import import_module
 
+    del globals()["TYPE_CHECKING"]
     import_module(_LOADER)
     import_module(_PACKAGE + "._modules").become(globals(), _KEY)
 

@@ -16,13 +16,14 @@ OWNER = "example-bindings 1.0"
 LOADER = "_example_split_loader"
 PYTHON = "cp312"
 PYTHON_VERSIONS: "list[tuple[int, int]]" = []
-SUFFIXES: "list[str]" = []
+FOUND: "list[str]" = []
 ANY_BINDING = "example/_C.so"
 STUBBED: "dict[str, dict[str, str]]" = {}
 DLL_FOLDERS: "list[str]" = []
 # END SETTINGS
-# SUFFIXES are those that the renamed modules had. PYTHON_VERSIONS is empty for the stable ABI.
+# PYTHON_VERSIONS is empty for the stable ABI.
 # STUBBED maps a stub's path without its suffix, such as "pkg/_C", to the module's file for each suffix that it had.
+# FOUND are those of them that the finder serves. Their source may lie where a stub would.
 
 _PACKAGE = __name__.rpartition(".")[0]
 # The loader is in the middle of its import, and has set these two.
@@ -38,10 +39,17 @@ def _wrong_python() -> ImportError:
 
 
 def _check_python() -> None:
-    """A file named `_C.so` does not say which Python it is for, so any would load it, and crash."""
-    is_right_version = not PYTHON_VERSIONS or sys.version_info[:2] in PYTHON_VERSIONS
-    if not is_right_version or not set(SUFFIXES) <= set(EXTENSION_SUFFIXES):
+    """A module's new name does not say which Python it is for, so any would load it, and crash."""
+    if PYTHON_VERSIONS and sys.version_info[:2] not in PYTHON_VERSIONS:
         raise _wrong_python()
+
+
+def _suffix_of(key: str) -> str:
+    """Return the suffix under which this Python would have found the module."""
+    for suffix in [*EXTENSION_SUFFIXES, ".py"]:
+        if suffix in STUBBED[key]:
+            return suffix
+    raise _wrong_python()
 
 
 def _common_root() -> str:
@@ -83,22 +91,49 @@ def enter(names: "dict[str, Any]") -> None:
             names["__path__"][:] = [os.path.dirname(spec.origin)]
 
 
+def _file_of(key: str) -> str:
+    file = installed(STUBBED[key][_suffix_of(key)])
+    # Nuitka puts every library at the top.
+    return file if os.path.exists(file) or file.endswith(".py") else installed(os.path.basename(file))
+
+
+def _spec_for(name: str, file: str) -> ModuleSpec:
+    spec = ModuleSpec(name, ExtensionFileLoader(name, file), origin=file)
+    spec.has_location = True
+    return spec
+
+
+class _Finder:
+    """Finds a module under its new name, wherever Python would have found it under the old one."""
+
+    def __init__(self) -> None:
+        self._keys: "dict[str, list[str]]" = {}
+        for key in FOUND:
+            self._keys.setdefault(os.path.basename(key), []).append(key)
+
+    def find_spec(self, name: str, path: "Any" = None, target: object = None) -> "ModuleSpec | None":
+        for key in self._keys.get(name.rpartition(".")[2], ()):
+            home = os.path.realpath(installed(os.path.dirname(key)))
+            if home in map(os.path.realpath, path or sys.path) and os.path.exists(_file_of(key)):
+                return _spec_for(name, _file_of(key))
+        return None
+
+
+if FOUND:
+    sys.meta_path.insert(0, _Finder())
+
+
 def become(stub: "dict[str, Any]", key: str, *unused: object) -> None:
     """Put the real module in place of the stub, whose globals are given."""
     name = stub["__name__"]
     if key not in STUBBED:
         raise ModuleNotFoundError(f"No module named {name!r} for this Python", name=name)
-    suffix = next((suffix for suffix in [*EXTENSION_SUFFIXES, ".py"] if suffix in STUBBED[key]), None)
-    if suffix is None:
-        raise _wrong_python()
-    file = installed(STUBBED[key][suffix])
+    suffix = _suffix_of(key)
+    file = _file_of(key)
     if suffix == ".py":
         enter(stub)
         exec(SourceFileLoader(name, file).get_code(name) or "", stub)
         return
-    if not os.path.exists(file):
-        # Nuitka puts every library at the top.
-        file = installed(os.path.basename(file))
     is_plain_import = getattr(stub.get("__spec__"), "_initializing", False)
     holder = sys.modules.get(name)
     module = _load_extension(name, file, installed(key + suffix))
@@ -114,9 +149,7 @@ def become(stub: "dict[str, Any]", key: str, *unused: object) -> None:
 def _load_extension(name: str, file: str, old_path: str) -> "ModuleType":
     """Take the same steps as an import, so that the module sees nothing unusual while it starts."""
     old_folder = os.path.dirname(old_path)
-    loader = ExtensionFileLoader(name, file)
-    spec = ModuleSpec(name, loader, origin=file)
-    spec.has_location = True
+    spec = _spec_for(name, file)
     if os.path.basename(old_path).startswith("__init__."):
         spec.submodule_search_locations = [old_folder]
     sys.modules.pop(name, None)
@@ -132,7 +165,7 @@ def _load_extension(name: str, file: str, old_path: str) -> "ModuleType":
     vars(spec)["_initializing"] = True
     sys.modules[name] = module
     try:
-        loader.exec_module(module)
+        ExtensionFileLoader(name, file).exec_module(module)
     finally:
         vars(spec)["_initializing"] = False
     return sys.modules[name]

@@ -19,13 +19,18 @@ NEEDS: "dict[str, list[str]]" = {}
 OPENED: "list[str]" = []
 OUTSIDE_NEEDS: "dict[str, list[str]]" = {}
 SERVING: "dict[str, str]" = {}
+INHERITED: "dict[str, list[str]]" = {}
+CARRIER: "list[bytes]" = []
 # END SETTINGS
 # NEEDS has each binary's direct needs, by their paths in the wheels. Of those, we open the ones in OPENED;
 # the system's loader finds the others. SERVING says what to open when another package needs a library by name.
+# INHERITED has the folders in which a library would have sought plug-ins, had its user loaded it. CARRIER is a library
+# with no code that stands in for that user. It comes in pieces, around two blanks: what it needs, and its RPATH.
 
 _PT_LOAD, _PT_DYNAMIC = 1, 2
 _DT_NEEDED, _DT_STRTAB, _DT_RPATH, _DT_RUNPATH = 1, 5, 15, 29
 _LONGEST_STRING = 4096
+_BLANK_SIZE = 8192
 
 
 class _Preloader:
@@ -76,15 +81,25 @@ class _Preloader:
             return
         self._load_needs(path, visited)
         if path in self._opened:
-            _open(self._installed(path))
+            file = self._installed(path)
+            _open(_carrier_of(file, self._folders_for(path)) or file, file)
         self._ready.add(path)
+
+    def _folders_for(self, path: str) -> "list[str]":
+        folders = []
+        for folder in INHERITED.get(path, ()):
+            try:
+                folders.append(self._installed(folder))
+            except ImportError:
+                continue  # it is in an optional part that is not installed
+        return folders
 
     def _load_needs(self, path: str, visited: "set[str]") -> None:
         visited.add(path)
         for name in OUTSIDE_NEEDS.get(path, ()):
             found = next(filter(os.path.exists, _places(self._outside_dirs(), name)), None)
             if found:
-                _open(found)
+                _open(found, found)
         for need in NEEDS.get(path, ()):
             self.load(need, visited)
 
@@ -96,7 +111,21 @@ def _places(folders: "list[str]", name: str) -> "list[str]":
 _opening: "set[str]" = set()
 
 
-def _open(file: str) -> None:
+def _carrier_of(file: str, folders: "list[str]") -> "str | None":
+    """Return the path of a nameless library that needs `file`, and passes on `folders` to it."""
+    need, search = (os.fsencode(text).ljust(_BLANK_SIZE - 1, b"\0") + b"\0" for text in (file, ":".join(folders)))
+    if not folders or len(need + search) > 2 * _BLANK_SIZE or not os.path.isdir("/proc/self/fd"):
+        return None
+    try:
+        # It stays open: the loader would take the next file of that number for this one.
+        descriptor = os.memfd_create("split-build")
+    except (AttributeError, OSError):
+        return None
+    os.write(descriptor, CARRIER[0] + need + CARRIER[1] + search + CARRIER[2])
+    return f"/proc/self/fd/{descriptor}"
+
+
+def _open(file: str, library: str) -> None:
     _opening.add(file)
     try:
         dlopen(file, os.RTLD_LOCAL | os.RTLD_NOW)
@@ -105,7 +134,7 @@ def _open(file: str) -> None:
             # The binary that needs it fails next, with a message that lacks this cause.
             import warnings
 
-            warnings.warn(f"could not load {file}: {error}", RuntimeWarning, stacklevel=1)
+            warnings.warn(f"could not load {library}: {error}", RuntimeWarning, stacklevel=1)
 
 
 def _open_lazily(file: str) -> bool:

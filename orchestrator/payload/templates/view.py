@@ -2,15 +2,18 @@
 
 A binary finds its libraries and data relative to the path by which it was opened. So this makes a folder of links to
 the files of both wheels, as they would lie in one prefix, and the project is imported from there.
+
+The project may write files of its own beside `__file__`. Those are never removed, and outlast a reinstall.
 """
 
+import marshal
 import os
 import sys
 from importlib.util import source_hash
 
 # BEGIN SETTINGS
 OWNER = "example 1.0"
-FINGERPRINT = ""
+LOADER = "_example_split_loader.py"
 FOLDERS: "list[str]" = []
 BINDINGS: "list[str]" = []
 # END SETTINGS
@@ -18,16 +21,21 @@ BINDINGS: "list[str]" = []
 
 # There, making a symbolic link takes a privilege.
 _IS_WINDOWS = sys.platform == "win32"
+_VIEWS = ".split-build-views"
+_LEDGER = ".split-build-links"
+"""Lists the hard links and copies, each with its original as that was. A symbolic link shows by itself whose it is."""
 
 
 def make(project_root: str, bindings_root: str) -> str:
-    """Return the view's root. It is made once, and later only gains the files that are new."""
-    name = source_hash(os.fsencode("\0".join([project_root, bindings_root, FINGERPRINT]))).hex()
+    """Return the view's root, made or brought up to date."""
+    name = source_hash(os.fsencode(f"{project_root}\0{bindings_root}\0{LOADER}")).hex()
+    beside = os.path.join(project_root, _VIEWS)
+    # Where the project can write beside itself, what it writes must not end up in a cache.
     problem = None
-    for place in _places():
+    for place in [beside] * os.access(project_root, os.W_OK) + _places():
         try:
-            view = os.path.join(_private_folder(place), name)
-            _merge("", project_root, bindings_root, view)
+            view = os.path.join(place if place == beside else _private_folder(place), name)
+            _View(project_root, bindings_root, view).renew()
             return view
         except OSError as error:
             problem = error
@@ -60,22 +68,88 @@ def _private_folder(folder: str) -> str:
     return os.path.abspath(folder)
 
 
-def _merge(folder: str, project_root: str, bindings_root: str, view: str) -> None:
-    """`folder` is empty, or ends with a slash."""
-    os.makedirs(os.path.join(view, folder), exist_ok=True)
-    present = set(_names_in(view, folder))
-    roots = dict.fromkeys(_names_in(bindings_root, folder), bindings_root)
-    roots.update(dict.fromkeys(_names_in(project_root, folder), project_root))
-    for name, root in roots.items():
-        path = folder + name
-        source = os.path.join(bindings_root if path in _BINDINGS else root, path)
-        if path in _FOLDERS or (_IS_WINDOWS and folder and name != "__pycache__" and os.path.isdir(source)):
-            _merge(path + "/", project_root, bindings_root, view)
-        elif name not in present:
+class _View:
+    def __init__(self, project_root: str, bindings_root: str, root: str) -> None:
+        self._project_root, self._bindings_root, self._root = project_root, bindings_root, root
+        self._lacking: "dict[str, str]" = {}
+        """The original of each path that has no link yet."""
+        self._is_reinstalled = False
+
+    def renew(self) -> None:
+        before = self._ledger()
+        ledger = {path: entry for path, entry in before.items() if _state_of(entry[0]) == entry}
+        for path in before.keys() - ledger.keys():
+            self._is_reinstalled = True
+            _remove(os.path.join(self._root, path))
+        self._survey("")
+        ledger.update({path: _state_of(source) for path, source in self._lacking.items() if _is_hard(path)})
+        # First, so that no link of ours is ever missing from it.
+        if ledger != before:
+            partial = os.path.join(self._root, f"{_LEDGER}.{os.urandom(6).hex()}")
+            with open(partial, "wb") as file:
+                marshal.dump(ledger, file)
+            os.replace(partial, os.path.join(self._root, _LEDGER))
+        for path, source in self._lacking.items():
             try:
-                _link(source, os.path.join(view, path), must_resolve_here=_looks_for_bindings(path))
+                _link(source, os.path.join(self._root, path), must_resolve_here=_is_hard(path))
             except FileExistsError:
-                pass  # another process is making the same view
+                continue  # another process is making the same view
+
+    def _ledger(self) -> "dict[str, tuple[str, int, int, int]]":
+        try:
+            with open(os.path.join(self._root, _LEDGER), "rb") as file:
+                return dict(marshal.loads(file.read()))
+        except FileNotFoundError:
+            return {}
+
+    def _survey(self, folder: str) -> None:
+        """Make the folders, and note the links that are lacking. `folder` is empty, or ends with a slash."""
+        os.makedirs(os.path.join(self._root, folder), exist_ok=True)
+        roots = dict.fromkeys(_names_in(self._bindings_root, folder), self._bindings_root)
+        roots.update(dict.fromkeys(_names_in(self._project_root, folder), self._project_root))
+        roots.pop(_VIEWS, None)
+        present = self._tidied(folder, roots)
+        for name, root in roots.items():
+            path = folder + name
+            source = os.path.join(self._bindings_root if path in _BINDINGS else root, path)
+            may_be_folder = name != "__pycache__" and (present.get(name) or (_IS_WINDOWS and folder))
+            if path in _FOLDERS or (may_be_folder and os.path.isdir(source)):
+                self._survey(path + "/")
+            elif name not in present and (not _IS_WINDOWS or os.path.isfile(source)):
+                self._lacking[path] = source
+
+    def _tidied(self, folder: str, wanted: "dict[str, str]") -> "dict[str, bool]":
+        """Remove what an earlier install has left. Return each name that remains, and whether it is a real folder."""
+        present = {}
+        for entry in list(os.scandir(os.path.join(self._root, folder))):
+            path, is_folder = folder + entry.name, entry.is_dir(follow_symlinks=False)
+            is_outdated = entry.name not in wanted or path in _FOLDERS or (self._is_reinstalled and _is_hard(path))
+            originals = (os.path.join(root, path) for root in (self._project_root, self._bindings_root))
+            if is_outdated and entry.is_symlink() and os.readlink(entry.path) in originals:
+                _remove(entry.path)
+                continue
+            if self._is_reinstalled and is_folder and entry.name == "__pycache__":
+                # Python would trust bytecode whose source has the old size, and was written within the same second.
+                for name in os.listdir(entry.path):
+                    if name.endswith(".pyc"):
+                        _remove(os.path.join(entry.path, name))
+            present[entry.name] = is_folder
+        return present
+
+
+def _state_of(source: str) -> "tuple[str, int, int, int]":
+    try:
+        status = os.stat(source)
+    except OSError:
+        return source, 0, 0, 0
+    return source, status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _remove(path: str) -> None:
+    try:
+        os.remove(path)
+    except FileNotFoundError:
+        pass  # another process was first
 
 
 def _names_in(root: str, folder: str) -> "list[str]":
@@ -83,15 +157,18 @@ def _names_in(root: str, folder: str) -> "list[str]":
     return os.listdir(path) if os.path.isdir(path) else []
 
 
-def _looks_for_bindings(path: str) -> bool:
-    """dyld resolves a symbolic link before it expands @loader_path. So do binaries and modules that call `realpath`."""
-    return path in _BINDINGS or (path.endswith(".py") and os.path.dirname(path) in _FOLDERS_OF_BINDINGS)
+def _is_hard(path: str) -> bool:
+    """dyld resolves a symbolic link before it expands @loader_path. So do binaries and modules that call `realpath`.
+
+    The loader module is among them so that every reinstall of the project shows.
+    """
+    is_near_bindings = path.endswith(".py") and os.path.dirname(path) in _FOLDERS_OF_BINDINGS
+    return _IS_WINDOWS or path in _BINDINGS or path == LOADER or is_near_bindings
 
 
 def _link(source: str, target: str, must_resolve_here: bool) -> None:
     if _IS_WINDOWS:
-        if os.path.isfile(source):
-            _link_hard_or_copy(source, target)
+        _link_hard_or_copy(source, target)
     elif must_resolve_here and not os.statvfs(os.path.dirname(target)).f_flag & getattr(os, "ST_NOEXEC", 0):
         _link_hard_or_copy(os.path.realpath(source), target)
     else:

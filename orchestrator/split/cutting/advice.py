@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from orchestrator.base.findings import Finding
 from orchestrator.base.findings.splitting import (
     BETTER_LAYOUT,
-    BINDINGS_HIDE_SOURCE,
     MODULE_MOVED,
     SERVES_EVERY_PYTHON,
     SMALL_GAIN,
@@ -17,7 +16,6 @@ from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Split
 from orchestrator.split.cutting.relocation import Cut, Rule
 from orchestrator.split.parts.grouping import savings_by_module
-from orchestrator.split.repair.job import module_key
 
 WORTHWHILE_SHARE = 0.1
 """A second name pays if each further Python costs this much less than a whole wheel."""
@@ -51,17 +49,6 @@ def advice_on(cut: Cut, sibling_count: int = 1) -> list[Finding]:
             message = f"relocating the bindings would share about {other_share:.0%} of it, not {shared / total:.0%}."
             findings.append(BETTER_LAYOUT.finding(message, "Try `--relocate bindings`.", wheel=wheel.label))
     return findings
-
-
-def hidden_sources(cut: Cut) -> list[Finding]:
-    """Note the relocated modules that would, if left installed, win over the `.py` files of a pure wheel."""
-    importable = [old for old, new in cut.moved_binaries.items() if new.rpartition(".")[0] == module_key(old)]
-    sources = sorted({f"{module_key(path)}.py" for path in importable} & cut.source.files.keys())
-    if not sources:
-        return []
-    message = f"if {cut.new_name} stays installed beside a pure build, it hides .py files such as {sources[0]}."
-    hint = f"Whoever changes to such a build must uninstall {cut.new_name}."
-    return [BINDINGS_HIDE_SOURCE.finding(message, hint, wheel=cut.source.label)]
 
 
 def _size_of_bindings(cut: Cut) -> int:

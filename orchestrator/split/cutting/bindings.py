@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from orchestrator.audit.linkage.binary_strings import BinaryStrings
 from orchestrator.base.errors import InputError
-from orchestrator.formats.binaries.names import base_name
+from orchestrator.formats.binaries.names import base_name, unhashed
 from orchestrator.formats.wheels.file import DATA
-from orchestrator.formats.wheels.links import asks_for_its_path
+from orchestrator.formats.wheels.links import asks_for_its_path, finds_itself
 from orchestrator.formats.wheels.manifest import BINDINGS_SCHEMA, Manifest, new_name
 from orchestrator.formats.wheels.model import ANY_PYTHON, StoredWheel, Wheel
 from orchestrator.formats.wheels.narrowing import narrowed
@@ -15,8 +15,7 @@ from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.formats.wheels.packages import is_python_file, main_package, package_stem, top_of
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
-from orchestrator.split.cutting.advice import hidden_sources
-from orchestrator.split.cutting.differences import check_fits_given, differing_modules, library_renames, shared_part
+from orchestrator.split.cutting.differences import check_fits_given, differing_paths, kept_apart, shared_part
 from orchestrator.split.cutting.modules import BindingPlacer
 from orchestrator.split.cutting.native import wheel_of_moved_files
 from orchestrator.split.cutting.relocation import (
@@ -36,25 +35,30 @@ from orchestrator.split.repair.job import RepairJob
 from orchestrator.split.repair.pair import ReleaseRepairer
 from orchestrator.split.repair.patches import apply_patches
 from orchestrator.split.repair.relocated import RelocatedBindings, finish_native, finish_thin
+from orchestrator.split.repair.sameness import library_renames
 
 # Which files of a finished wheel move to the thin wheel when the bindings are relocated.
 #
-# What depends on Python's ABI moves. Everything else stays where it is.
+# What depends on Python's ABI moves, and so do the modules and libraries that differ between Pythons.
+# Everything else stays where it is.
 
 
 def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (), given: Manifest | None = None) -> Cut:
     """Say where each file of `wheel` goes.
 
-    `differing` are the modules that another Python's wheel has otherwise. `given` describes the native wheel, if that
+    `differing` are the files that another Python's wheel has otherwise. `given` describes the native wheel, if that
     exists already.
     """
     dropped = set(filter(matcher(recipe.split.drop), wheel.files))
     # The wheel itself remembers what was read of its Python code, which the checks need again.
     kept = wheel.without(dropped) if dropped else wheel
     moving = dict.fromkeys(sorted(kept.links.python_dependent()), Reason(Rule.DEPENDS_ON_PYTHON))
-    moving |= {path: Reason(Rule.DIFFERS) for path in differing if path in kept.files}
     main = recipe.project.package or main_package(wheel, wheel.name)
     package = given.package if given else f"{package_stem(wheel, main, wheel.name)}_bindings"
+    modules = [path for path in sorted(differing) if path.endswith(".py") and not path.startswith(DATA)]
+    libraries = _movable_libraries(kept, differing, package, given)
+    moving = dict.fromkeys(sorted(kept.links.depending_on(libraries)), Reason(Rule.NEEDS_WHAT_DIFFERS)) | moving
+    moving |= {path: Reason(Rule.DIFFERS) for path in (*modules, *libraries) if path in kept.files}
 
     relocations = {path: Relocation(path, None, "dropped", Reason(Rule.RECIPE_DROPS)) for path in wheel.files}
     relocations |= {path: Relocation(path, path, "native", Reason(Rule.NEEDS_NO_PYTHON)) for path in kept.files}
@@ -64,6 +68,23 @@ def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (),
             for data in _data_named_by(path, kept):
                 relocations[data] = Relocation(data, f"{package}/{data}", "thin", Reason(Rule.COPIED, base_name(path)))
     return Cut(wheel, "bindings", relocations, new_name(wheel.name, "bindings"), package)
+
+
+def _movable_libraries(wheel: Wheel, differing: Collection[str], package: str, given: Manifest | None) -> list[str]:
+    """Return those that can go with the bindings, as can all that needs them. Any other is a cause for refusal."""
+    links, bindings = wheel.links, wheel.links.python_dependent()
+
+    def keeps_working(path: str) -> bool:
+        binary = wheel.binaries[path]
+        # What opens a plug-in may take no forwarder for it. Only an ELF library leaves one, and keeps its folder.
+        is_plain = bool(links.users[path]) and (binary.format == "elf" or not finds_itself(binary))
+        return is_plain and not binary.has_trailer
+
+    candidates = [path for path in sorted(differing) if path in wheel.binaries and path not in bindings]
+    affected = links.depending_on(candidates) - bindings
+    obstacles = BindingPlacer(wheel, affected, package, given).obstacles() if affected else {}
+    stuck = [path for path in affected if path in obstacles or not keeps_working(path)]
+    return sorted(set(candidates).difference(links.reachable(stuck)))
 
 
 def _data_named_by(dll: str, wheel: Wheel) -> Iterator[str]:
@@ -89,7 +110,7 @@ def new_pair(cuts: Sequence[Cut], shared: Wheel, job: RepairJob) -> list[Wheel]:
 def thin_for(cut: Cut, given: NativeWheel[StoredWheel], job: RepairJob) -> Wheel:
     """Return the thin wheel for a native wheel that exists. Raise InputError if that lacks a stub for it."""
     bindings = _bindings_of(cut, given, given.manifest, job)
-    stubs = [placement.stub for placement in bindings.placements.values() if placement.stub]
+    stubs = [placement.stub for placement in bindings.placements.values() if placement.stub and not placement.is_found]
     absent = [stub for stub in stubs if stub not in given.wheel.files]
     if absent:
         message = f"{cut.source.label} needs files that {given.wheel.label} lacks: {', '.join(absent)}."
@@ -141,26 +162,38 @@ class BindingsLayout:
     given: NativeWheel[StoredWheel] | None = None
     """The native wheel of this release, if that has been made before."""
     is_supplier_chosen: bool = False
-    """The user has said that the first wheel's files can serve every Python."""
+    """The user has said that the first wheel's files, or the given one's, can serve every Python."""
 
     def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
-        given = self.given.manifest if self.given else None
-        differing = {path for path in given.moved if path.endswith(".py")} if given else differing_modules(wheels)
-        return [plan_bindings(wheel, self.job.recipe, differing, given) for wheel in wheels]
+        if self.given is None:
+            differing = differing_paths(wheels, self.is_supplier_chosen)
+            return [plan_bindings(wheel, self.job.recipe, differing) for wheel in wheels]
+        given = self.given.manifest
+        kept_apart_before = set(map(unhashed, given.moved))
+        return [
+            plan_bindings(
+                wheel, self.job.recipe, [path for path in wheel.files if unhashed(path) in kept_apart_before], given
+            )
+            for wheel in wheels
+        ]
 
     def assemble(self, cuts: Sequence[Cut]) -> CutWheels:
         remainders = [self._patched(cut) for cut in cuts]
         if self.given:
             return self._for_given(cuts, remainders, self.given)
-        shared, findings = shared_part(remainders, self.job.scratch, self.is_supplier_chosen)
+        shared, findings = shared_part(remainders, self.is_supplier_chosen)
         shared = shared.with_tags([ANY_PYTHON], self._platform_tags(shared))
         if not any(cut.moved for cut in cuts):
             return CutWheels([_one_wheel([cut.source for cut in cuts], shared)], findings=findings)
-        return CutWheels(new_pair(cuts, shared, self.job), findings=[*findings, *hidden_sources(cuts[0])])
+        return CutWheels(new_pair(cuts, shared, self.job), findings=[*findings, *kept_apart(cuts[0])])
 
     def _for_given(self, cuts: Sequence[Cut], remainders: list[Wheel], given: NativeWheel[StoredWheel]) -> CutWheels:
         unedited = as_it_was_cut(given)
-        findings = [finding for remainder in remainders for finding in check_fits_given(unedited, remainder)]
+        findings = [
+            finding
+            for remainder in remainders
+            for finding in check_fits_given(unedited, remainder, self.is_supplier_chosen)
+        ]
         thins: list[Wheel] = [thin_for(cut, given, self.job) for cut in cuts]
         # Once released, it is tagged for the Pythons that it had then. The new ones need a copy.
         copies = [

@@ -5,6 +5,7 @@
 3. What cannot be cut off from a file that stays, stays too: `_Decider._kept_by`.
 4. A library that moves takes its resources, and a DLL its import library. All other files stay.
 5. If a binary that moves can find its own folder, the files around it are copied: `_Decider._with_copies`.
+   If they are too large for that, or differ between Pythons, it stays.
 
 When in doubt, a file stays.
 """
@@ -24,7 +25,7 @@ from orchestrator.formats.wheels.file import DATA
 from orchestrator.formats.wheels.links import LinkGraph, asks_for_its_path, breadth_first, openers_in, opens_libraries
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import is_import_library
-from orchestrator.formats.wheels.paths import folder_of, is_test_path, is_vendored
+from orchestrator.formats.wheels.paths import folder_of, is_test_path, is_vendored, search_folders
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Split
 from orchestrator.split.cutting.known_paths import BuildFiles, reason_for_program_to_stay
@@ -32,6 +33,7 @@ from orchestrator.split.cutting.relocation import Reason, Rule, Side
 from orchestrator.split.cutting.resources import (
     ResourceFinder,
     Resources,
+    are_too_large,
     can_be_copied,
     clashes_when_flat,
     files_to_copy,
@@ -79,9 +81,13 @@ class Decision(NamedTuple):
     """A library that moves reaches for far-away files, so no folder may be flattened."""
 
 
-def decide(wheel: Wheel, rules: Split, can_forward: bool) -> Decision:
-    """Choose a side for every file. `can_forward` says whether a library that moves leaves a forwarder."""
-    return _Decider(wheel, rules, can_forward).decision()
+def decide(wheel: Wheel, rules: Split, can_forward: bool, differing: Collection[str] = ()) -> Decision:
+    """Choose a side for every file.
+
+    `can_forward` says whether a library that moves leaves a forwarder. `differing` are the files that another Python's
+    wheel has otherwise.
+    """
+    return _Decider(wheel, rules, can_forward, differing).decision()
 
 
 def _fixed_sides(wheel: Wheel, rules: Split, bindings: set[str]) -> dict[str, Destination]:
@@ -100,8 +106,9 @@ def _fixed_sides(wheel: Wheel, rules: Split, bindings: set[str]) -> dict[str, De
 
 
 class _Decider:
-    def __init__(self, wheel: Wheel, rules: Split, can_forward: bool) -> None:
+    def __init__(self, wheel: Wheel, rules: Split, can_forward: bool, differing: Collection[str]) -> None:
         self.wheel = wheel
+        self.differing = differing
         self.links = wheel.links
         self.code = code_of(wheel)
         self.can_forward = can_forward
@@ -126,8 +133,25 @@ class _Decider:
                 self.tied_into[path].append(resources)
 
     def decision(self) -> Decision:
+        decision = self._decision_with(self._staying({}))
+        sides = decision.by_path
+        moving = [path for path in self.resources if sides[path].side == "native"]
+        readers = list(filter(self.self_location.is_possible, moving))
+        if not readers:
+            return decision
+        staying = [path for path in sides if sides[path].side == "thin" and can_be_copied(self.wheel, path)]
+        copies = files_to_copy(staying, readers, self.strings)
+        taken = [path for path in sides if sides[path].reason.rule in (Rule.COPIED, Rule.LOOKED_FOR)]
+        if differing := [path for path in (*taken, *copies) if path in self.differing]:
+            reason = Reason(Rule.LOOKS_FOR_WHAT_DIFFERS, differing[0])
+        elif are_too_large(self.wheel, copies, readers):
+            reason = Reason(Rule.LOOKS_FOR_TOO_MUCH, max(copies, key=lambda path: self.wheel.files[path].packed_size))
+        else:
+            return self._with_copies(decision, readers, copies)
+        return self._decision_with(self._staying(dict.fromkeys(readers, reason)))
+
+    def _decision_with(self, staying: Mapping[str, Reason]) -> Decision:
         """Each step here overrules those before it."""
-        staying = self._staying()
         sides = dict.fromkeys(self.wheel.files, Destination("thin", Reason(Rule.NOT_A_LIBRARY)))
         sides |= dict.fromkeys(self.wheel.binaries, Destination("native", Reason(Rule.NEEDS_NO_PYTHON)))
         keeps_shape = False
@@ -142,26 +166,19 @@ class _Decider:
             # A copy leaves the file in its place, which is all that `keep` asks for.
             if not (fixed.reason.rule is Rule.RECIPE_KEEPS and sides[path].reason.rule is Rule.COPIED):
                 sides[path] = fixed
-        return self._with_copies(Decision(sides | self._import_libraries(sides), keeps_shape))
+        return Decision(sides | self._import_libraries(sides), keeps_shape)
 
-    def _with_copies(self, decision: Decision) -> Decision:
-        """Copy the files that stay, if a binary that moves may read them. A recipe that moves one answers for it."""
-        sides = decision.by_path
-        moving = [path for path in self.resources if sides[path].side == "native"]
-        readers = list(filter(self.self_location.is_possible, moving))
-        if not readers:
-            return decision
-        staying = [path for path in sides if sides[path].side == "thin" and can_be_copied(self.wheel, path)]
-        copies = files_to_copy(self.wheel, staying, readers, self.strings)
+    def _with_copies(self, decision: Decision, readers: list[str], copies: list[str]) -> Decision:
+        """Copy the files that stay, for the binaries that may read them. A recipe that moves one answers for it."""
         keeps_shape = decision.keeps_shape or must_keep_shape(self.wheel, readers, copies, self.strings)
         if self.shape == "flat" or (self.shape == "auto" and not keeps_shape):
             copies = [path for path in copies if not clashes_when_flat(path)]
         copied = Destination("native", Reason(Rule.COPIED, base_name(readers[0])))
-        return Decision(sides | dict.fromkeys(copies, copied), keeps_shape)
+        return Decision(decision.by_path | dict.fromkeys(copies, copied), keeps_shape)
 
-    def _staying(self) -> dict[str, Reason]:
+    def _staying(self, known: Mapping[str, Reason]) -> dict[str, Reason]:
         """Return the files that stay for a reason of their own, and all that those keep in place."""
-        staying = {path: reason for path in self.resources if (reason := self._reason_to_stay(path))}
+        staying = {path: reason for path in self.resources if (reason := known.get(path) or self._reason_to_stay(path))}
         for resources, readers in self.readers.items():
             if unmovable := next(filter(self._is_used_in_place, resources.tied), None):
                 for path in readers:
@@ -193,7 +210,13 @@ class _Decider:
         # No relative path leads from there to site-packages.
         if path.startswith(DATA):
             return Reason(Rule.OUTSIDE_SITE_PACKAGES)
-        if self.wheel.binaries[path].executable:
+        if path in self.differing:
+            return Reason(Rule.DIFFERS)
+        # One with no way to other files needs no edit.
+        binary = self.wheel.binaries[path]
+        if binary.has_trailer and (self.links.edges[path] or search_folders(binary, path)):
+            return Reason(Rule.HAS_TRAILER)
+        if binary.executable:
             return reason_for_program_to_stay(self.wheel, path, self.bindings, self.strings)
         # Of two libraries with one file name, preloading one would hide the other.
         for other in self.links.named(path):
@@ -289,6 +312,8 @@ class _Decider:
         # The native wheel has to load by itself.
         for user in self.links.users.get(path, ()):
             yield user, Reason(Rule.NEEDS_WHAT_STAYS, path)
+        if binary and binary.has_trailer:
+            yield from ((need, Reason(Rule.NEEDED_BY_UNEDITED, path)) for need in self.links.edges[path].values())
         if binary and binary.executable:
             yield from self._kept_by_program(path)
         # Another project's program takes the DLLs from the one folder that its build was told of.

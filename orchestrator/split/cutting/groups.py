@@ -1,6 +1,6 @@
 """Which of the given wheels share a native wheel."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from packaging.version import Version
@@ -31,7 +31,7 @@ def _is_named(path: Path, argument: Path) -> bool:
     return argument == Path(path.name) or argument.resolve() == path.resolve()
 
 
-def read_siblings(paths: Sequence[Path], scratch: Path, supplier_names: Collection[str] = ()) -> list[Siblings]:
+def read_siblings(paths: Sequence[Path], scratch: Path) -> list[Siblings]:
     """Read the wheels and group them. Raise InputError if they are not the unsplit wheels of one release."""
     wheels = [read_sound_wheel(path, scratch) for path in sorted(set(paths), key=lambda path: path.name)]
     groups: list[list[StoredWheel]] = []
@@ -43,7 +43,7 @@ def read_siblings(paths: Sequence[Path], scratch: Path, supplier_names: Collecti
         merged = [other for group in rivals for other in group]
         groups = [group for group in groups if group not in rivals]
         groups.append([*merged, wheel])
-    return [_with_chosen_supplier(_supplier_first(group), supplier_names) for group in groups]
+    return list(map(_supplier_first, groups))
 
 
 def is_fallback(siblings: Siblings, platforms: Sequence[Siblings]) -> bool:
@@ -77,17 +77,29 @@ def _supplier_first(group: list[StoredWheel]) -> Siblings:
     return ordered
 
 
-def _with_chosen_supplier(siblings: Siblings, names: Collection[str]) -> Siblings:
+def is_for(python: str | None, wheel: Wheel) -> bool:
+    """`python` is a tag such as cp312. A free-threaded build answers to cp313t alone."""
+    return any(python == (tag.abi if tag.abi == f"{tag.python}t" else tag.python) for tag in wheel.interpreters)
+
+
+def check_has_supplier(python: str | None, wheels: Iterable[Wheel]) -> None:
+    if python and not any(is_for(python, wheel) for wheel in wheels):
+        raise InputError(f"--shared-from {python} names a Python that has no wheel here.", "Name one that has.")
+
+
+def chosen_supplier(siblings: Siblings, names: Collection[str], python: str | None) -> StoredWheel | None:
+    """Return the wheel that the user has named by its file, or else by its Python."""
     chosen = [wheel for wheel in siblings if wheel.label in names]
+    chosen = chosen or [wheel for wheel in siblings if is_for(python, wheel)][:1]
     if not chosen:
-        return siblings
+        return None
     if len(chosen) > 1:
         message = f"--shared-from names two wheels for one platform: {chosen[0].label} and {chosen[1].label}."
         raise InputError(message, "Name one for each platform.")
     if chosen[0] not in possible_suppliers(siblings):
         message = f"{chosen[0].label} does not install on every system that {siblings[0].label} serves."
         raise InputError(message, f"Give --shared-from {siblings[0].label}.")
-    return supplied_by(chosen[0], siblings)
+    return chosen[0]
 
 
 def possible_suppliers(siblings: Siblings) -> list[StoredWheel]:

@@ -1,6 +1,6 @@
 """The layout `libraries`: the libraries move to a new package, and each thin wheel keeps the project's name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from orchestrator.base.errors import BuildError
@@ -12,7 +12,15 @@ from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.formats.wheels.packages import main_package, package_stem
 from orchestrator.recipe.model import Recipe
 from orchestrator.split.cutting.decide import decide
-from orchestrator.split.cutting.differences import check_data_fits
+from orchestrator.split.cutting.differences import (
+    BuildsDifferError,
+    builds_taken,
+    differences,
+    differences_kept,
+    differing_paths,
+    is_type_stub,
+    kept_apart,
+)
 from orchestrator.split.cutting.native import place, wheel_of_moved_files
 from orchestrator.split.cutting.relocation import (
     LEAVE_IT_WHOLE,
@@ -25,18 +33,20 @@ from orchestrator.split.cutting.relocation import (
 from orchestrator.split.cutting.reuse import as_reused
 from orchestrator.split.repair.downstream import placeholders
 from orchestrator.split.repair.pair import Repairer
+from orchestrator.split.repair.sameness import are_same, have_same_code
 
 _LISTED = 8
 
 
-def plan_libraries(wheel: Wheel, recipe: Recipe, package: str | None = None) -> Cut:
+def plan_libraries(wheel: Wheel, recipe: Recipe, package: str | None = None, differing: Collection[str] = ()) -> Cut:
     """Say where each file of `wheel` goes.
 
-    `package` is that of the native wheel, if that exists already.
+    `package` is that of the native wheel, if that exists already. `differing` are the files that another Python's
+    wheel has otherwise.
     """
     is_linux = wheel.platform is not None and wheel.platform.system == "linux"
     # Only ELF libraries can leave forwarders.
-    decision = decide(wheel, recipe.split, can_forward=is_linux)
+    decision = decide(wheel, recipe.split, can_forward=is_linux, differing=differing)
     main = recipe.project.package or main_package(wheel, wheel.name)
     package = package or recipe.native.package_for(package_stem(wheel, main, wheel.name))
     moving = [path for path, destination in decision.by_path.items() if destination.side == "native"]
@@ -64,23 +74,45 @@ class LibrariesLayout:
     given: NativeWheel[StoredWheel] | None = None
     """The native wheel of this release, if that has been made before."""
     find_earlier: FindEarlier = find_none
+    is_supplier_chosen: bool = False
+    """The user has said that the first wheel's files, or the given one's, can serve every Python."""
 
     def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
         package = self.given.manifest.package if self.given else None
-        return [plan_libraries(wheel, self.repairer.job.recipe, package) for wheel in wheels]
+        recipe = self.repairer.job.recipe
+        if self.given:
+            return [plan_libraries(wheel, recipe, package, _not_in(self.given, wheel)) for wheel in wheels]
+        differing = differing_paths(wheels, self.is_supplier_chosen)
+        if self.is_supplier_chosen:
+            differing = {path for path in differing if any(path in wheel.binaries for wheel in wheels)}
+        differing = {path for path in differing if not is_type_stub(path, wheels[0])}
+        return [plan_libraries(wheel, recipe, package, differing) for wheel in wheels]
 
     def assemble(self, cuts: Sequence[Cut]) -> CutWheels:
+        first = cuts[0]
         for cut in cuts:
+            if not cut.moved_binaries and not self.given and (differing := differences_kept(cut)):
+                raise BuildsDifferError(first.source, _one_that_differs(cuts, differing), differing)
             _check(cut)
         if self.given:
-            return CutWheels(self._thins(cuts, self.given), [self.given.wheel], _mixed_data(cuts, self.given.wheel))
-        first = cuts[0]
+            taken = self._taken(self.given.wheel, {cut.source: _unlike_given(cut, self.given) for cut in cuts})
+            return CutWheels(self._thins(cuts, self.given), [self.given.wheel], taken)
+        findings = [
+            *self._taken(first.source, {cut.source: _unlike(first, cut) for cut in cuts[1:]}),
+            *kept_apart(first),
+        ]
         native = self.repairer.native(_native_side(first), [first.remainder])
-        findings = _mixed_data(cuts[1:], native.wheel)
         earlier = self.find_earlier(native.wheel)
         if earlier:
             return CutWheels(self._thins(cuts, NativeWheel.of(as_reused(earlier, native.wheel))), [earlier], findings)
         return CutWheels([native.wheel, *self._thins(cuts, native)], findings=findings)
+
+    def _taken(self, supplier: Wheel, unlike: Mapping[Wheel, Collection[str]]) -> list[Finding]:
+        """`unlike` has each wheel's files that the native wheel has otherwise. Only the user allows that."""
+        for other, paths in unlike.items():
+            if paths and not self.is_supplier_chosen:
+                raise BuildsDifferError(supplier, other, paths)
+        return list(builds_taken(supplier, {path for paths in unlike.values() for path in paths}))
 
     def _thins(self, cuts: Sequence[Cut], native: NativeWheel[Wheel]) -> list[Wheel]:
         return [self._thin(cut, native) for cut in cuts]
@@ -91,15 +123,46 @@ class LibrariesLayout:
         return thin.adding(placeholders(thin, cut.moved, native.wheel.name))
 
 
-def _mixed_data(cuts: Sequence[Cut], native: Wheel) -> list[Finding]:
-    return [finding for cut in cuts for finding in check_data_fits(cut, native)]
+def _moved_by(cut: Cut) -> Wheel:
+    """A library does not read type stubs."""
+    return cut.source.with_files(cut.source.files[path] for path in cut.moved if not is_type_stub(path, cut.source))
+
+
+def _unlike(supplier: Cut, other: Cut) -> list[str]:
+    """A library that only one of them moves is told of by `_as_seen_by`."""
+    pairs = differences(_moved_by(supplier), _moved_by(other))
+    return [pair.paths[0] for pair in pairs if all(pair) or not any(file and file.binary for file in pair)]
+
+
+def _one_that_differs(cuts: Sequence[Cut], paths: Collection[str]) -> Wheel:
+    def digests(cut: Cut) -> list[str]:
+        return [file.digest for path in sorted(paths) if (file := cut.source.files.get(path))]
+
+    return next((cut for cut in cuts if digests(cut) != digests(cuts[0])), cuts[-1]).source
+
+
+def _not_in(given: NativeWheel[StoredWheel], wheel: Wheel) -> set[str]:
+    """Return the libraries that the other Pythons have kept, or never had."""
+    shared = set(map(unhashed, given.manifest.moved))
+    return {path for path in wheel.binaries if unhashed(path) not in shared}
+
+
+def _unlike_given(cut: Cut, given: NativeWheel[StoredWheel]) -> list[str]:
+    """Its files are repaired: binaries have other search paths, and CMake files point at the new places."""
+    homes = cut.moved | _as_seen_by(cut, given).manifest.moved
+    unlike = []
+    for path, own in _moved_by(cut).files.items():
+        shared = given.wheel.files.get(homes[path])
+        is_same = have_same_code if own.binary else are_same
+        if not path.endswith(".cmake") and not (shared and is_same(own, shared)):
+            unlike.append(path)
+    return unlike
 
 
 def _as_seen_by(cut: Cut, native: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
     """Return `native` with a manifest that maps this cut's libraries to its own. Raise BuildError if they differ.
 
-    Libraries of two builds are never mixed. They differ in bytes, and so in the hashes in bundled names.
-    Here the names are compared; the static checks then compare the symbols.
+    Two builds of one library differ in their build ids, and so in the hashes in bundled names.
     """
     if cut.moved_binaries.keys() == native.manifest.moved.keys():
         return native
@@ -107,9 +170,9 @@ def _as_seen_by(cut: Cut, native: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
     theirs = {unhashed(old): old for old in cut.moved_binaries}
     if ours.keys() != theirs.keys():
         native_label, label = native.wheel.label, cut.source.label
-        differences = [f"\n  only in {native_label}: {name}" for name in sorted(ours.keys() - theirs.keys())]
-        differences += [f"\n  only in {label}: {name}" for name in sorted(theirs.keys() - ours.keys())]
-        message = f"{label} has other native libraries than {native_label}:{''.join(differences)}"
+        lines = [f"\n  only in {native_label}: {name}" for name in sorted(ours.keys() - theirs.keys())]
+        lines += [f"\n  only in {label}: {name}" for name in sorted(theirs.keys() - ours.keys())]
+        message = f"{label} has other native libraries than {native_label}:{''.join(lines)}"
         raise BuildError(message, "Build all wheels with the same options and library names, or ship them whole.")
     moved = {old: ours[name] for name, old in theirs.items()}
     renamed = {base_name(old): base_name(new) for old, new in moved.items() if base_name(old) != base_name(new)}

@@ -1,7 +1,8 @@
 """Where each binding goes when the bindings are relocated, and what must stand in its old place.
 
 An upgrade deletes whatever has a path of the whole wheel, so every binding needs a new name. It keeps its folder, and
-with that its search paths and its data. A module takes the last name that Python tries, `_C.so`, wherever it can.
+with that its search paths and its data. Python must not find a module by its new name: installers leave this wheel
+behind, and the module would hide a later pure release's. So only the project's own wheel leads there.
 """
 
 import hashlib
@@ -58,19 +59,20 @@ class BindingPlacer:
         has_forwarder = self._can_forward(path) and (is_linkable or self._is_known_by_file_name(path))
         needs_stub = self._needs_stub(path)
         if has_forwarder:
+            # A forwarder with no ABI suffix would be loaded by any Python.
+            needs_stub |= _plain_name(path) in self._wheel.files
             # Python imports the forwarder, and finds the module's entry point through it.
             return Placement(_library_name(path), self._stub(path, must_win=True) if needs_stub else None, True)
         if needs_stub:
             return Placement(_stubbed_name(path), self._stub(path, must_win=False))
-        return Placement(_plain_name(path))
+        # A finder serves it. Tools that list modules, and freezers, go by a file: its source, or else a stub.
+        source = f"{module_key(path)}.py"
+        return Placement(_stubbed_name(path), None if source in self._wheel.files else source, is_found=True)
 
     def _needs_stub(self, path: str) -> bool:
-        plain = _plain_name(path)
         return (
-            # It has the last name already, or another file does.
-            plain in self._wheel.files
             # The wheel has it for several Pythons.
-            or self._files_for[module_key(path)] > 1
+            self._files_for[module_key(path)] > 1
             # With no package around it, nothing else would check the build and the Python before it loads.
             or outermost_init(path, self._inits) is None
             # In a second prefix it would be a package of its own, without the project's other files.
@@ -96,16 +98,18 @@ class BindingPlacer:
         return imported_names(self._wheel)
 
     def _is_known_by_file_name(self, path: str) -> bool:
-        """Whether Python code may look for the module's file under a name that `_C.so` does not answer to."""
-        stem, name, plain = _stem(path), base_name(path), base_name(_plain_name(path))
+        """Whether Python code may look for the module's file under a name that its new one does not answer to."""
+        stem, name, new_name = _stem(path), base_name(path), base_name(_stubbed_name(path))
         if stem == "__init__":
             return False
         # Two searches, because the first serves every module of the wheel.
         knowing_suffixes = self._code.candidates(*_SUFFIX_WORDS)
-        knowing_name = self._code.candidates(f"{stem}.*", f"{stem}*", *([name] if name == plain else []))
+        knowing_name = self._code.candidates(
+            f"{stem}.*", f"{stem}*", f"{stem}.cp", *([name] if path == _plain_name(path) else [])
+        )
         for module in (*knowing_suffixes, *knowing_name):
             is_spelled = module.spells(name, any_case=False).is_possible
-            is_matched = module.computes(name).is_possible and not module.computes(plain).is_possible
+            is_matched = module.computes(name).is_possible and not module.computes(new_name).is_possible
             is_put_together = (
                 module.spells(stem, any_case=False).is_possible and module.uses(*_SUFFIX_WORDS).is_possible
             )
@@ -115,11 +119,14 @@ class BindingPlacer:
 
     def refuse_what_cannot_work(self) -> None:
         """Raise InputError if something moves whose place nothing can take."""
-        obstacles = dict(self._obstacles())
-        if obstacles:
+        if obstacles := self.obstacles():
             lines = "".join(f"\n  {path}: {why}" for path, why in list(obstacles.items())[:_LISTED])
             hint = "Use `--relocate libraries`, leave these out with `split.drop`, or ship the wheel whole."
             raise InputError(f"The bindings of {self._wheel.label} cannot be relocated:{lines}", hint)
+
+    def obstacles(self) -> dict[str, str]:
+        """Return why each file that cannot move cannot."""
+        return dict(self._obstacles())
 
     def _obstacles(self) -> Iterator[tuple[str, str]]:
         for path in self._moving:

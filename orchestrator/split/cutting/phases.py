@@ -1,6 +1,7 @@
 """Dividing the wheels that a project's two phases made. Neither is assumed to hold only its half."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
@@ -26,6 +27,7 @@ from orchestrator.recipe.model import Recipe
 from orchestrator.split.cutting.native import flat_path, native_name, place, wheel_of_moved_files, with_declarations
 from orchestrator.split.repair.job import RepairJob
 from orchestrator.split.repair.pair import BuildRepairer
+from orchestrator.split.repair.sameness import have_same_code
 
 IsPythonOnly = Callable[[WheelFile], bool]
 
@@ -106,8 +108,8 @@ def _new_folder_of(top: str, packages: _Packages) -> str:
 
 def _thin_side(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> Wheel:
     """Return the python phase's files without the native libraries, and with what only the native phase made."""
+    _check_flags_were_honoured(raw, native, recipe)
     own = without_native(raw, native.wheel)
-    _check_flags_were_honoured(raw, own, native, recipe)
     dropped, only_native = matcher(recipe.split.drop), matcher(recipe.split.move)
     lent = by_path(_native_phase_files(native))
     files = [file for file in lent.values() if not only_native(file.path)]
@@ -119,10 +121,10 @@ def _thin_side(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> Wheel:
     return _with_all_requirements(raw.with_files(files), native)
 
 
-def _check_flags_were_honoured(raw: Wheel, own: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> None:
+def _check_flags_were_honoured(raw: Wheel, native: NativeWheel[Wheel], recipe: Recipe) -> None:
     bindings = set(map(library_stem, raw.links.python_dependent()))
     native_phase_built_bindings = bindings and bindings <= set(native.manifest.left_out)
-    python_phase_has_libraries = len(own.files) < len(raw.files)
+    python_phase_has_libraries = any(path in native.manifest.moved for path in raw.binaries)
     if native_phase_built_bindings and python_phase_has_libraries:
         flags = f"{recipe.build.native_flag} and {recipe.build.python_flag}"
         hint = 'Make the build honour the flags, or set `mode = "whole"` under [build] to cut an ordinary wheel.'
@@ -144,11 +146,22 @@ def _programs_in_old_places(raw: Wheel, native: NativeWheel[Wheel], recipe: Reci
 
 
 def without_native(wheel: Wheel, native: Wheel) -> Wheel:
-    """Return `wheel` without its copies of what `native` holds, under any of their names."""
-    former_paths = native.manifest.moved if native.manifest else {}
-    names = {base_name(path) for path in (*former_paths, *native.binaries)}
-    bindings = wheel.links.python_dependent()
-    copies = {path for path in wheel.binaries if base_name(path) in names and path not in bindings}
+    """Return `wheel` without its copies of what `native` holds, under any of their names.
+
+    Raise BuildError if it has another library in the very place of one.
+    """
+    homes = {path: path for path in native.binaries} | (native.manifest.moved if native.manifest else {})
+    namesakes = defaultdict(list)
+    for path, home in homes.items():
+        if home in native.binaries:
+            namesakes[base_name(path)].append(native.files[home])
+    copies = set()
+    for path in wheel.binaries.keys() - wheel.links.python_dependent():
+        if any(have_same_code(wheel.files[path], other) for other in namesakes[base_name(path)]):
+            copies.add(path)
+        elif path in homes and not wheel.binaries[path].is_forwarder:
+            message = f"{wheel.label} has another {path} than {native.label}, and only one can have that place."
+            raise BuildError(message, "Build the library in the native phase alone, or give the two their own names.")
     return wheel.without(copies | native.files.keys())
 
 

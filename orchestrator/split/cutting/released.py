@@ -17,7 +17,7 @@ from orchestrator.recipe.model import Split
 from orchestrator.split.cutting.advice import advice_on, is_small_gain, recipe_mistakes
 from orchestrator.split.cutting.bindings import BindingsLayout
 from orchestrator.split.cutting.choosing import LayoutChoice, LayoutChooser, PlatformCut, cut_platform
-from orchestrator.split.cutting.differences import BuildsDifferError
+from orchestrator.split.cutting.differences import AGREE, BuildsDifferError, differences_kept, differing_paths, listed
 from orchestrator.split.cutting.groups import (
     Siblings,
     given_native_for,
@@ -25,7 +25,7 @@ from orchestrator.split.cutting.groups import (
     possible_suppliers,
     supplied_by,
 )
-from orchestrator.split.cutting.libraries import LibrariesLayout
+from orchestrator.split.cutting.libraries import LibrariesLayout, find_none
 from orchestrator.split.cutting.relocation import Cut, Cutter, NothingToMoveError
 from orchestrator.split.cutting.reuse import EarlierNatives
 from orchestrator.split.repair.job import RepairJob
@@ -45,7 +45,7 @@ class SplitPlan:
 
 
 class _Offer(NamedTuple):
-    """Suppliers with which relocated bindings pass the static checks."""
+    """Suppliers with which a layout passes the static checks."""
 
     suppliers: list[StoredWheel]
     size: int
@@ -66,7 +66,7 @@ class ProjectCutter:
     given: Sequence[StoredWheel]
     earlier: EarlierNatives
     chosen_suppliers: Collection[StoredWheel]
-    """The wheels of `--shared-from`. Each is the first of its platform's."""
+    """The wheels of `--shared-from`. Each is a given native wheel, or the first of its platform's."""
 
     def plan(self) -> SplitPlan:
         """Say where each file of each wheel would go."""
@@ -101,12 +101,14 @@ class ProjectCutter:
             return rules.relocate
         return layout_of_given(self.platforms[0][0], self.given) if self.given else None
 
-    def _cutter(self, layout: Layout, siblings: Siblings) -> Cutter:
+    def _cutter(self, layout: Layout, siblings: Siblings, is_on_trial: bool = False) -> Cutter:
+        """`is_on_trial` takes the first wheel for the supplier, to see whether it could be."""
         given = given_native_for(siblings, self.given, layout)
+        is_supplier_chosen = is_on_trial or (given.wheel if given else siblings[0]) in self.chosen_suppliers
         if layout == "bindings":
-            return BindingsLayout(self.job, given, siblings[0] in self.chosen_suppliers)
-        find_earlier = partial(self.earlier.unchanged, progress=self.progress)
-        return LibrariesLayout(ReleaseRepairer(self.job), given, find_earlier)
+            return BindingsLayout(self.job, given, is_supplier_chosen)
+        find_earlier = find_none if is_on_trial else partial(self.earlier.unchanged, progress=self.progress)
+        return LibrariesLayout(ReleaseRepairer(self.job), given, find_earlier, is_supplier_chosen)
 
     def _cut_all(self, layout: Layout) -> list[PlatformCut]:
         return [cut_platform(self._cutter(layout, siblings), siblings, siblings) for siblings in self.platforms]
@@ -118,13 +120,17 @@ class ProjectCutter:
     def _smallest(self) -> LayoutChoice:
         chooser = self._chooser
         choice = chooser.choose(self._cut_all, reusing=bool(self.earlier.wheels))
-        builds_differ = any(isinstance(refusal, BuildsDifferError) for refusal in choice.refusals)
-        offer = self._offer() if builds_differ else None
+        differing = {path for error in choice.refusals if isinstance(error, BuildsDifferError) for path in error.paths}
+        differing.update(*(differences_kept(platform.cuts[0]) for platform in choice.platforms))
+        only_libraries = self.earlier.wheels or self.job.recipe.split.optional
+        offer = differing and ((not only_libraries and self._offer("bindings")) or self._offer("libraries"))
         size = choice.size or chooser.whole_size
-        if offer is None or size - offer.size < chooser.worthwhile_saving:
+        if not offer or size - offer.size < chooser.worthwhile_saving:
             return choice
-        message = f"with --shared-from, `bindings` would give {offer.size:,} bytes, not {size:,}."
-        return replace(choice, findings=[*choice.findings, TRY_SHARED_FROM.finding(message, offer.hint)])
+        message = f"with --shared-from the release would have {offer.size:,} bytes, not {size:,}. These differ:"
+        return replace(
+            choice, findings=[*choice.findings, TRY_SHARED_FROM.finding(message + listed(differing), offer.hint)]
+        )
 
     def _cut_in(self, layout: Layout) -> LayoutChoice:
         try:
@@ -153,37 +159,39 @@ class ProjectCutter:
 
     def _way_out(self, layout: Layout, refusal: InputError) -> str | None:
         """Return a hint that does not lead to another refusal, which would lead back here."""
-        if isinstance(refusal, BuildsDifferError) and (offer := self._offer()):
-            return f"{offer.hint} Otherwise: {refusal.hint}"
+        if isinstance(refusal, BuildsDifferError) and not self.given:
+            offer = self._offer(layout)
+            return f"{offer.hint} Otherwise: {AGREE}" if offer else AGREE
         other = _OTHER_LAYOUT[layout]
         if self.given or f"--relocate {other}" not in (refusal.hint or ""):
             return refusal.hint
         try:
             self._cut_all(other)
         except BuildsDifferError as second:
-            if offer := self._offer():
+            if offer := self._offer(other):
                 return f"{refusal.hint} With that layout, the builds differ. {offer.hint}"
             return _both_refused(second)
         except SplitBuildError as second:
             return _both_refused(second)
         return refusal.hint
 
-    def _offer(self) -> _Offer | None:
-        """Find by trial the values of `--shared-from` that would make the layout `bindings` work, if any do."""
+    def _offer(self, layout: Layout) -> _Offer | None:
+        """Find by trial the values of `--shared-from` that would make the layout work, if any do."""
         offers = []
         for siblings in self.platforms:
-            trials = (self._trial(siblings, supplier) for supplier in (None, *possible_suppliers(siblings)))
+            candidates = possible_suppliers(siblings) if differing_paths(siblings) else []
+            trials = (self._trial(layout, siblings, supplier) for supplier in (*candidates, None))
             offer = next(filter(None, trials), None)
             if offer is None:
                 return None
             offers.append(offer)
-        return _Offer([wheel for offer in offers for wheel in offer.suppliers], sum(offer.size for offer in offers))
+        suppliers = [wheel for offer in offers for wheel in offer.suppliers]
+        return _Offer(suppliers, sum(offer.size for offer in offers)) if suppliers else None
 
-    def _trial(self, siblings: Siblings, supplier: StoredWheel | None) -> _Offer | None:
+    def _trial(self, layout: Layout, siblings: Siblings, supplier: StoredWheel | None) -> _Offer | None:
         """With no `supplier`, try the wheels as the user gave them."""
-        cutter = self._cutter("bindings", siblings)
-        if supplier:
-            siblings, cutter = supplied_by(supplier, siblings), BindingsLayout(self.job, None, is_supplier_chosen=True)
+        siblings = supplied_by(supplier or siblings[0], siblings)
+        cutter = self._cutter(layout, siblings, is_on_trial=supplier is not None)
         with suppress(SplitBuildError):
             written = cut_platform(cutter, siblings, siblings).written(self.job.scratch)
             if not self._chooser.failed_check([written]):

@@ -46,6 +46,11 @@ class Rule(Enum):
     LOOKED_FOR = "{} may look for it"
     COPIED = "{} may look for it; a copy stays"
     DIFFERS = "differs between Pythons"
+    LOOKS_FOR_WHAT_DIFFERS = "may read {}, which differs between Pythons"
+    LOOKS_FOR_TOO_MUCH = "may read the files around it, such as {}, which are too large to copy"
+    NEEDS_WHAT_DIFFERS = "needs a library that differs between Pythons"
+    HAS_TRAILER = "has data appended to it, so it cannot be edited"
+    NEEDED_BY_UNEDITED = "{} needs it, and cannot be edited because data is appended to it"
 
 
 class Reason(NamedTuple):

@@ -1,17 +1,15 @@
 """A library's resources: the plug-ins and large data that it is likely to look for, and that move or stay with it.
 
-What it merely could read is copied: see `nearby_files`.
+What it merely could read is copied: see `can_be_copied`.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from orchestrator.audit.linkage.binary_strings import MOST_COPIED, BinaryStrings, WheelStrings, is_bundled
+from orchestrator.audit.linkage.binary_strings import MOST_COPIED, WheelStrings, is_bundled
 from orchestrator.formats.wheels.file import DATA
 from orchestrator.formats.wheels.links import asks_for_its_path, opens_libraries, unlinked_libraries
 from orchestrator.formats.wheels.manifest import IDENTITY_FILE
@@ -39,26 +37,16 @@ def can_be_copied(wheel: Wheel, path: str) -> bool:
     return not file.binary
 
 
-def files_to_copy(wheel: Wheel, candidates: Sequence[str], readers: Sequence[str], strings: WheelStrings) -> list[str]:
-    """Return all candidates if they are small. Otherwise, the kinds that fit, and what the readers' strings name."""
-    # A copy is made once, so it costs less than keeping binaries of that size in every Python's wheel.
-    limit = max(MOST_COPIED, packed_size(wheel, readers))
-    by_suffix = defaultdict(list)
-    for path in candidates:
-        by_suffix[PurePosixPath(path).suffix].append(path)
-    copied: list[str] = []
-    too_large: list[str] = []
-    total = 0
-    for size, paths in sorted((packed_size(wheel, paths), paths) for paths in by_suffix.values()):
-        total += size
-        (copied if total <= limit else too_large).extend(paths)
-    if too_large:
-        named = BinaryStrings.union(map(strings.of, readers))
-        copied += filter(named.may_build_path_of, too_large)
-    # `find_package` could take the copy of a configuration for the real one.
-    if any(map(is_cmake_config, copied)) and not any(strings.holds(path, *_CMAKE_CONFIGS) for path in readers):
-        return [path for path in copied if not is_cmake_config(path)]
-    return copied
+def are_too_large(wheel: Wheel, copies: Sequence[str], readers: Sequence[str]) -> bool:
+    """A copy is made once, so it costs less than keeping binaries of that size in every Python's wheel."""
+    return packed_size(wheel, copies) > max(MOST_COPIED, packed_size(wheel, readers))
+
+
+def files_to_copy(candidates: Sequence[str], readers: Sequence[str], strings: WheelStrings) -> list[str]:
+    """`find_package` could take the copy of a configuration for the real one, so only a named one is copied."""
+    if any(map(is_cmake_config, candidates)) and not any(strings.holds(path, *_CMAKE_CONFIGS) for path in readers):
+        return [path for path in candidates if not is_cmake_config(path)]
+    return list(candidates)
 
 
 def packed_size(wheel: Wheel, paths: Sequence[str]) -> int:

@@ -132,7 +132,7 @@ def _payload(wheel: Wheel) -> dict[str, WheelFile]:
 
 def as_reused(earlier: Wheel, native: Wheel) -> Wheel:
     """Return what thin wheels are repaired against: the published files, with this release's old paths."""
-    return earlier.with_manifest(NativeWheel.of(native).manifest)
+    return earlier.with_manifest(NativeWheel.of(native).manifest.updated(build_id=NativeWheel.of(earlier).ref.build_id))
 
 
 def _declarations(wheel: Wheel) -> dict[str, WheelFile]:

@@ -1,6 +1,6 @@
 """`split`: finished wheels in, one native wheel and a thin wheel for each out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,7 @@ from orchestrator.audit.check.together import partly_split_findings
 from orchestrator.base.errors import InputError
 from orchestrator.base.files import sha256_of
 from orchestrator.base.findings import Finding
+from orchestrator.base.findings.splitting import KEPT_APART
 from orchestrator.base.progress import Progress
 from orchestrator.formats.wheels.manifest import Layout
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
@@ -17,7 +18,17 @@ from orchestrator.formats.wheels.write import stage
 from orchestrator.recipe.model import Recipe
 from orchestrator.split.cutting.bindings import BindingsLayout
 from orchestrator.split.cutting.choosing import LayoutChoice, LayoutChooser, PlatformCut, cut_platform
-from orchestrator.split.cutting.groups import Siblings, is_fallback, names_of_suppliers, read_siblings
+from orchestrator.split.cutting.differences import BuildsDifferError
+from orchestrator.split.cutting.groups import (
+    Siblings,
+    check_has_supplier,
+    chosen_supplier,
+    is_fallback,
+    is_for,
+    names_of_suppliers,
+    read_siblings,
+    supplied_by,
+)
 from orchestrator.split.cutting.libraries import LibrariesLayout
 from orchestrator.split.cutting.released import ProjectCutter, SplitPlan
 from orchestrator.split.cutting.reuse import EarlierNatives
@@ -67,28 +78,40 @@ class Splitter:
         return outcome
 
     def _read(self, paths: Sequence[Path]) -> list[ProjectCutter]:
-        if self.shared_from and self.given:
-            message = "--shared-from does not go with --native-wheel, which holds what is shared already."
-            raise InputError(message, "Leave one of them out.")
-        supplier_names = names_of_suppliers(self.shared_from, paths)
+        given = [wheel.path for wheel in self.given]
+        supplier_names = names_of_suppliers(self.shared_from, [*paths, *given])
+        if given and not supplier_names <= {wheel.label for wheel in self.given}:
+            message = "With --native-wheel, that wheel holds what is shared already."
+            raise InputError(message, f"Give --shared-from {self.given[0].label}, or leave it out.")
         with self.progress.step("read"):
-            groups = read_siblings(paths, self.scratch, supplier_names)
+            groups = read_siblings(paths, self.scratch)
         projects: dict[str, list[Siblings]] = {}
         for siblings in groups:
             projects.setdefault(siblings[0].key, []).append(siblings)
         self.earlier.check_projects(projects)
-        return [
-            ProjectCutter(
-                platforms=[siblings for siblings in platforms if not is_fallback(siblings, platforms)],
-                fallbacks=[siblings for siblings in platforms if is_fallback(siblings, platforms)],
-                job=RepairJob(self.recipe_for(platforms[0][0].name), self.scratch),
-                progress=self.progress,
-                given=self.given,
-                earlier=self.earlier,
-                chosen_suppliers=[siblings[0] for siblings in platforms if siblings[0].label in supplier_names],
-            )
-            for platforms in projects.values()
-        ]
+        return [self._cutter_of(platforms, supplier_names) for platforms in projects.values()]
+
+    def _cutter_of(self, platforms: Sequence[Siblings], supplier_names: Collection[str]) -> ProjectCutter:
+        recipe = self.recipe_for(platforms[0][0].name)
+        python = recipe.split.shared_from
+        if self.given:
+            suppliers = [wheel for wheel in self.given if python or wheel.label in supplier_names]
+        else:
+            check_has_supplier(python, (wheel for siblings in platforms for wheel in siblings))
+            chosen = [chosen_supplier(siblings, supplier_names, python) for siblings in platforms]
+            platforms = [
+                supplied_by(one or siblings[0], siblings) for one, siblings in zip(chosen, platforms, strict=True)
+            ]
+            suppliers = list(filter(None, chosen))
+        return ProjectCutter(
+            platforms=[siblings for siblings in platforms if not is_fallback(siblings, platforms)],
+            fallbacks=[siblings for siblings in platforms if is_fallback(siblings, platforms)],
+            job=RepairJob(recipe, self.scratch),
+            progress=self.progress,
+            given=self.given,
+            earlier=self.earlier,
+            chosen_suppliers=suppliers,
+        )
 
 
 def _shipments(platforms: Sequence[Siblings], choice: LayoutChoice, blank: Shipment) -> Iterator[Shipment]:
@@ -126,28 +149,41 @@ class SplitBuild:
 def cut_built(
     built: Sequence[Wheel], recipe: Recipe, scratch: Path, earlier: EarlierNatives, progress: Progress
 ) -> SplitBuild:
-    """Cut ordinary wheels that were just built, as `split.relocate` says. The first supplies what is shared.
+    """Cut ordinary wheels that were just built, as `split.relocate` says.
 
     Raise SplitBuildError if a layout that the recipe names refuses them.
     """
     job = RepairJob(recipe, scratch)
-    repairer = BuildRepairer(job)
+    repairer, python = BuildRepairer(job), recipe.split.shared_from
+    check_has_supplier(python, built)
+    given_order = built
+    built = sorted(built, key=lambda wheel: not is_for(python, wheel))
     released = [repairer.released(wheel) for wheel in built]
     wholes = [stage(wheel, scratch) for wheel in released]
 
     def cut_release(layout: Layout) -> list[PlatformCut]:
         if layout == "bindings":
-            return [cut_platform(BindingsLayout(job), released, wholes)]
-        cutter = LibrariesLayout(repairer, None, partial(earlier.unchanged, progress=progress))
+            return [cut_platform(BindingsLayout(job, None, bool(python)), released, wholes)]
+        cutter = LibrariesLayout(repairer, None, partial(earlier.unchanged, progress=progress), bool(python))
         return [cut_platform(cutter, [repairer.self_contained(wheel) for wheel in built], wholes)]
+
+    def as_given(wheels: Sequence[StoredWheel]) -> list[StoredWheel]:
+        return [wheels[built.index(wheel)] for wheel in given_order] if wheels else []
 
     if recipe.split.relocate == "auto":
         choice = LayoutChooser([wholes], recipe, scratch).choose(cut_release, reusing=bool(earlier.wheels))
     else:
         choice = LayoutChoice(recipe.split.relocate, cut_release(recipe.split.relocate))
-    findings = [judge(finding, recipe.accepted) for finding in choice.all_findings]
+    findings = [judge(finding, recipe.accepted) for finding in (*choice.all_findings, *_way_to_share(choice))]
     if not choice.platforms:
-        return SplitBuild(layout=None, native=None, thins=(), wholes=wholes, findings=findings)
+        return SplitBuild(layout=None, native=None, thins=(), wholes=as_given(wholes), findings=findings)
     cut = choice.platforms[0].written(scratch)
     native, *thins = [*cut.wheels.kept, *cut.staged]
-    return SplitBuild(layout=choice.layout, native=native, thins=thins, wholes=wholes, findings=findings)
+    return SplitBuild(
+        layout=choice.layout, native=native, thins=as_given(thins), wholes=as_given(wholes), findings=findings
+    )
+
+
+def _way_to_share(choice: LayoutChoice) -> list[Finding]:
+    refusals = [refusal for refusal in choice.refusals if isinstance(refusal, BuildsDifferError)]
+    return [KEPT_APART.finding(refusals[0].message, refusals[0].hint)] if refusals and not choice.platforms else []

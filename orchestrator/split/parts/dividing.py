@@ -1,12 +1,13 @@
 """Making the wheels of a divided build from its finished native wheel and thin wheels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
 from orchestrator.base import records
 from orchestrator.formats.binaries.names import base_name
+from orchestrator.formats.wheels.links import opens_libraries
 from orchestrator.formats.wheels.manifest import PARTS_SCHEMA, Manifest, Part
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.native import NativeWheel
@@ -55,7 +56,11 @@ class Divider:
         users = list(map(without_stubs, thins))
         linked = [self._relinked(wheel, [*bare, *users[:1]]) for wheel in bare]
         natives = [wheel.adding(aliases(wheel, elf_libraries(wheel), self._job.scratch)) for wheel in linked]
-        natives[0] = self._with_old_places(natives[0], _joined(natives), thins)
+        everything = _joined(natives)
+        further = [
+            self._with_siblings(wheel, part, everything) for wheel, part in zip(natives[1:], self._plan, strict=True)
+        ]
+        natives = [self._with_old_places(natives[0], everything, thins), *further]
         manifests = [self._manifest, *map(self._manifest_of, self._plan)]
         natives = [self._packaged(wheel, manifest, users) for wheel, manifest in zip(natives, manifests, strict=True)]
         return Divided(natives, [self._thin(thin, natives, bare) for thin in thins])
@@ -84,10 +89,24 @@ class Divider:
     def _with_old_places(self, first: Wheel, everything: Wheel, thins: Sequence[Wheel]) -> Wheel:
         """CMake files and patches lead other builds to the native package, so a forwarder stays there too."""
         has_headers = any(is_header(path) for wheel in (first, *thins) for path in wheel.files)
-        if not has_headers and not self._job.recipe.patches:
+        if not has_headers and not self._job.recipe.patches and not self._may_open_siblings(first.binaries):
             return first
         elsewhere = everything.without(first.files)
         return first.adding(forwarders(_joined([first, *thins]), elsewhere, self.moves, self._job.scratch))
+
+    def _may_open_siblings(self, libraries: Iterable[str]) -> bool:
+        """Whether one of these, by their paths in the undivided wheel, may open another by a computed name."""
+        has_opener = any(map(opens_libraries, self._native.wheel.binaries.values()))
+        return has_opener and not self._groups.locators.isdisjoint(libraries)
+
+    def _with_siblings(self, wheel: Wheel, part: Part, everything: Wheel) -> Wheel:
+        """Give a further part a forwarder for each library that its own had around them."""
+        if not self._may_open_siblings(self._plan[part]):
+            return wheel
+        homes = {self._path_in(part, path): self.moves.get(path, path) for path in elf_libraries(self._native.wheel)}
+        return wheel.adding(
+            forwarders(wheel, everything.without(wheel.files), homes, self._job.scratch, for_linkers=False)
+        )
 
     def _packaged(self, wheel: Wheel, manifest: Manifest, thins: list[Wheel]) -> Wheel:
         folders = library_folders(without_stubs(wheel))

@@ -12,12 +12,18 @@ from orchestrator.audit.linkage.startup import Startup
 from orchestrator.audit.pycode.reader import code_of
 from orchestrator.base.errors import InputError
 from orchestrator.formats.binaries.names import base_name
-from orchestrator.formats.wheels.links import LinkGraph, breadth_first, opens_libraries, unlinked_libraries
+from orchestrator.formats.wheels.links import (
+    LinkGraph,
+    asks_for_its_path,
+    breadth_first,
+    opens_libraries,
+    unlinked_libraries,
+)
 from orchestrator.formats.wheels.manifest import IDENTITY_FILE
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.formats.wheels.packages import module_name
-from orchestrator.formats.wheels.paths import is_test_path
+from orchestrator.formats.wheels.paths import folder_of, is_test_path
 from orchestrator.recipe.model import OptionalModules
 from orchestrator.split.repair.generated import nuitka
 
@@ -50,10 +56,14 @@ class LibraryGroups:
         return [path for path in paths if path.startswith(f"{self._package}/") and "/_pyinstaller/" not in path]
 
     @cached_property
+    def locators(self) -> set[str]:
+        """The libraries that may learn their own folder, and look for anything from there."""
+        return set(filter(SelfLocation(self._native, self._strings).is_possible, self._native.binaries))
+
+    @cached_property
     def readers(self) -> set[str]:
         """The libraries that need a copy of the surroundings wherever they go."""
-        location = SelfLocation(self._native, self._strings)
-        return set(filter(location.is_possible, self._native.binaries)) if self.surroundings else set()
+        return self.locators if self.surroundings else set()
 
     @cached_property
     def anchored(self) -> dict[str, str]:
@@ -86,7 +96,9 @@ class LibraryGroups:
         for opener in (path for path, binary in binaries.items() if opens_libraries(binary)):
             strings, linked = self._strings.of(opener), set(links.reachable([opener]))
             for path in binaries.keys() - linked:
-                if strings.names(path) or (path in unlinked and strings.leads_to(path)):
+                # A name may be computed. Only an ELF library can leave a forwarder beside the opener.
+                is_unserved = binaries[path].format != "elf" and asks_for_its_path(binaries[opener])
+                if strings.names(path) or path in unlinked or (is_unserved and folder_of(path) == folder_of(opener)):
                     plugins.setdefault(path, opener)
         return dict(sorted(plugins.items()))
 

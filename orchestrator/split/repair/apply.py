@@ -40,7 +40,16 @@ def _edited(file: WheelFile, before: Binary, edit: Edit, scratch: Path) -> Wheel
     if after is None or not edit.took_effect(before, after):
         hint = "Strip the file before this repair, not after an earlier one, or keep it out of the split."
         raise BuildError(f"{file.path} did not read back as it was edited.", hint)
-    return WheelFile.from_disk(file.path, copy, file.mode, after)
+    return with_trailer_kept(file, WheelFile.from_disk(file.path, copy, file.mode, after))
+
+
+def with_trailer_kept(before: WheelFile, after: WheelFile) -> WheelFile:
+    """Return `after`. Raise BuildError if editing has moved or dropped data that is appended to the binary."""
+    is_kept = after.size == before.size and after.binary and after.binary.has_trailer
+    if before.binary and before.binary.has_trailer and not is_kept:
+        message = f"{before.path} has data appended to it, which the edit of its search path or names would displace."
+        raise BuildError(message, "Link it with a search path that finds its libraries in the wheel, or ship it whole.")
+    return after
 
 
 def _run_editor(path: Path, binary: Binary, edit: Edit) -> None:

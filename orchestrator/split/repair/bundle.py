@@ -20,6 +20,7 @@ from orchestrator.formats.wheels.sbom import SBOM
 from orchestrator.formats.wheels.sets import WheelSet
 from orchestrator.formats.wheels.write import stage
 from orchestrator.split.repair import linux, windows
+from orchestrator.split.repair.apply import with_trailer_kept
 from orchestrator.split.repair.job import Bundling, RepairJob
 
 # How auditwheel and delvewheel say it. Neither has an exit status of its own for this.
@@ -47,7 +48,8 @@ def bundle(wheel: Wheel, beside: Sequence[Wheel], folder: str, job: RepairJob) -
     repaired = _run_tool(wheel, platform, users, folder, _excluded(users, links, job), job)
     added = [path for path in repaired.binaries if path not in users]
     present = {base_name(path) for other in beside for path in other.binaries}
-    files = [_unpacked(repaired.files[path], job)._replace(mode=wheel.files[path].mode) for path in users]
+    edited = [with_trailer_kept(wheel.files[path], repaired.files[path]) for path in users]
+    files = [_unpacked(file, job)._replace(mode=wheel.files[file.path].mode) for file in edited]
     for path in added:
         if base_name(path) not in present:
             files.append(_unpacked(repaired.files[path], job).moved_to(f"{folder}/{base_name(path)}"))

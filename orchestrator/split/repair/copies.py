@@ -1,12 +1,13 @@
 """One file a library. Links such as libfoo.so and libfoo.so.1.2 become copies in a wheel, and load twice."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
 from orchestrator.formats.binaries.names import base_name, library_stem
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.paths import folder_of, join
+from orchestrator.split.repair.sameness import have_same_code
 
 Naming = Callable[[Wheel, str], str]
 """Given the copy that is kept, says at which path."""
@@ -19,9 +20,9 @@ class Deduplicated(NamedTuple):
 
 
 def under_soname(wheel: Wheel, path: str) -> str:
-    """The loader asks for a library by its SONAME."""
+    """The loader asks for a library by its SONAME. One with quite another name is opened by that."""
     soname = wheel.binaries[path].soname
-    return join(folder_of(path), base_name(soname)) if soname else path
+    return join(folder_of(path), base_name(soname)) if soname and library_stem(soname) == library_stem(path) else path
 
 
 def under_shortest_name(wheel: Wheel, path: str) -> str:
@@ -32,10 +33,11 @@ def under_shortest_name(wheel: Wheel, path: str) -> str:
 def drop_copies(wheel: Wheel, naming: Naming) -> Deduplicated:
     survivors: dict[str, str] = {}
     kept = []
-    for copies in _sets_of_copies(wheel):
-        best = min(copies, key=_preference)
+    sets = {min(copies, key=_preference): copies for copies in _sets_of_copies(wheel)}
+    wanted = Counter(naming(wheel, best) for best in sets)
+    for best, copies in sets.items():
         target = naming(wheel, best)
-        is_another_library = target in wheel.binaries and target not in copies
+        is_another_library = target not in copies and (target in wheel.binaries or wanted[target] > 1)
         if is_another_library:
             target = best
         kept.append(wheel.files[best].moved_to(target))
@@ -70,10 +72,8 @@ def _grouped(wheel: Wheel, paths: list[str]) -> list[list[str]]:
 
 
 def _are_copies(wheel: Wheel, one: str, other: str) -> bool:
-    """Builds of one library in different folders, as for different processors, are not copies."""
-    first, second = wheel.files[one], wheel.files[other]
-    if not wheel.binaries[one].soname:
-        return library_stem(one) == library_stem(other)
-    # Installing rewrites the search path in place, so the build tree's copy differs in that alone.
-    is_installed_copy = first.size == second.size and wheel.binaries[one].search != wheel.binaries[other].search
-    return folder_of(one) == folder_of(other) or first.digest == second.digest or is_installed_copy
+    """Builds for different processors may have one SONAME. Even equal ones are then opened by their own paths."""
+    outer, inner = sorted((folder_of(one), folder_of(other)), key=len)
+    # A build leaves links beside a library, and stray copies at the top of the wheel or of a package.
+    is_near = outer == inner or not outer or ("/" not in outer and inner.startswith(f"{outer}/"))
+    return is_near and library_stem(one) == library_stem(other) and have_same_code(wheel.files[one], wheel.files[other])

@@ -72,7 +72,9 @@ def aliases(wheel: Wheel, libraries: Mapping[str, ElfTables], scratch: Path) -> 
     return files
 
 
-def forwarders(left: Wheel, home: Wheel, moved: Mapping[str, str], scratch: Path) -> list[WheelFile]:
+def forwarders(
+    left: Wheel, home: Wheel, moved: Mapping[str, str], scratch: Path, for_linkers: bool = True
+) -> list[WheelFile]:
     """Return a forwarder for each library that has moved from `left` to `home`, and has an alias there."""
     libraries = elf_libraries(home)
     vacated = {
@@ -80,7 +82,7 @@ def forwarders(left: Wheel, home: Wheel, moved: Mapping[str, str], scratch: Path
         for old, new in moved.items()
         if new in libraries and old not in left.files and old not in home.files and not old.startswith(DATA)
     }
-    linkable = _worth_linking(left, vacated, libraries)
+    linkable = _worth_linking(left, vacated, libraries) if for_linkers else set()
     files = []
     for old, new in vacated.items():
         library, alias = home.binaries[new], alias_in(home, new)

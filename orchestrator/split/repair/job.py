@@ -91,6 +91,8 @@ class Placement(NamedTuple):
     """The .py file of the native wheel that loads it, if it is a module that Python does not find by itself."""
     has_forwarder: bool = False
     """Whether the native wheel has a forwarder at its old path."""
+    is_found: bool = False
+    """Whether the finder that its package starts serves it, so that it loads without its stub."""
 
 
 def module_key(path: str) -> str:

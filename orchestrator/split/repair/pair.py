@@ -37,8 +37,9 @@ class Repairer(ABC):
         """Finish a native wheel. `thins` has the other half of a cut; a built native wheel comes before that."""
         tidied = self._tidied_native(half)
         wheel = self._linked(tidied.wheel, thins)
-        binaries = [wheel.files[path] for path in wheel.binaries]
-        manifest = tidied.manifest.updated(build_id=build_id(binaries), library_folders=library_folders(wheel))
+        manifest = tidied.manifest.updated(
+            build_id=build_id(wheel.files.values()), library_folders=library_folders(wheel)
+        )
         wheel = wheel.with_tags([ANY_PYTHON], self.platform_tags(wheel, ()))
         wheel = wheel.adding(aliases(wheel, elf_libraries(wheel), self.job.scratch))
         for thin in thins:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from orchestrator.audit.linkage.reach import Placing, finds, outward_folders, still_finds
 from orchestrator.formats.binaries.model import Binary
 from orchestrator.formats.binaries.names import base_name
-from orchestrator.formats.wheels.links import needed_names
+from orchestrator.formats.wheels.links import inherited_folders, needed_names, opens_libraries
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import top_of
 from orchestrator.formats.wheels.paths import (
@@ -56,6 +56,7 @@ class Relinker(ABC):
         self.job = job
         self.links = WheelSet([*beside, wheel]).links
         self.is_native = wheel.role == "native"
+        self._has_thin = any(other.role is None for other in beside)
         moved = wheel.manifest.moved if wheel.manifest and self.is_native else {}
         self.former_paths = {new: old for old, new in moved.items()}
         self.own_folders = set(map(folder_of, (*moved, *self.links.binaries)))
@@ -72,7 +73,9 @@ class Relinker(ABC):
         inward = self._new_entries(binary, place, [folder_of(installed_path(target)) for target in unmet.values()])
         outward = self._new_entries(binary, place, self._outward_folders(path, binary))
         soname = self._new_soname(path, binary)
-        if not (inward or outward or soname or renames) and not self._is_worth_tidying(path, binary):
+        if not (inward or outward or soname or renames) and (
+            binary.has_trailer or not self._is_worth_tidying(path, binary)
+        ):
             return Edit()
         kept = [entry for entry in binary.search if not is_machine_path(entry) and self._keeps(entry, place)]
         # Ours come first, so that files left by an unsplit release cannot win.
@@ -89,7 +92,15 @@ class Relinker(ABC):
         served = self.links.edges[path]
         former_place = self.former_paths.get(path, installed_path(path))
         searched = outward_folders(binary, former_place, served, self.own_folders, self.wheel.platform)
+        searched += self._lost_plugin_folders(path, binary)
         return searched + self.job.external_folders([name for name in needed_names(binary) if name not in served])
+
+    def _lost_plugin_folders(self, path: str, binary: Binary) -> list[str]:
+        """A library that opens others by name keeps its old folders, where another distribution may put one."""
+        if path not in self.former_paths or binary.format != "elf" or not opens_libraries(binary) or not self._has_thin:
+            return []
+        inherited = inherited_folders(self.links, path)
+        return [folder for folder in search_folders(binary, self.former_paths[path]) if folder not in inherited]
 
     def _new_soname(self, path: str, binary: Binary) -> str | None:
         """A preloaded library answers to its SONAME alone, so that must be the name that others ask for."""

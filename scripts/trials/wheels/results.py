@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field
 
 LAYOUTS = ("libraries", "bindings")
-WHOLE = "whole"
+WHOLE, WITH_SUPPLIER = "whole", "auto with --shared-from"
 SAME, REFUSED, STOPPED, DIFFERS = "same", "refused", "stopped by verify", "DIFFERS with status 0"
 NOT_RUN = "does not import here, whole or split"
 WORTH_CUTTING = 0.2
@@ -22,7 +22,8 @@ class Result:
     after: int
     outcomes: dict = field(default_factory=dict)
     auto: str = WHOLE
-    used_shared_from: bool = False
+    with_supplier: int = 0
+    """The bytes after, with `--shared-from` where that is offered."""
     did_work: bool = False
     cpu_seconds: float = 0
     own_mb: int = 0
@@ -39,9 +40,10 @@ class Result:
 
     def line(self):
         facts = [f"{layout} {outcome}" for layout, outcome in self.outcomes.items()]
-        facts.append(f"auto: {self.auto}{' with --shared-from' * self.used_shared_from}")
+        facts.append(f"auto: {self.auto}")
         facts.append(f"{self.independent_share:.0%} independent of Python")
         facts.append(f"{self.before:,} bytes in {self.wheels} -> {self.after:,}")
+        facts += [f"{self.with_supplier:,} with --shared-from"] * (self.with_supplier != self.after)
         facts += ["real work"] * (self.did_work and bool({SAME, DIFFERS} & set(self.outcomes.values())))
         return f"{self.project} {self.version}: {'; '.join(facts)}; {self.cpu_seconds:.0f} CPU s"
 
@@ -62,14 +64,17 @@ class Results:
         draft.replace(draft.with_suffix(".json"))
 
     def having(self, outcome):
-        return [f"{item.project} ({name})" for item in self.all for name in LAYOUTS if item.outcomes[name] == outcome]
+        return [
+            f"{item.project} ({name})" for item in self.all for name, had in item.outcomes.items() if had == outcome
+        ]
 
     def totals(self):
         yield f"\n{len(self.all)} releases, {sum(item.cpu_seconds for item in self.all) / 60:.1f} CPU minutes"
         for layout in LAYOUTS:
             yield f"{layout}: {_counts(item.outcomes[layout] for item in self.all)}"
         yield f"auto: {_counts(item.auto for item in self.all)}"
-        yield f"  with --shared-from: {_names(item.project for item in self.all if item.used_shared_from)}"
+        gaining = [item.project for item in self.all if item.with_supplier < item.after]
+        yield f"  smaller with --shared-from: {_names(gaining)}"
         # A release of one wheel, such as an abi3 one, has no second copy to save.
         several = [item for item in self.all if item.wheels > 1]
         worthy = [item for item in several if item.independent_share >= WORTH_CUTTING]
@@ -98,4 +103,5 @@ def _names(names):
 
 def _sizes(results):
     before, after = sum(item.before for item in results), sum(item.after for item in results)
-    return f"{len(results)}, {before:,} bytes before and {after:,} after"
+    shared = sum(item.with_supplier for item in results)
+    return f"{len(results)}, {before:,} bytes before and {after:,} after; {shared:,} with --shared-from"

@@ -118,13 +118,11 @@ def test_pip_writes_nothing_into_the_checkout_and_copes_with_its_loss(tmp_path):
     assert not list(plain.env.path.rglob("*plain*"))
 
 
-def test_on_another_file_system_live_wins_unless_the_recipe_chooses(tmp_path):
+def test_on_another_file_system_a_resolved_path_still_lies_beside_the_built_files(tmp_path):
     elsewhere = Path("/dev/shm", tmp_path.parent.name + tmp_path.name)
     try:
         plain = developed(elsewhere, {"plain/paths.py": RESOLVES}, Venv(tmp_path / "env"))
-        assert f"  {plain.source}/plain/paths.py" in plain.said.stdout
-        append(plain.recipe, '[develop]\ncopy = ["paths.py"]\n')
-        assert "paths.py" not in plain("develop", "--python", plain.env.python).stdout
+        assert "paths.py" not in plain.said.stdout
         append(plain.source / "plain/paths.py", "NEW = 1")
         code = (
             "from plain.paths import *; print(NEW, (HERE / '_C.so').exists(), 'NEW' in (HERE / 'paths.py').read_text())"
@@ -159,3 +157,38 @@ def test_a_uv_project_is_told_what_to_set(tmp_path):
     assert "UV_NO_SYNC" not in plain.said.stderr
     edit(plain.source / "pyproject.toml", "[project]", "[tool.uv]\n[project]")
     assert "UV_NO_SYNC=1" in plain("develop", "--python", plain.env.python).stderr
+
+
+def test_what_the_package_wrote_beside_itself_outlasts_edits_reinstalls_and_an_uninstall(plain):
+    here = "import os, plain; os.chdir(plain.__path__[0]); "
+    plain.env.output(
+        here + "os.mkdir('state'); open('state/mine.ini', 'w').write('1'); open('mine.py', 'w').write('2')"
+    )
+    reads = (
+        here
+        + "print(open('state/mine.ini').read(), open('mine.py').read(), *map(os.path.lexists, ['old.py', 'paths.py']))"
+    )
+    for name in ("old.py", "paths.py"):
+        (plain.source / "plain" / name).unlink()
+    assert plain.env.output(reads) == "1 2 False False"
+    write(plain.source, {"version.txt": "2.0"})
+    plain("develop", "--python", plain.env.python)
+    assert plain.env.output(reads) == "1 2 False False"
+    plain.env.pip("uninstall", "plain", "plain-native")
+    assert len(list(plain.env.path.rglob("mine.*"))) == 2
+
+
+def test_an_environment_that_borrows_the_editables_packages_imports_it(plain, tmp_path):
+    """As `uv run --with` makes one."""
+    other = Venv(tmp_path / "other")
+    write(other.site, {"borrowed.pth": f"import site; site.addsitedir({str(plain.env.site)!r})"})
+    assert other.output("import plain.paths; print(plain.paths.HERE.name)") == "plain"
+
+
+def test_a_module_that_the_build_compiles_is_never_taken_for_a_copied_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPLIT_BUILD_NO_STRACE", "1")
+    plain = developed(tmp_path, {"plain/_C.py": "# The source of _C.so, as with mypyc."})
+    for name, is_compiled in (("words.py", False), ("_C.py", True)):
+        append(plain.source / "plain" / name, "\nEDITED = 1\n")
+        assert ("has changed" in run(plain.env.python, "-c", "import plain", cwd=plain.env.path).stderr) == is_compiled
+        assert ("building because" in plain("develop", "--python", plain.env.python).stderr) == is_compiled

@@ -113,6 +113,9 @@ def test_a_pair_that_fails_the_checks_is_not_chosen(large, tmp_path):
     wheels = release(tmp_path, large, None, {"demo/lib/libcore.so.1": lacking, f"demo/_C{SUFFIX}": binding})
     names, said = auto(wheels, tmp_path / "out")
     assert names == {"demo"}
+    assert "libcore.so.1" in said
+    names, said = auto(wheels, tmp_path / "chosen", "--shared-from", OTHER)
+    assert names == {"demo"}
     assert "`libraries` fails the check" in said
 
 

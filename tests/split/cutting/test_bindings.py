@@ -42,8 +42,12 @@ def test_nothing_but_the_bindings_leaves_its_path(demo, tmp_path):
     assert (native.name, thin.name) == (f"demo-1.0-py3-none-{PLATFORM}.whl", demo.name.replace("demo", "demo_bindings"))
     before, after = contents(demo), contents(native)
     assert after["demo/lib/libcore.so.1"] == before["demo/lib/libcore.so.1"]
-    assert contents(thin)["demo/_C.so"] == before[f"demo/_C{SUFFIX}"]
-    assert [path for path in after if path.startswith("demo/")] == ["demo/__init__.py", "demo/lib/libcore.so.1"]
+    assert before[f"demo/_C{SUFFIX}"] in contents(thin).values()
+    assert {path for path in after if path.startswith("demo/")} == {
+        "demo/__init__.py",
+        "demo/_C.py",
+        "demo/lib/libcore.so.1",
+    }
     assert not any(SUFFIX in path for path in after)
     assert b"Requires-Dist: demo-bindings==1.0\n" in after["demo-1.0.dist-info/METADATA"]
     assert not contents(thin).keys() & (before.keys() | after.keys())
@@ -58,7 +62,7 @@ def test_going_back_and_uninstalling_with_the_bindings_left_over(demo_files, tmp
     assert venv.output(ANSWER) == "42"
     assert venv.install(old).output(f"{ANSWER}; print(demo._C.__file__.endswith({SUFFIX!r}))") == "7\nTrue"
     venv.pip("uninstall", "demo")
-    assert (venv.site / "demo/_C.so").exists()
+    assert list(venv.site.glob("demo/_C.*.so"))
     assert venv.output("import demo", status=1).endswith("ModuleNotFoundError: No module named 'demo'")
 
 
@@ -129,7 +133,7 @@ print(importlib.resources.files(demo).joinpath("data.txt").read_text(), pkgutil.
     ("name", "has_forwarder"),
     [
         ("'_C' + sysconfig.get_config_var('EXT_SUFFIX')", True),
-        ("os.path.basename(glob.glob(__path__[0] + '/_C.*.so')[0])", True),
+        ("os.path.basename(glob.glob(__path__[0] + '/_C.cp*.so')[0])", True),
         ("os.path.basename(glob.glob(__path__[0] + '/_C*.so')[0])", False),
     ],
 )
@@ -178,6 +182,9 @@ def test_every_file_is_a_link_as_under_bazel(tmp_path, demo):
 
 def test_links_go_only_where_nobody_else_can_write(tmp_path, demo):
     prefixes = [unpack(tmp_path / wheel.stem, wheel) for wheel in cut(demo, tmp_path / "pair", "bindings")]
+    # Nobody can make the folder for links beside the project.
+    for prefix in prefixes:
+        (prefix / ".split-build-views").touch()
     open_to_all = tmp_path / "cache/split-build-views"
     open_to_all.mkdir(parents=True)
     open_to_all.chmod(0o777)
@@ -273,7 +280,7 @@ def test_other_files_that_differ_are_refused_by_name(tmp_path, demo_files):
         return for_python(tmp_path, "cp310", files)
 
     assert len(cut([ours, other(rebuilt, "1")], tmp_path / "out", "bindings")) == 3
-    with pytest.raises(SplitBuildError, match=r"would share:\n  demo/a.dat\n  demo/lib/libcore.so.1$"):
+    with pytest.raises(SplitBuildError, match=r"would share:\n  demo/a.dat$"):
         cut([ours, other(changed, "2")], tmp_path / "none", "bindings")
 
 
@@ -318,7 +325,33 @@ def test_a_module_that_is_exported_to_cmake_is_still_found_and_linked(tmp_path, 
     assert " shared\n" in run("nm", "-D", "--defined-only", installed / name).stdout
 
 
-@pytest.mark.parametrize(("beside", "is_noted"), [("demo/_C.py", True), ("demo/_C.pyi", False)])
-def test_a_module_that_would_hide_its_source_is_noted(demo_files, tmp_path, beside, is_noted):
-    result = cli_json("split", make_wheel(tmp_path, demo_files | {beside: ""}), *BINDINGS, "--out", tmp_path / "out")
-    assert ("bindings-hide-source" in [finding["code"] for finding in result["findings"]]) == is_noted
+@pytest.mark.parametrize("beside", [{}, {"demo/_C.py": "def answer(): return 1"}])
+def test_leftover_bindings_hide_nothing_of_a_pure_release(demo_files, tmp_path, beside):
+    pair = cut(make_wheel(tmp_path, demo_files | beside), tmp_path / "out", "bindings")
+    venv = Venv(tmp_path / "venv").install(*pair)
+    origin = "import importlib.util; print(importlib.util.find_spec('demo._C').origin[-3:])"
+    assert venv.output(f"{origin}; {ANSWER}") == ".so\n42"
+    pure = {"demo/__init__.py": demo_files["demo/__init__.py"], "demo/_C.py": "def answer(): return 2"}
+    assert venv.install(make_wheel(tmp_path, pure, version="2.0", tag="py3-none-any")).output(ANSWER) == "2"
+
+
+def test_a_reinstall_in_two_prefixes_runs_the_new_code_and_keeps_what_the_package_wrote(demo_files, tmp_path):
+    def reinstalled(number, files):
+        native, thin = cut(make_wheel(tmp_path, demo_files | files), tmp_path / f"pair{number}", "bindings")
+        for folder in ("first", "second"):
+            shutil.rmtree(tmp_path / folder, ignore_errors=True)
+        return unpack(tmp_path / "first", native), unpack(tmp_path / "second", thin)
+
+    def kept(number, files):
+        """An installer leaves what it did not install."""
+        views = (tmp_path / "first/.split-build-views").rename(tmp_path / "views")
+        prefixes = reinstalled(number, files)
+        views.rename(tmp_path / "first/.split-build-views")
+        return prefixes
+
+    prefixes = reinstalled(1, {"demo/rules.py": "VALUE = 1", "demo/gone.py": "", "demo/data/gone.txt": ""})
+    writes = "import demo.rules, demo.gone; open(demo.__path__[0] + '/mine.ini', 'w').write('mine')"
+    output(writes, *prefixes)
+    names = "{'mine.ini', 'gone.py', 'data'} & {*os.listdir(demo.__path__[0])}"
+    code = f"import os, demo.rules; print(demo.rules.VALUE, {names})"
+    assert output(code, *kept(2, {"demo/rules.py": "VALUE = 2"})) == "2 {'mine.ini'}"

@@ -97,7 +97,7 @@ def test_the_folder_of_data_that_moved_still_exists(tmp_path):
 @pytest.mark.parametrize("later", [False, True])
 @pytest.mark.parametrize(
     ("path", "status", "is_named"),
-    [("demo/share/table.dat", 2, True), ("demo/_settings.py", 0, True), ("demo/_C.pyi", 0, False)],
+    [("demo/share/table.dat", 2, True), ("demo/_settings.py", 2, True), ("demo/_C.pyi", 0, False)],
 )
 def test_what_a_library_may_read_is_never_mixed_silently(tmp_path, path, status, is_named, later):
     core = library(tmp_path / "libcore.so", READS_DATA.replace("WAY", "/../share/table.dat"))
@@ -110,6 +110,8 @@ def test_what_a_library_may_read_is_never_mixed_silently(tmp_path, path, status,
     given = [wholes[1], "--native-wheel", split(wholes[0], tmp_path / "first")[0]] if later else wholes
     done = cli("split", *given, "--out", tmp_path / "out", status=status)
     assert (path in done.stdout + done.stderr) == is_named
+    chosen = cli("split", *given, "--shared-from", given[-1], "--out", tmp_path / "chosen")
+    assert (f"{path} differs between Pythons" in chosen.stdout) == is_named
 
 
 @pytest.mark.quick
@@ -127,21 +129,14 @@ def test_any_file_is_copied_but_only_for_a_library_that_can_find_it(path):
 
 
 @pytest.mark.quick
-def test_among_much_else_small_kinds_and_named_files_are_copied():
-    files = {"demo/include/all.h": bytes(5 << 20), "demo/lib/libcore.so_/named.h": "", "demo/add.cu": ""}
-    cut = plan(LINUX | files | {CORE: binary(uses=["dlopen"])})
-    assert [cut[path].is_copy for path in files] == [False, True, True]
-    assert cut[CORE].side == "native"
-
-
-def test_a_library_puts_together_the_way_to_one_of_many_large_files(tmp_path):
-    way = """sprintf(strrchr(own, '/'), "/../%s/%d.cu", folder, 1)"""
-    code = READS.replace("LOCATE", WAYS["phdr"]).replace("""strcpy(strrchr(own, '/'), "/../kernels/add.cu")""", way)
-    files = {"demo/kernels/1.cu": "42", "demo/unrelated/2.cu": os.urandom(5 << 20), "demo/cmake/demoConfig.cmake": ""}
-    native, _ = behaves_as_whole(wheel_with(tmp_path, f'char *folder = "kernels";\n{code}', files), ANSWER, "libraries")
-    assert [path for path in files if path.replace("demo/", "demo_native/") in contents(native)] == [
-        "demo/kernels/1.cu"
-    ]
+@pytest.mark.parametrize(
+    ("megabytes", "uses", "side", "is_copied"),
+    [(5, ["dlopen"], "thin", False), (3, ["dlopen"], "native", True), (5, [], "native", False)],
+)
+def test_a_library_stays_with_files_that_are_too_large_to_copy(megabytes, uses, side, is_copied):
+    files = {"demo/include/all.h": bytes(megabytes << 20), "demo/add.cu": ""}
+    cut = plan(LINUX | files | {CORE: binary(uses=uses)})
+    assert (cut[CORE].side, {cut[path].is_copy for path in files}) == (side, {is_copied})
 
 
 @pytest.mark.quick

@@ -165,13 +165,13 @@ def test_a_relocated_windows_module_stays_beside_its_dll_and_its_data(wine, tmp_
     module = pyd(tmp_path, near, declarations=reads)
     files = {**INIT, f"demo/{module.name}": module, "demo/near.dll": near, "demo/share/a.dat": ""}
     native, thin = split(windows_wheel(tmp_path, files), tmp_path / "out", "--relocate", "bindings")
-    assert contents(thin)["demo/_C.pyd"] == module.read_bytes()
+    assert module.read_bytes() in contents(thin).values()
     for folder, wheels in {"one": (native, thin), "native": (native,), "thin": (thin,)}.items():
         unpack(tmp_path / folder, *wheels)
-    code = "import demo, os; print(demo.answer(), os.path.basename(demo._C.__file__))"
+    code = "import demo, os; print(demo.answer(), os.path.splitext(demo._C.__file__)[1])"
     for path in ("one", "native;thin", "thin;native"):
         done = run("wine", WINDOWS / "python.exe", "-c", code, env=wine | {"PYTHONPATH": path}, cwd=tmp_path)
-        assert done.stdout.split() == ["42", "_C.pyd"]
+        assert done.stdout.split() == ["42", ".pyd"]
 
 
 def test_pe_ordinals_forwarders_and_delay_loads(tmp_path):
@@ -287,7 +287,8 @@ def test_on_macos_a_module_asks_for_a_relocated_library_by_its_new_name(tmp_path
     native, thin = split(whole, tmp_path / "out", "--relocate", "bindings")
     assert findings(native, thin) == []
     (renamed,) = [path.removeprefix("demo/lib/") for path in contents(thin) if path.startswith("demo/lib/")]
-    assert f"@rpath/{renamed}".encode() in contents(thin)["demo/_C.so"]
+    (moved,) = [data for path, data in contents(thin).items() if path.startswith("demo/_C.")]
+    assert f"@rpath/{renamed}".encode() in moved
     assert f'/lib/{renamed}"'.encode() in contents(native)["demo/lib/cmake/demoTargets.cmake"]
 
 
@@ -320,7 +321,8 @@ def test_a_delocated_universal_wheel_is_edited_and_signed(tmp_path):
     # On an Arm Mac, a native wheel for Arm alone would be a rival of the universal one.
     arm = {"demo/_C.so": bindings[1], "demo/.dylibs/libcore.dylib": cores[1]}
     arm_wheel = make_wheel(tmp_path, INIT | arm, tag="cp312-cp312-macosx_11_0_arm64")
-    both = split(arm_wheel, tmp_path / "both", tmp_path / "demo-1.0-cp311-cp311-macosx_11_0_universal2.whl")
+    for_both = tmp_path / "demo-1.0-cp311-cp311-macosx_11_0_universal2.whl"
+    both = split(arm_wheel, tmp_path / "both", for_both, "--shared-from", "cp311")
     assert [path.name for path in both if "py3" in path.name] == ["demo_native-1.0-py3-none-macosx_11_0_universal2.whl"]
 
 

@@ -339,7 +339,7 @@ def sibling(folder, python, hashed, code="int answer(void) { return 42; }", expr
 def test_several_pythons_share_one_builds_libraries(tmp_path):
     first, ours = (
         sibling(tmp_path, "cp310", "aaaaaaaa"),
-        sibling(tmp_path, CP, "bbbbbbbb", "int answer(void) { return 1; }"),
+        sibling(tmp_path, CP, "bbbbbbbb"),
     )
     result = cli_json("split", ours, first, "--out", tmp_path / "out")
     native, _, thin = pair_in(tmp_path / "out")
@@ -384,9 +384,11 @@ def test_unchecked_bytecode_does_not_hide_the_loader(tmp_path, demo_files):
 def test_a_python_that_does_not_fit_is_refused_with_the_difference(tmp_path):
     first = sibling(tmp_path, "cp310", "aaaaaaaa")
     needier = sibling(tmp_path, CP, "bbbbbbbb", "int newer(void) { return 1; }", "newer()")
-    assert "needs newer" in cli("split", first, needier, "--out", tmp_path / "out", status=1).stderr
+    assert "libcore-aaaaaaaa.so" in cli("split", first, needier, "--out", tmp_path / "out", status=2).stderr
+    chosen = ["--shared-from", "cp310", "--out", tmp_path / "out"]
+    assert "needs newer" in cli("split", first, needier, *chosen, status=1).stderr
     different = make_wheel(tmp_path, simple_files(tmp_path))
-    assert "only in" in cli("split", first, different, "--out", tmp_path / "out", status=1).stderr
+    assert "libcore" in cli("split", first, different, *chosen, status=2).stderr
     assert not (tmp_path / "out").exists()
 
 

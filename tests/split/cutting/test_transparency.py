@@ -217,7 +217,7 @@ def test_under_a_real_musl_in_one_prefix_and_in_two(tmp_path, layout):
         return
     asks = f"""import sys, _demo_split_loader as loader
 preloader = sys.modules[loader.PRELOADER]
-preloader._open = print
+preloader._open = lambda file, library: print(file)
 sys.audit("import", "_C", {str(thin / path)!r}, None, None, None)"""
     run(program, *output(asks, native, thin).splitlines(), thin / path, status=42)
 

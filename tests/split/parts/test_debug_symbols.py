@@ -83,3 +83,37 @@ def test_a_build_from_source_delivers_them_again_from_the_cache(tiny, tmp_path):
         tiny("all", "--debug-symbols", tmp_path / folder, env={"CFLAGS": "-g"})
     first, second = ({path.name for path in (tmp_path / name).rglob("*.debug")} for name in ("first", "second"))
     assert first and first == second
+
+
+@pytest.mark.parametrize("compiler", ["c++", "c++ -gz -ffunction-sections", "clang++"])
+def test_static_libraries_and_objects_lose_theirs_and_still_link(tmp_path, demo_files, compiler):
+    require(compiler.split()[0])
+    code = (
+        "template <int N> int part() { try { throw N; } catch (int n) { return n; } }\nint NAME() { return part<7>(); }"
+    )
+    names = ["first", "a_member_with_a_long_name", "loose"]
+    objects = [
+        compile_to(
+            tmp_path / f"{name}.o", code.replace("NAME", name), "-c", "-g3", compiler=compiler.split(), language="cc"
+        )
+        for name in names
+    ]
+    run("ar", "rcs", tmp_path / "libextra.a", *objects[:2])
+    files = {"demo/libextra.a": tmp_path / "libextra.a", "demo/loose.o": objects[2], "demo/broken.a": "!<arch>\nno"}
+    cli(
+        "split",
+        make_wheel(tmp_path, demo_files | files),
+        "--debug-symbols",
+        tmp_path / "symbols",
+        "--out",
+        tmp_path / "out",
+    )
+    installed = [unpack(tmp_path / "site", *pair_in(tmp_path / "out")) / path for path in list(files)[:2]]
+    assert not [path for path in installed if "DW_TAG" in run("readelf", "--debug-dump=info", path).stdout]
+    calls = " + ".join(f"{name}()" for name in names)
+    main = f"int {calls.replace(' +', ',')}; int main() {{ return {calls}; }}"
+    for linker in ("bfd", "lld"):
+        flags = ["-g", f"-fuse-ld={linker}", "-Wl,--fatal-warnings"]
+        run(compile_to(tmp_path / "user", main, *installed, *flags, compiler=["c++"], language="cc"), status=21)
+    (kept,) = (tmp_path / "symbols").rglob("libextra.a")
+    assert kept.read_bytes() == (tmp_path / "libextra.a").read_bytes()

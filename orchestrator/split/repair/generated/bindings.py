@@ -16,7 +16,7 @@ from orchestrator.formats.wheels.paths import folder_of, folders_above, search_e
 from orchestrator.split.repair.forwarders import stub_file
 from orchestrator.split.repair.generated.hooks import outermost_init, package_inits
 from orchestrator.split.repair.generated.loader import loader_name
-from orchestrator.split.repair.generated.package import build_id, identity_file, with_freezer_hook
+from orchestrator.split.repair.generated.package import identity_file, with_freezer_hook
 from orchestrator.split.repair.generated.preloading import Preloading
 from orchestrator.split.repair.generated.template import generate, is_importable
 from orchestrator.split.repair.job import Placement, module_key
@@ -61,22 +61,21 @@ def _is_dll(thin: Wheel, path: str) -> bool:
 def _modules_file(thin: Wheel, placements: Placements, native: NativeWheel[Wheel], dll_folders: list[str]) -> WheelFile:
     package = native.manifest.package
     stubbed: dict[str, dict[str, str]] = {}
-    suffixes = set()
     for old, placement in placements.items():
         key = module_key(old)
-        if placement.stub:
+        if placement.stub or placement.is_found:
             stubbed.setdefault(key, {})[old.removeprefix(key)] = old if placement.has_forwarder else placement.path
-        elif module_key(placement.path) == key:
-            suffixes.add(old.removeprefix(key))
+    found = {module_key(old): placement for old, placement in sorted(placements.items()) if placement.is_found}
     is_for_later_pythons = any(tag.abi.startswith("abi3") or not tag.minor for tag in thin.interpreters)
     return generate(
         f"{package}/_modules.py",
         "modules",
+        [f"{package}.{_name_for_freezers(key)}" for key, placement in found.items() if not placement.stub],
         OWNER=thin.title,
         LOADER=loader_name(native.wheel),
         PYTHON=min(tag.python for tag in thin.interpreters),
         PYTHON_VERSIONS=[] if is_for_later_pythons else sorted({(3, tag.minor) for tag in thin.interpreters}),
-        SUFFIXES=sorted(suffixes),
+        FOUND=list(found),
         ANY_BINDING=max(thin.files, key=lambda path: (top_of(path) != package, "/" in path, path), default=""),
         STUBBED=dict(sorted(stubbed.items())),
         DLL_FOLDERS=dll_folders,
@@ -91,7 +90,7 @@ def _view_file(thin: Wheel, native: NativeWheel[Wheel]) -> WheelFile:
         f"{native.manifest.package}/_view.py",
         "view",
         OWNER=native.wheel.title,
-        FINGERPRINT=native.manifest.build_id + build_id(thin.files.values()),
+        LOADER=f"{loader_name(native.wheel)}.py",
         FOLDERS=sorted(folder for folder in folders if not f"{folder}/".startswith(DATA)),
         BINDINGS=sorted(thin.binaries),
     )
@@ -133,7 +132,7 @@ def _links_for_freezers(thin: Wheel, placements: Placements, package: str, scrat
     """No import statement can name a module behind a stub. Freezers take it as a library that a named file needs."""
     for old, placement in placements.items():
         binary = thin.binaries.get(placement.path)
-        if placement.stub and binary and binary.elf_tables:
+        if (placement.stub or placement.is_found) and binary and binary.elf_tables:
             path = f"{package}/{_name_for_freezers(module_key(old))}.so"
             needed = old if placement.has_forwarder else placement.path
             search = [search_entry(binary, path, folder_of(needed))]
@@ -150,7 +149,7 @@ def _links_for_freezers(thin: Wheel, placements: Placements, package: str, scrat
 
 
 def _named_only_by_stubs(thin: Wheel, placements: Placements, package: str) -> list[str]:
-    behind_stubs = {placement.path for placement in placements.values() if placement.stub}
+    behind_stubs = {placement.path for placement in placements.values() if placement.stub or placement.is_found}
     return [path for path in thin.files if path in behind_stubs or top_of(path) == package]
 
 

@@ -4,15 +4,25 @@ from dataclasses import dataclass, field
 
 from orchestrator.audit.linkage.reach import outside_needs, outward_folders
 from orchestrator.formats.binaries.names import base_name
+from orchestrator.formats.binaries.stub import Stub
 from orchestrator.formats.wheels.file import WheelFile
-from orchestrator.formats.wheels.links import LinkGraph, openers_in, unlinked_libraries
+from orchestrator.formats.wheels.links import (
+    LinkGraph,
+    inherited_folders,
+    openers_in,
+    opens_libraries,
+    unlinked_libraries,
+)
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.native import NativeWheel
-from orchestrator.formats.wheels.paths import folder_of
+from orchestrator.formats.wheels.paths import folder_of, search_folders
 from orchestrator.formats.wheels.sets import WheelSet
 from orchestrator.split.repair.forwarders import alias_in
 from orchestrator.split.repair.generated.template import generate
 from orchestrator.split.repair.job import RepairJob
+
+_BLANK = "?" * 8192
+"""Room in the carrier for a text that is known only at import."""
 
 
 @dataclass
@@ -24,6 +34,8 @@ class Preloading:
     outside_needs: dict[str, list[str]] = field(default_factory=dict)
     outside_folders: list[str] = field(default_factory=list)
     serving: dict[str, str] = field(default_factory=dict)
+    inherited: dict[str, list[str]] = field(default_factory=dict)
+    carrier: list[bytes] = field(default_factory=list)
 
     def module(self, path: str) -> WheelFile:
         needs = {binary: list(dict.fromkeys(paths)) for binary, paths in sorted(self.needs.items())}
@@ -34,6 +46,8 @@ class Preloading:
             OPENED=sorted(self.opened),
             OUTSIDE_NEEDS=dict(sorted(self.outside_needs.items())),
             SERVING=dict(sorted(self.serving.items())),
+            INHERITED=dict(sorted(self.inherited.items())),
+            CARRIER=self.carrier,
         )
 
     def add_alias(self, library: str, alias: str, name: str) -> None:
@@ -63,6 +77,7 @@ def preloading_for(thin: Wheel, native: NativeWheel[Wheel], job: RepairJob) -> P
             tables.opened.update(target for target in targets if target in thin.binaries)
     _add_plugin_needs(thin, links, handles, tables)
     _add_outside_needs(native, links, tables, job)
+    _add_inherited_folders(native, links, handles, tables)
     return tables
 
 
@@ -107,3 +122,26 @@ def _add_outside_needs(native: NativeWheel[Wheel], links: LinkGraph, tables: Pre
     if folders:
         tables.outside_needs = names
         tables.outside_folders = list(dict.fromkeys(folders))
+
+
+def _add_inherited_folders(
+    native: NativeWheel[Wheel], links: LinkGraph, handles: dict[str, str], tables: Preloading
+) -> None:
+    """A library that opens others by name searches its users' RPATHs. When it is preloaded it has no user."""
+    former_paths = {new: old for old, new in native.manifest.moved.items()}
+    for path, handle in handles.items():
+        binary = links.binaries[path]
+        # musl's dlopen takes no notice of its caller.
+        if (
+            not (binary.elf_tables and binary.search_inherited and opens_libraries(binary))
+            or binary.c_library == "musl"
+        ):
+            continue
+        # Its own way to its old folders leads into the wrong prefix.
+        old_folders = search_folders(binary, former_paths.get(path, path))
+        if folders := list(
+            dict.fromkeys([*search_folders(binary, path), *inherited_folders(links, path), *old_folders])
+        ):
+            tables.inherited[handle] = folders
+            stub = Stub(model=binary.elf_tables, needs=[_BLANK], search=[_BLANK], search_inherited=True)
+            tables.carrier = stub.to_bytes().split(_BLANK.encode())
