@@ -461,6 +461,9 @@ def random_trial(folder: Path, seed: int, count: int, is_traced: bool, kind=Tria
     trial.run()
     # The commonest edits come oftener.
     weighted = [*EDITS, "change_a_source", "change_a_header", "add", "interrupt", "interrupt"]
+    if not is_traced and kind is not WholeTrial:
+        # Only a trace shows what a script reads outside the source, as the manual says.
+        weighted.remove("users_cache")
     if kind is DevelopTrial:
         weighted += ["change_a_source", "rename", "switch_branch", "restore_environment"] * 4
     for _ in range(count):

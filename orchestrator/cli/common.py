@@ -56,6 +56,7 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
     split = replace(
         recipe.split,
         relocate=given.get("relocate") or recipe.split.relocate,
+        extract=False if given.get("no_extract") else recipe.split.extract,
         shared_from=given.get("shared_from") or recipe.split.shared_from,
         gpu_arch=tuple(given.get("gpu_arch") or recipe.split.gpu_arch),
         gpu_variants=given.get("gpu_variants") or recipe.split.gpu_variants,

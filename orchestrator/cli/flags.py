@@ -106,6 +106,8 @@ def add_relocate(parser: ArgumentParser, takes_wheels: bool = False) -> None:
     supplier = "where builds differ, all get the files of this Python, such as cp312"
     if takes_wheels:
         supplier += "; or of this wheel, one for each platform"
+    if not takes_wheels:
+        parser.add_argument("--no-extract", action="store_true", help="leave static libraries in their modules")
     parser.set_defaults(supplying_wheels=[] if takes_wheels else None)
     parser.add_argument(
         "--shared-from", action=_Supplier, metavar="PYTHON|WHEEL" if takes_wheels else "PYTHON", help=supplier

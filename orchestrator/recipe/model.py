@@ -134,6 +134,10 @@ class Split(Table, frozen=True, kw_only=True):
     relocate: Annotated[
         Relocate, doc("Which files get new paths, like `--relocate`. `auto` takes the smallest release.")
     ] = "libraries"
+    extract: Annotated[
+        bool | None,
+        doc("Take static libraries out of the modules of a whole build. Default: with `auto` and several Pythons."),
+    ] = None
     shared_from: Annotated[
         Annotated[str, Meta(pattern=f"^{PYTHON_TAG}$")] | None,
         doc("The Python, such as `cp312`, whose build serves all where builds differ, like `--shared-from`."),

@@ -87,3 +87,38 @@ def reused_compile_time(cache, python):
 def objects_text(report):
     """Return the objects that each Python compiled and reused, as in `cp312 7+0, cp313 1+6`."""
     return ", ".join(f"{count['python']} {count['compiled']}+{count['reused']}" for count in report["objects"])
+
+
+class Package(NamedTuple):
+    requirement: str
+    built_with: str
+    tests: str = ""
+    """Arguments for pytest. The first lies in the folder that has the tests."""
+    test_requirements: str = ""
+
+    @property
+    def name(self):
+        return self.requirement.partition("==")[0]
+
+
+def own_tests(package, source, report, folder):
+    """Run the package's tests on Python 3.13, whose objects others compiled, away from its source.
+
+    Return pytest's last line, and the outcome of each test.
+    """
+    python, uv = folder / "venv/bin/python", find_uv_bin()
+    timed(uv, "venv", "--no-project", "--python", find_interpreter("3.13").executable, folder / "venv")
+    wheels = [wheel["path"] for wheel in report["wheels"]]
+    fitting = [path for path in wheels if any(tag in path for tag in ("-cp313-", "-abi3-", "-py3-none-"))]
+    timed(uv, "pip", "install", "--python", python, *fitting, "pytest", *package.test_requirements.split())
+    tests = package.tests.split()
+    (folder / "testing").mkdir()
+    if not tests[0].startswith("-"):
+        top = Path(tests[0]).parts[0]
+        shutil.copytree(source / top, folder / "testing" / top)
+    command = [python, "-m", "pytest", "-q", "-rA", "--tb=no", *tests]
+    lines = subprocess.run(command, cwd=folder / "testing", capture_output=True, text=True).stdout.splitlines()
+    outcomes = {line.partition(" - ")[0] for line in lines if line.startswith(("PASSED", "FAILED", "ERROR"))}
+    if not any(outcome.startswith("PASSED") for outcome in outcomes):
+        raise CommandFailedError("\n".join(["No test passed:", *lines[-20:]]))
+    return lines[-1], outcomes

@@ -45,6 +45,25 @@ KEPT_APART = Kind(
     meaning="Libraries, or files that they may read, differ between the Pythons' wheels. Each Python keeps its own.",
     remedy="Make the builds agree. If you know that one build serves every Python, name it with `--shared-from`.",
 )
+
+EXTRACTED = Kind(
+    "extracted",
+    "note",
+    meaning="A library that the build links into a module was linked apart, and is in the native wheel.",
+    remedy="Nothing. `--no-extract` leaves the modules as they were built.",
+)
+NOT_EXTRACTED = Kind(
+    "not-extracted",
+    "note",
+    meaning="These modules are as the build linked them. The message says why.",
+    remedy="Nothing, unless one is large. Then see whether the cause can go.",
+)
+COULD_EXTRACT = Kind(
+    "could-extract",
+    "note",
+    meaning="Most of each Python's wheel is modules of nearly one size. They may well link a library statically.",
+    remedy="Build the wheels with `split-build all`, which can take such a library out.",
+)
 TRY_SHARED_FROM = Kind(
     "try-shared-from",
     "note",

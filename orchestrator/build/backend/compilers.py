@@ -47,7 +47,10 @@ case $PATH in *"$scripts/bin:"*) PATH=${{PATH%%"$scripts/bin:"*}}${{PATH#*"$scri
 folder=$SPLIT_BUILD_COMPILERS SPLIT_BUILD_COMPILERS=
 is_ours=
 for word; do
-  case $word in -c | -dc | --compile | --device-c | @*) is_ours=yes ;; esac
+  case $word in
+    -c | -dc | --compile | --device-c | @*) is_ours=yes ;;
+    -shared) [ -e "$folder/links" ] && is_ours=yes ;;
+  esac
 done
 # What CMake, Meson and Autoconf compile to test the compiler is no object of the project.
 case "$PWD $*" in
@@ -120,6 +123,13 @@ def folder_of_calls(task: Task) -> Path:
     return task.paths.beside(".cc")
 
 
+def folder_of_links(task: Task) -> Path:
+    """All Pythons of a run share it."""
+    folder = task.project.scratch / f"links-{records.digest(task.spec.variant)[:8]}"
+    folder.mkdir(exist_ok=True)
+    return folder
+
+
 @contextmanager
 def in_front_of_compilers(task: Task, shell: Shell, records_reads: bool = False) -> Iterator[Shell]:
     """Yield the shell in which to build. With `records_reads`, the record has every call, and what each one read."""
@@ -134,6 +144,8 @@ def in_front_of_compilers(task: Task, shell: Shell, records_reads: bool = False)
         return
     if records_reads:
         (folder / "every-call").touch()
+    if task.extracts:
+        (folder / "links").touch()
     scripts = _Scripts(shell.env, compiler_settings(task.interpreter.executable).names, logs_git=not task.is_plain)
     place = scripts.install(task.project.settings.cache_dir)
     settings = _settings(task, place, records_reads)
@@ -155,6 +167,7 @@ def _settings(task: Task, scripts: Path, records_reads: bool) -> Settings:
     project, folder, python = task.project, folder_of_calls(task), compiler_settings(task.interpreter.executable)
     settings = Settings(folder=str(folder), scripts=str(scripts), record=str(folder / "calls"))
     settings.records_reads, settings.python_prefix = records_reads, python.prefix
+    settings.links = str(folder_of_links(task)) if task.extracts else ""
     if why_no_cache(task):
         return settings
     settings.ccache = os.path.abspath(shutil.which("ccache", path=task.spec.env.get("PATH")) or "ccache")
@@ -277,9 +290,8 @@ class _Scripts:
     def install(self, cache_dir: Path) -> Path:
         """Write the scripts unless they are there, and return their folder."""
         texts = self._texts()
-        modules = {
-            f"compiler/{path.name}": path.read_text("utf-8") for path in Path(payload.__file__).parent.glob("*.py")
-        }
+        package = Path(payload.__file__).parent
+        modules = {str(path.relative_to(package.parent)): path.read_text("utf-8") for path in package.rglob("*.py")}
         place = scripts_folder(cache_dir, f"compilers-{records.digest(texts, modules, self._links)[:12]}")
         if place.exists():
             return place

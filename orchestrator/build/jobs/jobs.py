@@ -1,16 +1,20 @@
 """The jobs that make one variant's wheels, and the order among them. A new kind of job is added here.
 
 In two phases:  native -> python, for each Python -> verify, for each Python
-Whole:          python, for each Python -> cut -> verify, for each Python
+Whole:          python, for each Python -> extract and cut -> verify, for each Python
 """
 
 import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.audit.verify.depth import Depth
-from orchestrator.base.errors import BuildError
+from orchestrator.base.errors import BuildError, SplitBuildError
 from orchestrator.base.files import cores
+from orchestrator.base.findings import FindingsError, errors_in
+from orchestrator.build.backend.compilers import folder_of_links
 from orchestrator.build.backend.sharing import names_its_tree, object_counts
 from orchestrator.build.freshness.build_scripts import top_level_text
 from orchestrator.build.jobs.native_source import NativeSource, PinnedNative
@@ -20,6 +24,8 @@ from orchestrator.build.jobs.whole import CutVariant, CutWheel, cut_whole_wheels
 from orchestrator.build.planning.graph import MOST_AT_ONCE, Job, JobGraph
 from orchestrator.build.planning.project import SourceProject
 from orchestrator.build.planning.task import Task, VariantTasks
+from orchestrator.formats.wheels.model import Wheel
+from orchestrator.formats.wheels.read import read_sound_wheel
 from orchestrator.split.finish.shipment import Built, Outcome, Passed
 
 _STABLE_ABI = re.compile(r"abi3|limited[-_]api|py[-_]api|USE_SABI|STABLE_ABI", re.I)
@@ -34,6 +40,8 @@ class VariantJobs:
         self._pythons = sorted(plan.pythons, key=lambda task: task.interpreter.version)
         self._one_may_serve_all = len(plan.pythons) > 1 and _speaks_of_stable_abi(plan.first.project)
         self._cut_wheels: dict[Path, CutWheel] = {}
+        self._proved: dict[str, Passed] = {}
+        """By the name of the task, what the cut has verified already."""
         self.cut: CutVariant | None = None
         """What became of whole wheels."""
         self.native: Job[PinnedNative | None]
@@ -103,12 +111,49 @@ class VariantJobs:
         if not wholes:
             # Only a run that goes on past failures comes here.
             raise BuildError("No Python's wheel was built, so there is nothing to cut.")
-        self.cut = cut_whole_wheels(task, list(wholes.values()), self._source.earlier, self.plan.kept)
-        self._cut_wheels = dict(zip(wholes, self.cut.wheels, strict=False))
-        return self.cut.native
+        built = list(wholes.values())
+        if not task.extracts or self.plan.kept == "whole" or (len(built) < 2 and not task.project.recipe.split.extract):
+            return self._cut_as(task, built).native
+        # Imported late: a build in two phases extracts nothing, and its start-up time counts.
+        from orchestrator.build.jobs.extracting import extracted
+
+        with task.project.progress.step("extract"):
+            unsplit = [read_sound_wheel(one.path, task.project.scratch) for one in built]
+            extraction = extracted(unsplit, folder_of_links(task))
+        if extraction.wheels and (failure := self._try_cutting(task, built, extraction.wheels)):
+            extraction = extraction.given_up(failure)
+        cut = self.cut if self.cut and extraction.wheels else self._cut_as(task, built)
+        self.cut = replace(cut, findings=[*cut.findings, *extraction.findings])
+        return cut.native
+
+    def _cut_as(self, task: Task, built: Sequence[Built], extracted: Sequence[Wheel] = ()) -> CutVariant:
+        self.cut = cut_whole_wheels(task, built, self._source.earlier, self.plan.kept, extracted)
+        self._cut_wheels = dict(zip((one.path for one in built), self.cut.wheels, strict=False))
+        return self.cut
+
+    def _try_cutting(self, task: Task, built: Sequence[Built], extracted: Sequence[Wheel]) -> str | None:
+        """Cut wheels whose libraries were taken out, and prove them at once. Return why they will not do, or None."""
+        try:
+            native = self._cut_as(task, built, extracted).native
+            if native is None:
+                return "the wheels stay whole"
+            thins = {one.name: (one, thin) for one in self._pythons if (thin := self.thin_for(one))}
+            with ThreadPoolExecutor(jobs_at_once(self.plan)) as pool:
+                passed = pool.map(
+                    lambda pair: verified(pair[0], native, pair[1], self._folder, self._depth), thins.values()
+                )
+                self._proved = dict(zip(thins, passed, strict=True))
+        except SplitBuildError as error:
+            causes = (
+                [finding.message for finding in errors_in(error.findings)] if isinstance(error, FindingsError) else []
+            )
+            return f"the result was refused: {' '.join([error.message, *causes[:1]]).splitlines()[0]}"
+        return None
 
     def _verify(self, task: Task) -> Passed | None:
         """Where there is no thin wheel at all, the first of these jobs verifies the native wheel alone."""
+        if task.name in self._proved:
+            return self._proved[task.name]
         thin = self.thin_for(task)
         is_first = task.name == self.verifications[0].task.name
         if thin or (is_first and not any(map(self.thin_for, self._pythons))):

@@ -61,7 +61,9 @@ def _warn_of_prebuilt_modules(task: Task, wheel: Wheel) -> None:
             )
 
 
-def cut_whole_wheels(task: Task, built: Sequence[Built], earlier: EarlierNatives, kept: Packaging | None) -> CutVariant:
+def cut_whole_wheels(
+    task: Task, built: Sequence[Built], earlier: EarlierNatives, kept: Packaging | None, extracted: Sequence[Wheel] = ()
+) -> CutVariant:
     """Cut as the recipe says. `kept` is what earlier nightlies were, and takes the place of `auto`."""
     # Imported late: a build in two phases cuts nothing, and its start-up time counts.
     from orchestrator.split.cutting.splitting import cut_built
@@ -71,7 +73,7 @@ def cut_whole_wheels(task: Task, built: Sequence[Built], earlier: EarlierNatives
     earlier.check_projects([recipe.project.name])
     with project.progress.step("split"):
         unsplit = [read_sound_wheel(item.path, project.scratch) for item in built]
-        split = cut_built(unsplit, recipe, project.scratch, earlier, project.progress)
+        split = cut_built(unsplit, recipe, project.scratch, earlier, project.progress, extracted)
 
     def delivered(wheel: StoredWheel, index: int) -> CutWheel:
         source, whole_size = built[index], split.wholes[index].size

@@ -1,5 +1,6 @@
 """What a job works on: one row of the plan, with the interpreter, the cores and the tree that it gets."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -49,6 +50,13 @@ class Task:
     def is_plain(self) -> bool:
         """Whether it builds an ordinary wheel from a clean tree, of which nothing is kept but the objects."""
         return self.project.is_whole and not self.purpose
+
+    @property
+    def extracts(self) -> bool:
+        """Whether its links are kept, so that static libraries can be taken out of its modules."""
+        rules = self.project.recipe.split
+        is_wanted = rules.relocate == "auto" and self.has_siblings if rules.extract is None else rules.extract
+        return is_wanted and self.is_plain and sys.platform == "linux"
 
     @cached_property
     def paths(self) -> TreePaths:

@@ -51,6 +51,9 @@ class Call:
         self.options = _options_in(self.words)
         self.output = self._last("-o")
         self.compiles = self._has(*_COMPILE_SWITCHES) and not self._has("-E", "-S", "-M", "-MM", "-###")
+        self.links_library = (
+            self._has("-shared") and bool(self.output) and not self._has(*_COMPILE_SWITCHES, "-E", "-###")
+        )
         self.sources = [option.value for option in self.options if not option.flag and _is_source(option.value)]
         self.source = self.sources[0] if self.compiles and len(self.sources) == 1 else ""
         if self.source and not self.output:

@@ -37,16 +37,39 @@ class Front:
             self._record.source, self._record.output = call.source, call.output
 
     def run(self) -> int:
+        call, settings, record = self._call, self._settings, self._record
         try:
-            makes_objects = self._call.compiles and self._call.sources
-            status = self._through_cache() if self._settings.ccache and makes_objects else self._as_asked()
+            if settings.links and call.links_library and not settings.is_nvcc:
+                # Imported late: few calls link.
+                from .linking.capture import link_and_keep
+
+                return link_and_keep(call, self._asked, settings, self._scratch, self._with_default_visibility)
+            status = self._through_cache() if settings.ccache and call.compiles and call.sources else self._as_asked()
             if status == 0:
-                if self._settings.records_reads and self._record.reads is None:
-                    self._record.reads = self._reads_of_plain_call()
-                append_record(self._settings.record, self._record)
+                if settings.records_reads and record.reads is None:
+                    record.reads = self._reads_of_plain_call()
+                if settings.links and record.text and record.output and any(map(_hides, call.flags)):
+                    record.hidden_object = hash_of(call.output)
+                append_record(settings.record, record)
             return status
         finally:
             self._scratch.clear()
+
+    def _with_default_visibility(self, earlier: CallRecord, output: str) -> bool:
+        """The build may have changed a source since. The object serves only if the text is the same."""
+        here = os.getcwd()
+        os.chdir(earlier.folder)
+        try:
+            words = Call(
+                earlier.words[len(self._settings.compiler) :], self._settings.python_flags
+            ).words_without_outputs
+            # Without the last flag, the compiler would no longer inline one exported function into another.
+            words = [*(word for word in words if not _hides(word)), "-w", "-fno-semantic-interposition"]
+            settings = Settings(**{**vars(self._settings), "compiler": earlier.words[: len(self._settings.compiler)]})
+            again = Front(settings, [*words, "-c", "-o", output])
+            return again.run() == 0 and again._record.text == earlier.text
+        finally:
+            os.chdir(here)
 
     def _as_asked(self) -> int:
         return run([*self._launcher, *self._settings.compiler, *self._asked])
@@ -67,6 +90,7 @@ class Front:
             record.obstacle = str(error)
             return run(command)
         record.reads = text.reads if settings.records_reads else None
+        record.text = text.digest
         record.reads_python = any(map(self._places.is_pythons, text.reads))
         name = os.path.basename(call.source)
         key = digest(
@@ -157,6 +181,10 @@ class Front:
         except UncacheableError:
             return None
         return names_in_depfile(os.fsdecode(listing))
+
+
+def _hides(flag: str) -> bool:
+    return flag.startswith("-fvisibility") and flag != "-fvisibility=default"
 
 
 def _host_compiler(call: Call) -> str:

@@ -33,6 +33,8 @@ class Settings:
         """The folder that holds the tree. If it is given, objects do not hold its path."""
         self.memo = ""
         """A folder that the Pythons of one run share, so that only the first preprocesses."""
+        self.links = ""
+        """The folder that keeps the links of modules, so that their libraries can be taken out."""
         self.python_flags: list[str] = []
         """Those that setuptools passes because this Python was compiled with them."""
         self.python_prefix = ""
@@ -57,6 +59,10 @@ class CallRecord:
         self.flags: list[str] = []
         """Those that shape the object, besides the preprocessor's."""
         self.reads_python = False
+        self.text = ""
+        """A hash of the preprocessed text."""
+        self.hidden_object = ""
+        """The hash of its object, if links are kept and it was compiled with hidden visibility."""
         self.reads: list[str] | None = None
         """The source files and headers, if they were asked for and the compiler could tell."""
         vars(self).update(fields)
@@ -64,7 +70,7 @@ class CallRecord:
 
 def save(path: str, value: object) -> None:
     """Other compilers may be reading it."""
-    partial = f"{path}.{os.getpid()}"
+    partial = f"{path}.{os.urandom(4).hex()}"
     with open(partial, "wb") as file:
         marshal.dump(value, file, _FORMAT)  # type: ignore[arg-type]
     os.replace(partial, path)

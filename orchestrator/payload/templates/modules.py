@@ -83,7 +83,8 @@ def enter(names: "dict[str, Any]") -> None:
     if _ROOT == _PROJECT_ROOT or not names.get("__spec__"):
         return
     file, start = os.path.abspath(names["__file__"]), os.path.join(_PROJECT_ROOT, "")
-    if file.startswith(start):
+    # The folder of links lies inside the project's prefix, and a package may be run again from there.
+    if file.startswith(start) and not file.startswith(os.path.join(_ROOT, "")):
         spec = names["__spec__"]
         # importlib.resources goes by the loader's path.
         names["__file__"] = spec.origin = spec.loader.path = installed(file[len(start) :])

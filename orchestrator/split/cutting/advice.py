@@ -1,24 +1,28 @@
 """Whether a cut is worth making, whether the other layout would do better, and whether the recipe did as meant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.base.findings import Finding
 from orchestrator.base.findings.splitting import (
     BETTER_LAYOUT,
+    COULD_EXTRACT,
     MODULE_MOVED,
     SERVES_EVERY_PYTHON,
     SMALL_GAIN,
     UNUSED_GLOBS,
 )
+from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.paths import folder_of, join
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Split
 from orchestrator.split.cutting.relocation import Cut, Rule
 from orchestrator.split.parts.grouping import savings_by_module
+from orchestrator.split.repair.job import module_key
 
 WORTHWHILE_SHARE = 0.1
 """A second name pays if each further Python costs this much less than a whole wheel."""
+_LARGE_MODULE = 250_000
 
 
 def is_small_gain(cut: Cut) -> bool:
@@ -49,6 +53,26 @@ def advice_on(cut: Cut, sibling_count: int = 1) -> list[Finding]:
             message = f"relocating the bindings would share about {other_share:.0%} of it, not {shared / total:.0%}."
             findings.append(BETTER_LAYOUT.finding(message, "Try `--relocate bindings`.", wheel=wheel.label))
     return findings
+
+
+def could_extract(wheels: Sequence[Wheel]) -> list[Finding]:
+    """Note a release for Linux whose wheels are mostly large modules of nearly one size."""
+    first = wheels[0]
+    if len(wheels) < 2 or first.platform is None or first.platform.system != "linux":
+        return []
+    sizes = [
+        {module_key(path): wheel.files[path].packed_size for path, binary in wheel.binaries.items() if binary.extension}
+        for wheel in wheels
+    ]
+    large = {key: size for key, size in sizes[0].items() if size >= _LARGE_MODULE}
+    alike = [key for key, size in large.items() if all(abs(own.get(key, 0) - size) < size * 0.05 for own in sizes)]
+    total = sum(large[key] for key in alike)
+    if not alike or total * 2 < sum(file.packed_size for file in first.files.values()):
+        return []
+    largest = max(alike, key=large.__getitem__)
+    message = f"each Python's wheel has {total:,} bytes in modules of nearly one size, such as {largest}."
+    hint = "If they link a C or C++ library statically, a build by `split-build all` could share that."
+    return [COULD_EXTRACT.finding(message, hint, wheel=first.label)]
 
 
 def _size_of_bindings(cut: Cut) -> int:

@@ -14,7 +14,7 @@ from orchestrator.base.progress import Progress
 from orchestrator.formats.wheels.manifest import Layout
 from orchestrator.formats.wheels.model import StoredWheel
 from orchestrator.recipe.model import Split
-from orchestrator.split.cutting.advice import advice_on, is_small_gain, recipe_mistakes
+from orchestrator.split.cutting.advice import advice_on, could_extract, is_small_gain, recipe_mistakes
 from orchestrator.split.cutting.bindings import BindingsLayout
 from orchestrator.split.cutting.choosing import LayoutChoice, LayoutChooser, PlatformCut, cut_platform
 from orchestrator.split.cutting.differences import AGREE, BuildsDifferError, differences_kept, differing_paths, listed
@@ -90,7 +90,8 @@ class ProjectCutter:
         choice = self._cut_in(layout) if layout else self._smallest()
         rules = self.job.recipe.split
         mistakes = [finding for platform in choice.platforms for finding in recipe_mistakes(rules, platform.cuts[0])]
-        return replace(choice, findings=[*choice.findings, *mistakes])
+        static = [finding for siblings in self.platforms for finding in could_extract(siblings)]
+        return replace(choice, findings=[*choice.findings, *mistakes, *static[:1]])
 
     def _settled_layout(self) -> Layout | None:
         """Return None if the sizes are to decide."""

@@ -147,10 +147,16 @@ class SplitBuild:
 
 
 def cut_built(
-    built: Sequence[Wheel], recipe: Recipe, scratch: Path, earlier: EarlierNatives, progress: Progress
+    built: Sequence[Wheel],
+    recipe: Recipe,
+    scratch: Path,
+    earlier: EarlierNatives,
+    progress: Progress,
+    extracted: Sequence[Wheel] = (),
 ) -> SplitBuild:
     """Cut ordinary wheels that were just built, as `split.relocate` says.
 
+    `extracted` are the same wheels with the libraries taken out of their modules. Those are then cut in their place.
     Raise SplitBuildError if a layout that the recipe names refuses them.
     """
     job = RepairJob(recipe, scratch)
@@ -161,11 +167,14 @@ def cut_built(
     released = [repairer.released(wheel) for wheel in built]
     wholes = [stage(wheel, scratch) for wheel in released]
 
+    inputs = sorted(extracted, key=lambda wheel: not is_for(python, wheel)) or built
+
     def cut_release(layout: Layout) -> list[PlatformCut]:
         if layout == "bindings":
-            return [cut_platform(BindingsLayout(job, None, bool(python)), released, wholes)]
+            loadable = list(map(repairer.released, inputs)) if extracted else released
+            return [cut_platform(BindingsLayout(job, None, bool(python)), loadable, wholes)]
         cutter = LibrariesLayout(repairer, None, partial(earlier.unchanged, progress=progress), bool(python))
-        return [cut_platform(cutter, [repairer.self_contained(wheel) for wheel in built], wholes)]
+        return [cut_platform(cutter, [repairer.self_contained(wheel) for wheel in inputs], wholes)]
 
     def as_given(wheels: Sequence[StoredWheel]) -> list[StoredWheel]:
         return [wheels[built.index(wheel)] for wheel in given_order] if wheels else []

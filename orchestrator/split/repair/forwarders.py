@@ -17,6 +17,7 @@ from orchestrator.formats.wheels.file import DATA, WheelFile
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import is_header, top_of
 from orchestrator.formats.wheels.paths import folder_of, is_vendored, join, search_entry, search_folders
+from orchestrator.payload.compiler.linking import EXTRACTED_MARK
 
 # In a wheel with no headers, forwarders are made linkable only while their symbols take less than this in all.
 _SMALL_SYMBOL_TABLES = 1 << 20
@@ -80,7 +81,12 @@ def forwarders(
     vacated = {
         old: new
         for old, new in moved.items()
-        if new in libraries and old not in left.files and old not in home.files and not old.startswith(DATA)
+        if new in libraries
+        and old not in left.files
+        and old not in home.files
+        and not old.startswith(DATA)
+        # Nobody has ever known a library that was taken out of a module.
+        and EXTRACTED_MARK not in old
     }
     linkable = _worth_linking(left, vacated, libraries) if for_linkers else set()
     files = []

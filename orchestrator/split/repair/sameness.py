@@ -50,10 +50,10 @@ def are_same(ours: WheelFile, theirs: WheelFile, renames: Mapping[str, str] | No
 
 def have_same_code(one: WheelFile, other: WheelFile) -> bool:
     """Whether two binaries are the same but for their names and search paths, which installing and repairing edit."""
-    return one.digest == other.digest or _code_of(one) == _code_of(other)
+    return one.digest == other.digest or code_of_binary(one) == code_of_binary(other)
 
 
-def _code_of(file: WheelFile) -> bytes:
+def code_of_binary(file: WheelFile) -> bytes:
     if file.digest not in _CODE_DIGESTS:
         with scratch_folder() as scratch:
             _CODE_DIGESTS[file.digest] = code_digest(file.unpacked or file.extract(scratch / "binary"))

@@ -355,3 +355,8 @@ def test_a_reinstall_in_two_prefixes_runs_the_new_code_and_keeps_what_the_packag
     names = "{'mine.ini', 'gone.py', 'data'} & {*os.listdir(demo.__path__[0])}"
     code = f"import os, demo.rules; print(demo.rules.VALUE, {names})"
     assert output(code, *kept(2, {"demo/rules.py": "VALUE = 2"})) == "2 {'mine.ini'}"
+
+
+def test_a_package_that_is_run_again_stays_where_it_is(demo_files, tmp_path):
+    code = "import demo; exec(open(demo.__file__).read(), vars(demo)); import demo.other; print(demo.other.VALUE)"
+    behaves_as_whole(make_wheel(tmp_path, demo_files | {"demo/other.py": "VALUE = 1"}), code, "bindings")
