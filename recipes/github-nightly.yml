@@ -53,7 +53,7 @@ jobs:
     outputs:
       jobs: ${{ steps.plan.outputs.jobs }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           submodules: recursive
           fetch-depth: 0 # a version may come from the tags
@@ -78,7 +78,7 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.jobs).native }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           submodules: recursive
           fetch-depth: 0 # a version may come from the tags
@@ -87,7 +87,7 @@ jobs:
       - run: python3.12 -c "$RUN_JOB"
         env:
           ARGS: ${{ toJSON(matrix.args) }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: native-${{ matrix.variant }}
           path: dist/
@@ -102,7 +102,7 @@ jobs:
       fail-fast: false
       matrix: ${{ fromJSON(needs.plan.outputs.jobs).python }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           submodules: recursive
           fetch-depth: 0 # a version may come from the tags
@@ -111,7 +111,7 @@ jobs:
       - run: python3.12 -c "$RUN_JOB"
         env:
           ARGS: ${{ toJSON(matrix.args) }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: python-${{ matrix.variant }}-${{ strategy.job-index }}
           path: dist/
@@ -121,16 +121,17 @@ jobs:
     if: ${{ !cancelled() && needs.plan.result == 'success' }}
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4 # for the recipe, which says what findings are accepted
+      - uses: actions/checkout@v6 # for the recipe, which says what findings are accepted
       - run: pipx install "$SPLIT_BUILD"
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           path: artifacts
       - run: |
-          shopt -s nullglob
           recipe=()
           if grep -qs '^\[tool\.split-build' pyproject.toml; then recipe=(--recipe pyproject.toml); fi
           if [ -f split-build.toml ]; then recipe=(--recipe split-build.toml); fi
-          for folder in artifacts/*/*/; do
+          # Each artifact gets a folder of its own, unless there is only one. A variant's folder may have one for each GPU.
+          mapfile -t folders < <(find artifacts -name '*.whl' -printf '%h\n' | sed 's,/sm_[^/]*$,,' | sort -u)
+          for folder in "${folders[@]}"; do
             split-build publish "$folder" --variant "$(basename "$folder")" --index "$INDEX_URL" --keep 30 "${recipe[@]}"
           done

@@ -5,9 +5,13 @@ import io
 import json
 import re
 import socket
+import subprocess
+import sys
 import tarfile
 import threading
-from contextlib import contextmanager
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 from kit import contents, make_wheel
@@ -132,3 +136,20 @@ def served(folder, handler=StaticFiles):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def index_server(folder):
+    """Yield the URL of an index that takes uploads."""
+    folder.mkdir()
+    port = free_port()
+    options = ["-i", "127.0.0.1", "-p", str(port), "-a", ".", "-P", ".", "--disable-fallback", folder]
+    with subprocess.Popen([sys.executable, "-m", "pypiserver", "run", *options], stderr=subprocess.DEVNULL) as process:
+        try:
+            for _ in range(600):
+                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/simple/", timeout=1):
+                    break
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}/"
+        finally:
+            process.kill()

@@ -25,6 +25,7 @@ COMMANDS = {
     "publish": Subcommand("publish", "add finished wheels to a static index"),
     "init": Subcommand("init", "write a first recipe for a source tree or a wheel"),
     "all": Subcommand("all", "build from source: native, clean, python, repair, verify"),
+    "cibuildwheel": Subcommand("cibuildwheel", "build with the project's cibuildwheel set-up, and cut the result"),
     "native": Subcommand("native", "build the native wheel"),
     "clean": Subcommand("clean", "clean the python phase's tree"),
     "python": Subcommand("python", "build thin wheels against the native wheel"),
@@ -56,7 +57,7 @@ def parse(words: list[str]) -> argparse.Namespace:
             _add_command(subparser, command)
     # argparse cannot keep what follows `--` apart from a command's own positional arguments.
     passed: list[str] = []
-    if words[:1] == ["headers"] and "--" in words:
+    if words[:1] in (["headers"], ["cibuildwheel"]) and "--" in words:
         divider = words.index("--")
         words, passed = words[:divider], words[divider + 1 :]
     return parser.parse_args(words, argparse.Namespace(passed=passed))

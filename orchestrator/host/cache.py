@@ -228,9 +228,9 @@ def use_objects(cache_dir: Path, project: str) -> Path:
     return folder
 
 
-def scripts_folder(cache_dir: Path, name: str) -> Path:
+def scripts_folder(cache_dir: Path) -> Path:
     """Return a lasting place for small scripts that builds remember by path. Nothing prunes it."""
-    return cache_dir / "scratch" / name
+    return cache_dir / "scratch"
 
 
 def tree_lock(tree: Path) -> FileLock:

@@ -1,7 +1,6 @@
 """Checking that the compilers exist, and telling one from another."""
 
 import os
-import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Mapping
@@ -13,6 +12,7 @@ from typing import NamedTuple, TypeVar
 from orchestrator.base import process, records
 from orchestrator.base.errors import InputError
 from orchestrator.base.files import sha256_of
+from orchestrator.payload.compiler.scripts import command_words
 from orchestrator.recipe.model import Build
 
 Language = TypeVar("Language", bound=str)
@@ -41,11 +41,6 @@ def compiler_command(language: str, env: Mapping[str, str]) -> list[str]:
         hint = f"Install it, set {compiler.variable}, or take {language!r} out of `build.compilers` in the recipe."
         raise InputError(f"The {language.upper()} compiler `{value}` was not found.", hint)
     return [os.path.abspath(found) if (found := shutil.which(word, path=path)) else word for word in words]
-
-
-def command_words(value: str, env: Mapping[str, str]) -> list[str]:
-    """Split the value of CC. It is one path, perhaps with spaces, or a command such as `ccache gcc -m32`."""
-    return [value] if shutil.which(value, path=env.get("PATH")) else shlex.split(value, posix=sys.platform != "win32")
 
 
 def installed_languages(languages: Iterable[Language], env: Mapping[str, str]) -> tuple[Language, ...]:

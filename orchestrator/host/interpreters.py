@@ -18,6 +18,7 @@ from orchestrator.host.uv import uv_variables
 from orchestrator.payload.probes import PROBES
 
 _VERSION = re.compile(r"(pypy)?\d(\.\d+){0,2}t?")
+_PROGRAM = "python.exe" if sys.platform == "win32" else "bin/python"
 
 
 class Interpreter(msgspec.Struct, frozen=True):
@@ -101,9 +102,11 @@ def find_interpreter(request: str) -> Interpreter:
 def _find_version(request: str) -> str | None:
     if request == "{}.{}".format(*sys.version_info):
         return sys.executable
-    # pyenv's shims run only the selected versions, and manylinux images keep theirs off the PATH.
+    # pyenv's shims run only the selected versions. manylinux images and GitHub's runners keep theirs off the PATH.
     pyenv = Path(os.environ.get("PYENV_ROOT") or os.path.expanduser("~/.pyenv"))
     hidden = [*sorted(pyenv.glob("versions/3*/bin")), *sorted(Path("/opt/python").glob("*/bin"))]
+    if tools := os.environ.get("RUNNER_TOOL_CACHE"):
+        hidden += [python.parent for python in sorted(Path(tools).glob(f"Python/3*/*/{_PROGRAM}"))]
     path = os.pathsep.join([*map(str, hidden), *os.get_exec_path()])
     try:
         command = [find_uv_bin(), "python", "find", "--no-project", "--no-config", request]

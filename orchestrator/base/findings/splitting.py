@@ -64,6 +64,14 @@ COULD_EXTRACT = Kind(
     meaning="Most of each Python's wheel is modules of nearly one size. They may well link a library statically.",
     remedy="Build the wheels with `split-build all`, which can take such a library out.",
 )
+
+BUILT_AS_EVER = Kind(
+    "built-as-ever",
+    "note",
+    meaning="`cibuildwheel` could not help these builds: they are for another system or processor, or their container "
+    "does not run on this machine.",
+    remedy="Nothing. For Linux, give each processor a machine of its own.",
+)
 TRY_SHARED_FROM = Kind(
     "try-shared-from",
     "note",

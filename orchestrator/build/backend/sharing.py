@@ -38,16 +38,22 @@ def object_counts(tasks: Iterable[Task]) -> list[ObjectCount]:
         elif reason := why_no_cache(task):
             counts.append(ObjectCount(variant, python, None, 0, reason))
         else:
-            objects = [call for call in calls if call.source or call.obstacle]
-            reused = sum(call.is_reused for call in objects)
-            reason = None if reused else _why_none_reused(objects, first)
-            counts.append(ObjectCount(variant, python, len(objects) - reused, reused, reason))
-            first = first or objects
+            counts.append(object_count(variant, python, calls, first))
+            first = first or calls
     return counts
 
 
-def _why_none_reused(calls: Sequence[CallRecord], first: Sequence[CallRecord] | None) -> str | None:
+def object_count(
+    variant: str, python: str, calls: Sequence[CallRecord], first: Sequence[CallRecord] | None
+) -> ObjectCount:
     """`first` are the calls of the run's first build, unless this is that one."""
+    objects = [call for call in calls if call.source or call.obstacle]
+    reused = sum(call.is_reused for call in objects)
+    reason = None if reused else _why_none_reused(objects, first)
+    return ObjectCount(variant, python, len(objects) - reused, reused, reason)
+
+
+def _why_none_reused(calls: Sequence[CallRecord], first: Sequence[CallRecord] | None) -> str | None:
     if not calls:
         return "its build ran no compiler from PATH, CC or CXX with -c"
     if first is None:

@@ -15,8 +15,9 @@ from orchestrator.base.findings import Finding
 from orchestrator.base.findings.splitting import EXTRACTED, NOT_EXTRACTED
 from orchestrator.formats.binaries import read_binary
 from orchestrator.formats.binaries.contents import code_digest
-from orchestrator.formats.binaries.names import base_name
+from orchestrator.formats.binaries.names import base_name, is_hashed, library_stem
 from orchestrator.formats.wheels.file import DATA, WheelFile
+from orchestrator.formats.wheels.links import needed_names
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import module_name
 from orchestrator.formats.wheels.paths import folder_of, join
@@ -24,7 +25,9 @@ from orchestrator.payload.compiler.linking import LeftAloneError
 from orchestrator.payload.compiler.linking.elf import Elf
 from orchestrator.payload.compiler.linking.extract import Wanted, extract
 from orchestrator.payload.compiler.linking.kept import KeptLinks
+from orchestrator.split.repair.apply import apply_edits
 from orchestrator.split.repair.downstream import imported_names
+from orchestrator.split.repair.relink import rename_edits
 from orchestrator.split.repair.sameness import code_of_binary
 
 _MOST_LEFT = 0.9
@@ -62,9 +65,9 @@ class Extraction:
         return findings + ([NOT_EXTRACTED.finding(f"Nothing was taken out of these modules:{left}")] if left else [])
 
 
-def extracted(wheels: Sequence[Wheel], folder: Path) -> Extraction:
+def extracted(wheels: Sequence[Wheel], folder: Path, scratch: Path) -> Extraction:
     """`wheels` are one build's, for each Python. `folder` has their links."""
-    extractor = _Extractor(wheels, KeptLinks(str(folder)))
+    extractor = _Extractor(wheels, KeptLinks(str(folder)), scratch)
     with ThreadPoolExecutor(cores()) as pool:
         outcomes = dict(zip(extractor.modules, pool.map(extractor.outcome_of, extractor.modules), strict=True))
     moved = {name: outcome for name, outcome in outcomes.items() if outcome.files}
@@ -77,8 +80,8 @@ def extracted(wheels: Sequence[Wheel], folder: Path) -> Extraction:
 
 
 class _Extractor:
-    def __init__(self, wheels: Sequence[Wheel], kept: KeptLinks) -> None:
-        self._wheels, self._kept = wheels, kept
+    def __init__(self, wheels: Sequence[Wheel], kept: KeptLinks, scratch: Path) -> None:
+        self._wheels, self._kept, self._scratch = wheels, kept, scratch
         # Stripping, renaming and a new search path leave the code as it was.
         self._links = {code_digest(Path(link.module)): link for link in kept.links()}
         self.modules: dict[str, list[tuple[Wheel, WheelFile]]] = defaultdict(list)
@@ -109,7 +112,19 @@ class _Extractor:
         place = join(folder_of(modules[0].path), base_name(result.library))
         library = _file_at(Path(result.library), place, modules[0])
         text = f"{result.objects} of its objects moved, and it went from {modules[0].size:,} to {thins[0].size:,} bytes"
-        return _Outcome(text, [(thin, library) for thin in thins])
+        return _Outcome(
+            text,
+            [self._as_bundled([thin, library], *pair) for thin, pair in zip(thins, self.modules[name], strict=True)],
+        )
+
+    def _as_bundled(self, halves: list[WheelFile], wheel: Wheel, module: WheelFile) -> list[WheelFile]:
+        """A bundling tool may have given new names to the libraries that the module needs."""
+        linked = Elf(Path(self._links[code_of_binary(module)].module).read_bytes())
+        renames = dict(zip(linked.needs, needed_names(wheel.binaries[module.path]), strict=True))
+        if any(library_stem(old) != library_stem(new) and not is_hashed(new) for old, new in renames.items()):
+            raise LeftAloneError("the build edits it after the link")
+        alone = wheel.with_files(halves)
+        return list(apply_edits(alone, rename_edits(alone, renames), self._scratch).files.values())
 
     def _wanted(self, wheel: Wheel, module: WheelFile) -> Wanted:
         binary, link = wheel.binaries[module.path], self._links.get(code_of_binary(module))
@@ -118,10 +133,8 @@ class _Extractor:
         if wheel.links.users[module.path] or base_name(module.path) in imported_names(wheel):
             raise LeftAloneError("other binaries link it")
         shipped, linked = Elf(module.read()), Elf(Path(link.module).read_bytes())
-        if (shipped.needs, shipped.soname) != (
-            linked.needs,
-            linked.soname,
-        ) or ".gnu_debuglink" in shipped.section_names:
+        is_edited = len(shipped.needs) != len(linked.needs) or shipped.soname != linked.soname
+        if is_edited or ".gnu_debuglink" in shipped.section_names:
             raise LeftAloneError("the build edits it after the link")
         strip_flags = [] if binary.has_debug_info else ["-S" if ".symtab" in shipped.section_names else "-s"]
         return Wanted(link, binary.search, binary.search_inherited, strip_flags)

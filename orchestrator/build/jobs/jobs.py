@@ -13,14 +13,13 @@ from pathlib import Path
 from orchestrator.audit.verify.depth import Depth
 from orchestrator.base.errors import BuildError, SplitBuildError
 from orchestrator.base.files import cores
-from orchestrator.base.findings import FindingsError, errors_in
 from orchestrator.build.backend.compilers import folder_of_links
 from orchestrator.build.backend.sharing import names_its_tree, object_counts
 from orchestrator.build.freshness.build_scripts import top_level_text
 from orchestrator.build.jobs.native_source import NativeSource, PinnedNative
 from orchestrator.build.jobs.python import python_wheel
 from orchestrator.build.jobs.verifying import verified
-from orchestrator.build.jobs.whole import CutVariant, CutWheel, cut_whole_wheels, whole_wheel
+from orchestrator.build.jobs.whole import CutVariant, CutWheel, cut_whole_wheels, refusal_of, whole_wheel
 from orchestrator.build.planning.graph import MOST_AT_ONCE, Job, JobGraph
 from orchestrator.build.planning.project import SourceProject
 from orchestrator.build.planning.task import Task, VariantTasks
@@ -119,7 +118,7 @@ class VariantJobs:
 
         with task.project.progress.step("extract"):
             unsplit = [read_sound_wheel(one.path, task.project.scratch) for one in built]
-            extraction = extracted(unsplit, folder_of_links(task))
+            extraction = extracted(unsplit, folder_of_links(task), task.project.scratch)
         if extraction.wheels and (failure := self._try_cutting(task, built, extraction.wheels)):
             extraction = extraction.given_up(failure)
         cut = self.cut if self.cut and extraction.wheels else self._cut_as(task, built)
@@ -144,10 +143,7 @@ class VariantJobs:
                 )
                 self._proved = dict(zip(thins, passed, strict=True))
         except SplitBuildError as error:
-            causes = (
-                [finding.message for finding in errors_in(error.findings)] if isinstance(error, FindingsError) else []
-            )
-            return f"the result was refused: {' '.join([error.message, *causes[:1]]).splitlines()[0]}"
+            return refusal_of(error)
         return None
 
     def _verify(self, task: Task) -> Passed | None:

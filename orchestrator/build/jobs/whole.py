@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import msgspec
 
+from orchestrator.base.errors import SplitBuildError
 from orchestrator.base.files import sha256_of
-from orchestrator.base.findings import Finding
+from orchestrator.base.findings import Finding, FindingsError, errors_in
 from orchestrator.base.findings.splitting import LEFT_WHOLE
 from orchestrator.build.backend.phase import PhaseBuild
 from orchestrator.build.jobs.native_source import PinnedNative
@@ -102,3 +103,9 @@ def _with_layout(recipe: Recipe, kept: Packaging | None) -> Recipe:
 def _kept_whole(wheel: StoredWheel) -> Finding:
     message = f"{wheel.title} stays whole, as the last nightly was, though cutting would now save bytes."
     return LEFT_WHOLE.finding(message, "To change over, give `--relocate libraries` or `--relocate bindings` once.")
+
+
+def refusal_of(error: SplitBuildError) -> str:
+    """Say in a line why wheels whose libraries were taken out did not pass."""
+    causes = [finding.message for finding in errors_in(error.findings)] if isinstance(error, FindingsError) else []
+    return f"the result was refused: {next(iter(causes), error.message).splitlines()[0]}"

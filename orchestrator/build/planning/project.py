@@ -99,11 +99,12 @@ class SourceProject:
 
     def recipe_for(self, wheel: Wheel) -> Recipe:
         """Return the recipe for a wheel that the project's own build made. Without one, only that knows the name."""
+        return self.recipe_named(wheel.name)
+
+    def recipe_named(self, name: str) -> Recipe:
         if self.recipe_path:
             return self.recipe
-        return msgspec.structs.replace(
-            self.recipe, project=msgspec.structs.replace(self.recipe.project, name=wheel.name)
-        )
+        return msgspec.structs.replace(self.recipe, project=msgspec.structs.replace(self.recipe.project, name=name))
 
     @cached_property
     def declared_version(self) -> DeclaredVersion | None:

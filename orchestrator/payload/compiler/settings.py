@@ -35,12 +35,18 @@ class Settings:
         """A folder that the Pythons of one run share, so that only the first preprocesses."""
         self.links = ""
         """The folder that keeps the links of modules, so that their libraries can be taken out."""
+        self.way_in: list[str] = []
+        """In a container, the command with which the host runs a program here."""
         self.python_flags: list[str] = []
         """Those that setuptools passes because this Python was compiled with them."""
         self.python_prefix = ""
         self.python_marks: list[str] = []
         """How the names of folders spell this Python's version, as in `cpython-312`."""
         vars(self).update(fields)
+
+
+def marks_of(minor: int) -> list[str]:
+    return [f"cpython-3{minor}", f"cp3{minor}", f"py3{minor}", f"python3.{minor}", f"-3.{minor}"]
 
 
 class CallRecord:

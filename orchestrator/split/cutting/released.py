@@ -1,7 +1,7 @@
 """Cutting one project's released wheels: in which layout, and what to try if that is refused."""
 
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +12,7 @@ from orchestrator.base.findings import Finding
 from orchestrator.base.findings.splitting import TRY_SHARED_FROM
 from orchestrator.base.progress import Progress
 from orchestrator.formats.wheels.manifest import Layout
-from orchestrator.formats.wheels.model import StoredWheel
+from orchestrator.formats.wheels.model import StoredWheel, Wheel
 from orchestrator.recipe.model import Split
 from orchestrator.split.cutting.advice import advice_on, could_extract, is_small_gain, recipe_mistakes
 from orchestrator.split.cutting.bindings import BindingsLayout
@@ -67,6 +67,7 @@ class ProjectCutter:
     earlier: EarlierNatives
     chosen_suppliers: Collection[StoredWheel]
     """The wheels of `--shared-from`. Each is a given native wheel, or the first of its platform's."""
+    extracted: Mapping[str, Wheel]
 
     def plan(self) -> SplitPlan:
         """Say where each file of each wheel would go."""
@@ -90,7 +91,7 @@ class ProjectCutter:
         choice = self._cut_in(layout) if layout else self._smallest()
         rules = self.job.recipe.split
         mistakes = [finding for platform in choice.platforms for finding in recipe_mistakes(rules, platform.cuts[0])]
-        static = [finding for siblings in self.platforms for finding in could_extract(siblings)]
+        static = [finding for siblings in self.platforms for finding in could_extract(self._to_cut(siblings))]
         return replace(choice, findings=[*choice.findings, *mistakes, *static[:1]])
 
     def _settled_layout(self) -> Layout | None:
@@ -111,8 +112,14 @@ class ProjectCutter:
         find_earlier = find_none if is_on_trial else partial(self.earlier.unchanged, progress=self.progress)
         return LibrariesLayout(ReleaseRepairer(self.job), given, find_earlier, is_supplier_chosen)
 
+    def _to_cut(self, siblings: Siblings) -> list[Wheel]:
+        return [self.extracted.get(wheel.label, wheel) for wheel in siblings]
+
     def _cut_all(self, layout: Layout) -> list[PlatformCut]:
-        return [cut_platform(self._cutter(layout, siblings), siblings, siblings) for siblings in self.platforms]
+        return [
+            cut_platform(self._cutter(layout, siblings), self._to_cut(siblings), siblings)
+            for siblings in self.platforms
+        ]
 
     @property
     def _chooser(self) -> LayoutChooser:
@@ -147,7 +154,7 @@ class ProjectCutter:
     def _cut_unless_only_pruned(self, layout: Layout, siblings: Siblings) -> PlatformCut | None:
         """Return None for wheels that stay whole, and are only to be pruned for a GPU."""
         cutter = self._cutter(layout, siblings)
-        cuts = cutter.plan(siblings)
+        cuts = cutter.plan(self._to_cut(siblings))
         is_pruned = bool(self.job.recipe.split.gpu_arch)
         if is_pruned and _is_better_pruned_whole(cuts[0]):
             return None
@@ -194,7 +201,7 @@ class ProjectCutter:
         siblings = supplied_by(supplier or siblings[0], siblings)
         cutter = self._cutter(layout, siblings, is_on_trial=supplier is not None)
         with suppress(SplitBuildError):
-            written = cut_platform(cutter, siblings, siblings).written(self.job.scratch)
+            written = cut_platform(cutter, self._to_cut(siblings), siblings).written(self.job.scratch)
             if not self._chooser.failed_check([written]):
                 return _Offer([supplier] if supplier else [], written.size)
         return None

@@ -1,6 +1,6 @@
 """`split`: finished wheels in, one native wheel and a thin wheel for each out."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -54,6 +54,8 @@ class Splitter:
     earlier: EarlierNatives = field(default_factory=EarlierNatives)
     shared_from: Sequence[Path] = ()
     """Those of the wheels, one for each platform at most, that are to supply what all Pythons share."""
+    extracted: Mapping[str, Wheel] = field(default_factory=dict)
+    """By the wheels' names, the same wheels with the libraries taken out of their modules."""
 
     def plan(self, paths: Sequence[Path]) -> list[SplitPlan]:
         """Say where each file of each project's wheels would go. Deliver nothing."""
@@ -111,6 +113,7 @@ class Splitter:
             given=self.given,
             earlier=self.earlier,
             chosen_suppliers=suppliers,
+            extracted=self.extracted,
         )
 
 

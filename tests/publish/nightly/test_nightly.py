@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 from cuda_kit import container, embedding
-from kit import ROOT, TOOLS, Build, Venv, append, cli, cli_json, edit, make_wheel, pair_in, require, run, write
+from kit import TOOLS, Build, Venv, append, cli, cli_json, edit, make_wheel, pair_in, require, run
 from release_kit import assert_installable, files_of, free_port, served, without_times
 
 DATE = ["--date", "2025-03-04"]
@@ -217,9 +217,3 @@ def test_a_cache_that_is_down_is_a_warning(tiny):
     done = tiny("native", "--cache-url", "s3://shared/cache", env=s3_env(free_port()))
     assert done.stderr.count("warning: The shared cache") == 1
     assert len(pair_in(tiny.out)) == 1
-
-
-def test_actionlint_accepts_the_workflow(tmp_path):
-    require(actionlint := TOOLS / "programs/bin/actionlint")
-    write(tmp_path, {"nightly.yml": (ROOT / "recipes/github-nightly.yml").read_text()})
-    assert run(actionlint, tmp_path / "nightly.yml").stdout == ""

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import sys
 import textwrap
 from pathlib import Path
@@ -42,7 +43,10 @@ def test_every_job_that_plans_or_builds_runs_in_the_image_of_the_platform():
     assert re.findall(r"^    container: \S+/(\S+)", WORKFLOW, re.M) == [plat] * 3
 
 
-def test_its_scripts_publish_a_project_that_has_no_recipe(tiny, tmp_path):
+@pytest.mark.parametrize(
+    "artifact", ["artifacts/python-default-0", "artifacts"], ids=["one of several", "the only one"]
+)
+def test_its_scripts_publish_a_project_that_has_no_recipe(tiny, tmp_path, artifact):
     tiny.recipe.unlink()
     plat = f"manylinux_2_34_{platform.machine()}"
     env = {
@@ -60,8 +64,7 @@ def test_its_scripts_publish_a_project_that_has_no_recipe(tiny, tmp_path):
     assert f"--plat={plat}" in job["args"]
     (run_job,) = re.findall(r"RUN_JOB: (.*)", WORKFLOW)
     run(sys.executable, "-c", run_job, cwd=tiny.source, env={**env, "ARGS": json.dumps(job["args"])})
-    (tmp_path / "artifacts").mkdir()
-    (tiny.source / "dist").rename(tmp_path / "artifacts/python-default-0")
+    shutil.copytree(tiny.source / "dist", tmp_path / artifact)
     run("bash", "-ec", script_with("split-build publish"), cwd=tmp_path, env=env)
     assert_installable(tmp_path / "index/default")
     published = [path.name for path in (tmp_path / "index").rglob("tiny-*.whl")]

@@ -1,16 +1,12 @@
 """A real pair, through `release`, twine and an index server, to pip and a lock file."""
 
 import shlex
-import subprocess
 import sys
-import time
-import urllib.request
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from kit import CP, PLATFORM, SUFFIX, TAG, Venv, cli, cli_json, make_wheel, run, split, write
-from release_kit import MAC, MUSL, WINDOWS, free_port, sdist, whole
+from release_kit import MAC, MUSL, WINDOWS, index_server, sdist, whole
 from uv import find_uv_bin
 
 HEADERS = "License-Expression: MIT\nLicense-File: LICENSE\nProject-URL: Source, https://example.com/demo\n"
@@ -18,18 +14,8 @@ HEADERS = "License-Expression: MIT\nLicense-File: LICENSE\nProject-URL: Source, 
 
 @pytest.fixture
 def server(tmp_path):
-    port, folder = free_port(), tmp_path / "served"
-    folder.mkdir()
-    options = ["-i", "127.0.0.1", "-p", str(port), "-a", ".", "-P", ".", "--disable-fallback", folder]
-    with subprocess.Popen([sys.executable, "-m", "pypiserver", "run", *options], stderr=subprocess.DEVNULL) as process:
-        try:
-            for _ in range(600):
-                with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/simple/", timeout=1):
-                    break
-                time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}/"
-        finally:
-            process.kill()
+    with index_server(tmp_path / "served") as url:
+        yield url
 
 
 def test_the_printed_commands_upload_a_release_that_installs_and_locks(server, tmp_path, demo_files):

@@ -27,7 +27,6 @@ _ARCHIVE, _THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"
 # The compiler gives each library its own of these. They hold nothing that two halves would have to share.
 _SUPPORT = re.compile(r"(clang_rt\.)?crt[\w-]*\.o|lib(gcc|(c|pthread|ssp|mvec)_nonshared|clang_rt\.builtins[\w-]*)\.a")
 _TOOLCHAIN_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "TMPDIR", "HOME")
-_LASTING_FOLDERS = ("/usr/lib", "/lib", "/opt/rh/")
 _ENTRY_POINTS = ("PyInit_", "PyInitU_", "PyModExport_")
 
 Recompile = Callable[[CallRecord, str], bool]
@@ -69,7 +68,7 @@ class _Capture:
             return
         copy = shutil.copyfile(self._call.output, f"{self._kept.new_folder()}/module")
         variables = {name: os.environ[name] for name in _TOOLCHAIN_VARIABLES if name in os.environ}
-        link = Link(copy, self._settings.compiler, variables)
+        link = Link(copy, self._settings.compiler, variables, self._settings.way_in)
         try:
             link = self._understood(link, _taken_in(trace))
             link = link._replace(with_default_visibility=tuple(self._recompiled(link)))
@@ -129,12 +128,8 @@ class _Capture:
         found = found or next((path for path in shared if name == Elf(read(path)).soname), None)
         if found is None or "/" in name:
             raise LeftAloneError(f"it needs {name}, and the linker did not say which file that is")
-        found, place = os.path.realpath(found), f"{folder}/{name}"
-        try:
-            (os.symlink if found.startswith(_LASTING_FOLDERS) else os.link)(found, place)
-        except OSError:
-            shutil.copyfile(found, place)
-        return place
+        os.symlink(self._kept.add_library(found), f"{folder}/{name}")
+        return f"{folder}/{name}"
 
     def _recompiled(self, link: Link) -> Iterator[tuple[str, str]]:
         """Only now is the source at hand, so this goes by what this Python's objects alone show."""

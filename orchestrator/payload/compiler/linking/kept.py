@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
 from hashlib import sha256
 from typing import NamedTuple
@@ -23,6 +24,8 @@ class Link(NamedTuple):
     """A copy of it, from before the build stripped or renamed it."""
     compiler: list[str]
     variables: dict[str, str]
+    way_in: list[str]
+    """If it was linked in a container, the command that runs a program there."""
     obstacle: str = ""
     """Why nothing can be taken out of it, if the link alone shows that."""
     linker: str = ""
@@ -38,10 +41,14 @@ class Link(NamedTuple):
         """Run its compiler, or another program, and return the output."""
         command = [program, *words] if program else [*self.compiler, *words]
         env = {**self.variables, "LC_ALL": "C"}
+        if self.way_in:
+            command, env = [*self.way_in, "env", "-i", *map("=".join, env.items()), *command], dict(os.environ)
         done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, encoding="latin-1")
         if done.returncode:
             lines = [line for line in done.stderr.splitlines() if line and "warning" not in line]
-            raise LeftAloneError(f"{os.path.basename(command[0])} failed: {' '.join(lines[:1])[:300]}")
+            raise LeftAloneError(
+                f"{os.path.basename(program or self.compiler[-1])} failed: {' '.join(lines[:1])[:300]}"
+            )
         return done.stdout
 
 
@@ -80,6 +87,15 @@ class KeptLinks:
             write(partial, data)
             os.replace(partial, self.path_of(digest))
         return digest
+
+    def add_library(self, path: str) -> str:
+        """Return a lasting copy of a shared library. Most links name the same few."""
+        status = os.stat(path)
+        state = os.path.realpath(path), status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+        copy = f"{self._folder}/{sha256(ascii(state).encode()).hexdigest()}.so"
+        if not os.path.exists(copy):
+            os.replace(shutil.copyfile(path, f"{self._folder}/{os.urandom(6).hex()}"), copy)
+        return copy
 
     def open(self, digest: str) -> Elf:
         return Elf(read(self.path_of(digest)))
