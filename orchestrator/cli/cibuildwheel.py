@@ -27,6 +27,11 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     test = None if args.no_verify else install_test(args)
     with source.opened(args, source.load(args)) as project:
-        splitter = Splitter(recipe_for=project.recipe_named, scratch=project.scratch, progress=project.progress)
+        splitter = Splitter(
+            recipe_for=project.recipe_named,
+            scratch=project.scratch,
+            progress=project.progress,
+            built_from=project.source_id,
+        )
         outcome = Cibuildwheel(project, args.passed, splitter, Standard(test, args.for_pypi), args.out).run()
     return finish(args, outcome)

@@ -53,9 +53,15 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
         search=(*recipe.repair.search, *map(os.path.abspath, given.get("add_path", ()))),
     )
     debug_folder = given.get("debug_symbols") or recipe.split.debug_symbols
+    merge = given.get("merge") or (recipe.split.merge and not given.get("relocate"))
+    if merge and (given.get("relocate") or given.get("native_wheel") or recipe.split.optional):
+        message = "Merging makes no pair, so it does not go with --relocate, --native-wheel or `split.optional`."
+        raise InputError(message, "Leave one of them out.")
     split = replace(
         recipe.split,
-        relocate=given.get("relocate") or recipe.split.relocate,
+        merge=merge,
+        # Merging needs every Python's wheel, and extracts, as `auto` does.
+        relocate="auto" if merge else given.get("relocate") or recipe.split.relocate,
         extract=False if given.get("no_extract") else recipe.split.extract,
         shared_from=given.get("shared_from") or recipe.split.shared_from,
         gpu_arch=tuple(given.get("gpu_arch") or recipe.split.gpu_arch),

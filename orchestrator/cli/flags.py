@@ -103,11 +103,16 @@ class _Supplier(argparse.Action):
 def add_relocate(parser: ArgumentParser, takes_wheels: bool = False) -> None:
     sides = "which files get new paths; auto takes the smallest release, which may be the whole wheels"
     parser.add_argument("--relocate", choices=get_args(Relocate), help=sides)
+    if not takes_wheels:
+        parser.add_argument("--merge", action="store_true", help="make one wheel for all Pythons, not a pair")
+        parser.add_argument("--no-extract", action="store_true", help="leave static libraries in their modules")
+    add_shared_from(parser, takes_wheels)
+
+
+def add_shared_from(parser: ArgumentParser, takes_wheels: bool) -> None:
     supplier = "where builds differ, all get the files of this Python, such as cp312"
     if takes_wheels:
         supplier += "; or of this wheel, one for each platform"
-    if not takes_wheels:
-        parser.add_argument("--no-extract", action="store_true", help="leave static libraries in their modules")
     parser.set_defaults(supplying_wheels=[] if takes_wheels else None)
     parser.add_argument(
         "--shared-from", action=_Supplier, metavar="PYTHON|WHEEL" if takes_wheels else "PYTHON", help=supplier

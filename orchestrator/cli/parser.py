@@ -19,6 +19,7 @@ class Subcommand(NamedTuple):
 
 COMMANDS = {
     "split": Subcommand("split", "cut finished wheels in two"),
+    "merge": Subcommand("merge", "make one wheel for all Pythons, with no second name"),
     "check": Subcommand("check", "will this set of wheels load? Runs nothing"),
     "verify": Subcommand("verify", "check wheels, then install and run them"),
     "release": Subcommand("release", "make all the files of one version fit together, ready to upload"),

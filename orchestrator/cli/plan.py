@@ -152,6 +152,8 @@ def _shared_arguments(args: Namespace, recipe: Recipe) -> list[str]:
     # A build in two phases has one layout, and `native` has no flag for it.
     if args.relocate and recipe.build.mode == "whole":
         arguments.append(f"--relocate={args.relocate}")
+    arguments += [f"--shared-from={args.shared_from}"] if args.shared_from else []
+    arguments += [flag for flag, is_given in (("--merge", args.merge), ("--no-extract", args.no_extract)) if is_given]
     url = cache_url(args)
     # A URL with credentials in it must reach the jobs through SPLIT_BUILD_CACHE_URL instead.
     if url and masker()(url) == url:

@@ -60,7 +60,12 @@ def source_folder(args: Namespace) -> Path:
 def load(args: Namespace) -> LoadedRecipe:
     loaded = recipe_for_source(source_folder(args), args.recipe)
     recipe = _as_pip_builds(loaded.recipe) if loaded.is_default else loaded.recipe
-    return replace(loaded, recipe=with_flags(recipe, args))
+    recipe = with_flags(recipe, args)
+    if recipe.split.merge and recipe.build.mode != "whole":
+        raise InputError(
+            "Merging needs whole wheels, and two phases make a pair.", 'Set `mode = "whole"` under `[build]`.'
+        )
+    return replace(loaded, recipe=recipe)
 
 
 def _as_pip_builds(recipe: Recipe) -> Recipe:

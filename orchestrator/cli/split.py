@@ -11,7 +11,7 @@ from orchestrator.cli.common import console, finish, wheel_recipe
 from orchestrator.cli.install_test import standard_of
 from orchestrator.cli.report.libraries import gpu_sizes_text
 from orchestrator.cli.report.output import findings_text, show, to_json
-from orchestrator.cli.report.splitting import cut_text, gain_text, module_savings_text, placement_fields
+from orchestrator.cli.report.splitting import cut_text, gain_text, module_savings_text, options_text, placement_fields
 from orchestrator.formats.wheels.read import read_sound_wheel
 from orchestrator.split.cutting.advice import module_savings
 from orchestrator.split.cutting.released import SplitPlan
@@ -67,12 +67,14 @@ def _dry_run(args: Namespace, plans: list[SplitPlan], scratch: Path) -> int:
         gpu_code += preview.code
         findings += preview.findings
     savings = [saving for cut in cuts for saving in module_savings(cut)]
+    options = [option for plan in plans for option in plan.options]
     if args.json:
         files = [fields for cut in cuts for fields in placement_fields(cut)]
-        show(to_json(files=files, findings=findings, gpu_code=gpu_code, module_savings=savings))
+        show(to_json(files=files, findings=findings, gpu_code=gpu_code, module_savings=savings, options=options))
     else:
         show("\n".join(cut_text(cut, args.verbose) for cut in cuts))
         show(module_savings_text(savings, args.verbose))
         show(gpu_sizes_text(gpu_code))
-        show(findings_text(findings))
+        show(findings_text(findings, args.verbose))
+        show(options_text(options))
     return 0

@@ -134,6 +134,8 @@ class Split(Table, frozen=True, kw_only=True):
     relocate: Annotated[
         Relocate, doc("Which files get new paths, like `--relocate`. `auto` takes the smallest release.")
     ] = "libraries"
+    merge: Annotated[bool, doc("Make one wheel for all Pythons instead of a pair, like `--merge`.")] = False
+    bindings_name: Annotated[Name | None, doc("The name of relocated bindings. Default: `<name>-bindings`.")] = None
     extract: Annotated[
         bool | None,
         doc("Take static libraries out of the modules of a whole build. Default: with `auto` and several Pythons."),

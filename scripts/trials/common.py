@@ -2,11 +2,16 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import unquote, urljoin
+from urllib.request import urlopen, urlretrieve
 
+from packaging.utils import parse_wheel_filename
 from uv import find_uv_bin
 
 # Commands run from cached bytecode, as they do once pip has installed them.
@@ -69,6 +74,27 @@ def download(folder, requirement, platform="linux", python="3.11"):
         options += ["--no-deps", "--only-binary=:all:", f"--python-version={python}"]
         run(sys.executable, "-m", "pip", "download", *options, "--dest", target, requirement)
     return next(target.glob("*.whl"))
+
+
+def whole_release(folder, project):
+    """Every file of a project's newest final release on pip's index, kept in `folder` for next time."""
+    from pip._internal.models.index import PyPI
+
+    target = Path(folder, "whole", project).absolute()
+    if not target.exists():
+        page = f"{os.environ.get('PIP_INDEX_URL', PyPI.simple_url).rstrip('/')}/{project}/"
+        with urlopen(page) as answer:
+            links = [urljoin(page, link) for link in re.findall(r'href="([^"#]+)', answer.read().decode())]
+        names = {link: unquote(link.rpartition("/")[2]) for link in links if link.endswith((".whl", ".tar.gz"))}
+        versions = {parse_wheel_filename(name)[1] for name in names.values() if name.endswith(".whl")}
+        newest = max(version for version in versions if not version.is_prerelease)
+        partial = target.with_name(f"{project}.partial")
+        partial.mkdir(parents=True, exist_ok=True)
+        wanted = [link for link, name in names.items() if f"-{newest}-" in name or name.endswith(f"-{newest}.tar.gz")]
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda link: urlretrieve(link, partial / names[link]), wanted))
+        partial.rename(target)
+    return sorted(target.iterdir())
 
 
 def megabytes(path):

@@ -203,6 +203,8 @@ def content_findings(wheel: StoredWheel) -> Iterator[Finding]:
     yield from _archive_faults(wheel)
     yield from damaged_binaries(wheel)
     yield from _case_twins(wheel)
+    if wheel.is_foreign:
+        yield NOT_CHECKED.finding("its binaries are for a system whose loader is not modelled.", wheel=wheel.label)
     for path, binary in wheel.binaries.items():
         yield from _machine_paths(wheel, path, binary)
         yield from _execute_bit(wheel, path, binary)
@@ -222,10 +224,9 @@ def _archive_faults(wheel: StoredWheel) -> Iterator[Finding]:
 
 
 def damaged_binaries(wheel: Wheel) -> Iterator[Finding]:
-    for path, file in wheel.files.items():
-        if file.damage:
-            message = f"{path} is damaged: {file.damage}."
-            yield DAMAGED_BINARY.finding(message, "Build the wheel again.", wheel=wheel.label, file=path)
+    for file in wheel.damaged_files:
+        message = f"{file.path} is damaged: {file.damage}."
+        yield DAMAGED_BINARY.finding(message, "Build the wheel again.", wheel=wheel.label, file=file.path)
 
 
 def _case_twins(wheel: Wheel) -> Iterator[Finding]:

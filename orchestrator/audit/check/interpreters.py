@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from orchestrator.base.findings import Finding, Severity
@@ -11,11 +12,11 @@ from orchestrator.base.findings.linkage import MISSING_SYMBOL
 from orchestrator.formats.binaries.model import MODULE_ENTRY_POINTS, Binary, Import
 from orchestrator.formats.binaries.names import base_name
 from orchestrator.formats.binaries.python_api import API_PREFIXES, listed_pythons, pythons_with
-from orchestrator.formats.wheels.model import PythonTag, Wheel
+from orchestrator.formats.wheels.model import GivenWheel, PythonTag, Wheel
 from orchestrator.formats.wheels.packages import defines_module, module_name
 from orchestrator.formats.wheels.paths import folder_of
 from orchestrator.formats.wheels.platforms import Platform
-from orchestrator.formats.wheels.sets import BuildWheels
+from orchestrator.formats.wheels.sets import BuildWheels, WheelSet
 
 # What an extension module's file name says, and which interpreters will import a file of that name.
 
@@ -82,6 +83,28 @@ def suffix_is_imported(tag: PythonTag, suffix: Suffix) -> bool:
     return same_abi(tag.python, suffix.abi) or suffix.abi.startswith(f"pypy{tag.python.removeprefix('pp')}_")
 
 
+def for_each_python(wheel: GivenWheel) -> list[GivenWheel]:
+    """Return a merged wheel as each of its Pythons sees it: without the others' modules, and what only those need."""
+    tags = sorted(wheel.interpreters)
+    if wheel.manifest or len(tags) == 1 or not all(tag.has_own_abi for tag in tags):
+        return [wheel]
+    suffixes = {path: suffix for path in wheel.binaries if (suffix := parse_suffix(base_name(path)))}
+    readers = {path: [tag for tag in tags if suffix_is_imported(tag, suffix)] for path, suffix in suffixes.items()}
+    views = []
+    for tag in tags:
+        others = {path for path, importers in readers.items() if importers and tag not in importers}
+        theirs = set(wheel.links.reachable(others))
+        unused = theirs.difference(wheel.links.reachable(wheel.binaries.keys() - theirs))
+        files = {path: file for path, file in wheel.files.items() if path not in unused}
+        views.append(replace(wheel, tags=wheel.with_tags([tag], wheel.platform_tags).tags, files=files))
+    return views
+
+
+def environments_of(wheels: WheelSet[GivenWheel]) -> list[WheelSet[GivenWheel]]:
+    """Return the subsets to judge, with a merged wheel in one for each of its Pythons."""
+    return WheelSet(view for wheel in wheels for view in for_each_python(wheel)).environments
+
+
 # Findings about extension modules that do not fit the Pythons which the wheel's tag admits.
 
 _RETAG = "Tag the wheel for the interpreter that built it."
@@ -118,10 +141,11 @@ def interpreter_findings(wheel: Wheel) -> Iterator[Finding]:
         by_name[module.name].append(module)
         yield from _platform_in_name(wheel, wheel.platform, module)
         yield from _entry_point(wheel, module)
-    for tag in tags:
-        for builds in by_name.values():
-            yield from _fit_to_tag(wheel, tag, builds)
-        yield from _absent_api(wheel, tag)
+    for view in for_each_python(wheel):
+        for tag in sorted(view.interpreters):
+            for builds in by_name.values():
+                yield from _fit_to_tag(wheel, tag, builds)
+            yield from _absent_api(view, tag)
 
 
 def _python_in_native(wheel: Wheel) -> Iterator[Finding]:

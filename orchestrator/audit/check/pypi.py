@@ -28,6 +28,8 @@ from orchestrator.formats.wheels.model import StoredWheel
 from orchestrator.formats.wheels.names import SDIST_SUFFIX, proper_name
 from orchestrator.formats.wheels.sdist import SourcePackage
 
+LONGEST_NAME = 255 - len(".metadata")
+"""PyPI writes a wheel's metadata to a file of that suffix."""
 FILE_LIMIT = 100 << 20
 PROJECT_LIMIT = 10 << 30
 """Both are defaults, which PyPI raises on request."""
@@ -64,6 +66,8 @@ def pypi_findings(wheel: StoredWheel) -> Iterator[Finding]:
     yield from _version_findings(label, Version(wheel.version))
     if wheel.variant:
         yield PYPI_VARIANT.finding("PyPI refuses wheel variants.", PYPI_VARIANT.remedy, wheel=label)
+    if len(wheel.filename) > LONGEST_NAME:
+        yield PYPI_FILE_NAME.finding(f"PyPI takes no file name of more than {LONGEST_NAME} characters.", wheel=label)
     for tag in wheel.platform_tags:
         if not _PLATFORM.fullmatch(tag):
             hint = "Run `auditwheel repair` on it." if tag.startswith("linux_") else "Retag it with `wheel tags`."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.audit.check.contents import content_findings
 from orchestrator.audit.check.dyld import dyld_findings
+from orchestrator.audit.check.interpreters import environments_of
 from orchestrator.audit.check.judging import judge, with_former_names
 from orchestrator.audit.check.libraries import library_findings
 from orchestrator.audit.check.opening import duplicate_findings, opening_findings, processor_findings
@@ -52,7 +53,7 @@ def check_together(wheels: WheelSet[Wheel]) -> Checked:
     """Run the checks that need no archive: those of linkage, and of how the wheels get along."""
     findings = list(rival_findings(wheels.natives))
     binaries: dict[tuple[str, str], Linked] = {}
-    for environment in wheels.environments:
+    for environment in environments_of(wheels):
         findings += pair_findings(environment.wheels)
         for site in sites_of(environment.wheels):
             graph = Graph(site)

@@ -131,16 +131,15 @@ def program_findings(graph: Graph) -> Iterator[Finding]:
 
 
 def partly_split_findings(
-    made: Sequence[Path], folders: Iterable[Path], replaced: Sequence[Path] = ()
+    made: Sequence[Path], folders: Iterable[Path], replaced: Sequence[Path] = (), is_mixed: bool = False
 ) -> list[Finding]:
     """Warn if `folders` hold wheels of the versions just `made` that do not pin what those pin.
 
-    `replaced` are the whole wheels that they were cut from.
+    `replaced` are the whole wheels that they were cut from. `is_mixed` says that some of `made` are whole.
     """
     # Opening a large wheel takes a while, and usually the names alone show that there is nothing to say.
     neighbours = _neighbours(made, folders, replaced)
-    has_pure_wheel = any(path.name.endswith("-any.whl") for path in made)
-    if not neighbours and not has_pure_wheel:
+    if not neighbours and not is_mixed:
         return []
     wheels = [peek_wheel(path) for path in made]
     versions = {Pin.on(wheel) for wheel in wheels if own_pins(wheel)}

@@ -18,7 +18,7 @@ from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.native import NativeRef
 from orchestrator.formats.wheels.packages import top_names
 from orchestrator.formats.wheels.paths import folder_of, installed_path, relative
-from orchestrator.formats.wheels.pins import is_stand_in
+from orchestrator.formats.wheels.pins import idle_pins, is_stand_in
 from orchestrator.formats.wheels.platforms import MARKER_VALUES, Platform, System
 from orchestrator.formats.wheels.sets import BuildWheels
 
@@ -95,14 +95,15 @@ class Requirements:
 
 
 def active_requirements(wheel: Wheel, platform: Platform) -> list[Requirement]:
-    """Return the requirements that apply on the wheel's platform, without extras."""
+    """Return the requirements that apply on the wheel's platform, without extras, and that may serve it."""
     arch = platform.archs[0]
     machine = _MACHINE_NAMES[platform.system].get(arch, arch)
     environment = {**MARKER_VALUES[platform.system], "platform_machine": machine, "extra": ""}
     for tag in sorted(wheel.interpreters):
         if tag.minor:
             environment["python_version"] = environment["python_full_version"] = f"3.{tag.minor}"
-    requirements = wheel.metadata.requirements()
+    idle = idle_pins(wheel)
+    requirements = [item for item in wheel.metadata.requirements() if canonicalize_name(item.name) not in idle]
     return [item for item in requirements if item.marker is None or item.marker.evaluate(environment)]
 
 

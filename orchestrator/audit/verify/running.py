@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from orchestrator.audit.check.interpreters import environments_of
 from orchestrator.audit.verify.commands import reads_source
 from orchestrator.audit.verify.depth import Depth
 from orchestrator.audit.verify.install import Candidate, Result, Trial
@@ -70,9 +71,19 @@ class InstallTest:
             recipe = msgspec.structs.replace(recipe, verify=without_commands)
             message = "`verify.commands` did not run: they need the project's source."
             verdict.findings.append(NOT_CHECKED.finding(message, "Run `verify --source DIR`.", severity="warning"))
-        for environment in wheels.environments:
+        for environment in self._wanted(environments_of(wheels), wheels):
             verdict.add(self._run_candidate(Candidate(environment.wheels, recipe, others, unsplit, self.source)))
         return verdict
+
+    def _wanted(
+        self, environments: list[WheelSet[StoredWheel]], given: WheelSet[StoredWheel]
+    ) -> list[WheelSet[StoredWheel]]:
+        """A merged wheel is run on each of its Pythons, or on those that were named."""
+        if len(environments) == len(given.environments):
+            return environments
+        return [
+            one for one in environments if any(fits(python, one.wheels) for python in self.interpreters)
+        ] or environments
 
     def _run_candidate(self, candidate: Candidate) -> Verdict:
         subject = candidate.subject
@@ -84,8 +95,8 @@ class InstallTest:
             log = self._start_log(subject)
             how = f"through {Path(runner[0]).name}"
             return self._try(candidate, how, lambda at: ForeignTarget(at, runner, platform, wheel_python(subject), log))
-        if not platform.overlaps(host_platform()):
-            why = f"this machine cannot run {platform}"
+        if subject.is_foreign or not platform.overlaps(host_platform()):
+            why = f"this machine cannot run {subject.platform_tags[0] if subject.is_foreign else platform}"
             return _static_only(subject, why, "Give --runner, or set `verify.runners`.")
         return self._run_here(candidate)
 

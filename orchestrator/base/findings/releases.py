@@ -1,6 +1,7 @@
 """Releases and nightlies."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from orchestrator.base.findings import Finding, Kind
 
@@ -11,8 +12,16 @@ PARTLY_SPLIT = Kind(
     "partly-split",
     "warning",
     meaning="Some wheels of a version pin a second package and others do not. A lock file takes one wheel's "
-    "requirements for the whole version, so it either drops that package or demands it where none exists.",
+    "requirements for the whole version, so it either drops that package or demands it where none exists. "
+    "An error in `publish` and `nightly`.",
     remedy="Give all the files of the version to `split-build release`, and publish what it writes.",
+)
+SOURCES_DIFFER = Kind(
+    "sources-differ",
+    "error",
+    meaning="Pairs of one version were built from different states of the source. Files that git ignores do not count, "
+    "and wheels for Windows are compared only with each other.",
+    remedy="Build them all from one state of the source, or give the later ones a new version.",
 )
 WORSE_OFF = Kind(
     "worse-off",
@@ -65,3 +74,17 @@ def partly_split(version: str, unlike: Sequence[str], hint: str = _USE_RELEASE) 
         listed += f" and {len(names) - _NAMED} more"
     message = f"{version} is only partly split: its wheels' requirements differ from those of {listed}."
     return PARTLY_SPLIT.finding(message, hint)
+
+
+def sources_differ(files: Iterable[tuple[str, str, str | None]]) -> list[Finding]:
+    """Judge one version's wheels. Each is given as its name, its build tag and any hash of its source."""
+    examples: dict[tuple[str, bool], dict[str, str]] = defaultdict(dict)
+    for name, build, source in files:
+        if source:
+            # A checkout on Windows usually has other line ends.
+            examples[build, name.rpartition("-")[2].startswith("win")][source] = name
+    clashes = [" and ".join(by_source.values()) for by_source in examples.values() if len(by_source) > 1]
+    return [
+        SOURCES_DIFFER.finding(f"{names} were built from different sources.", SOURCES_DIFFER.remedy)
+        for names in clashes
+    ]

@@ -65,6 +65,12 @@ COULD_EXTRACT = Kind(
     remedy="Build the wheels with `split-build all`, which can take such a library out.",
 )
 
+MOSTLY_DEBUG_INFO = Kind(
+    "mostly-debug-info",
+    "note",
+    meaning="Half or more of a platform's wheels is debug information.",
+    remedy="Add `--debug-symbols DIR`.",
+)
 BUILT_AS_EVER = Kind(
     "built-as-ever",
     "note",

@@ -75,6 +75,8 @@ def build_variables(spec: JobSpec, in_place: bool) -> dict[str, Setting]:
     # The cache may lie inside some repository, which is not the project's.
     git_variables = TRUST_EVERY_CHECKOUT if in_place else {"GIT_CEILING_DIRECTORIES": "{trees}"}
     settings = dict(spec.settings)
+    # An editable of this checkout stands back for its builds.
+    settings["_SPLIT_BUILD_CHECKOUT"] = Setting("{checkout}", OURSELVES)
     for name, value in {**spec.defaults, **git_variables}.items():
         settings.setdefault(name, Setting(value, OURSELVES))
     for name, folders in spec.search_paths.items():
@@ -95,8 +97,6 @@ def open_shell(
     env = {}
     for name, setting in build_variables(spec, project.settings.in_place).items():
         env[name] = setting.value if setting.origin == SHELL else expand(setting.value, placeholders)
-    # An editable of this checkout stands back for it.
-    env["_SPLIT_BUILD_CHECKOUT"] = str(project.source)
     if project.is_whole:
         # As `uv build` has them.
         is_isolated = project.recipe.python.isolated
@@ -124,6 +124,7 @@ def _placeholders(
         "source": str(tree.path),
         "out": str(new_folder(project.scratch)),
         "build": str(tree.build_folder),
+        "checkout": str(task.project.source),
         "trees": str(task.paths.tree.parent),
         "prefix": str(task.paths.prefix),
         "compilers": str(folder_of_calls(task)),

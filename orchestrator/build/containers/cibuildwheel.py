@@ -23,7 +23,7 @@ from orchestrator.build.planning.project import SourceProject
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.payload.compiler.container import BUILD
 from orchestrator.payload.compiler.settings import CallRecord, load, read_records
-from orchestrator.split.cutting.groups import read_siblings
+from orchestrator.split.cutting.groups import by_platform, read_unsplit
 from orchestrator.split.cutting.splitting import Splitter
 from orchestrator.split.finish.shipment import ObjectCount, Outcome
 from orchestrator.split.finish.standard import Standard
@@ -91,7 +91,7 @@ class Cibuildwheel:
         with self.project.progress.step("extract"):
             platforms = [
                 siblings
-                for siblings in read_siblings(wheels, scratch)
+                for siblings in by_platform(read_unsplit(wheels, scratch))
                 if any(binary.format == "elf" for binary in siblings[0].binaries.values())
                 if len(siblings) > 1 or self.project.recipe.split.extract
             ]
@@ -103,7 +103,9 @@ class Cibuildwheel:
             changed.update(zip(labels, extraction.wheels, strict=False))
         try:
             outcome = replace(self.splitter, extracted=changed).split(wheels, self.out, self.standard)
-            failure = None if any(wheel.role for wheel in outcome.wheels) else "the wheels stay whole"
+            failure = (
+                None if outcome.bytes_saved or any(wheel.role for wheel in outcome.wheels) else "the wheels stay whole"
+            )
         except SplitBuildError as error:
             if not changed:
                 raise

@@ -136,7 +136,7 @@ class _Extractor:
         is_edited = len(shipped.needs) != len(linked.needs) or shipped.soname != linked.soname
         if is_edited or ".gnu_debuglink" in shipped.section_names:
             raise LeftAloneError("the build edits it after the link")
-        strip_flags = [] if binary.has_debug_info else ["-S" if ".symtab" in shipped.section_names else "-s"]
+        strip_flags = [] if binary.debug_size else ["-S" if ".symtab" in shipped.section_names else "-s"]
         return Wanted(link, binary.search, binary.search_inherited, strip_flags)
 
 

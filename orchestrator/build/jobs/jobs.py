@@ -71,7 +71,9 @@ class VariantJobs:
         if self.cut is None:
             return Outcome()
         tasks = [job.task for job in self.builds.values() if job.status == "ok"]
-        return Outcome(findings=list(self.cut.findings), objects=object_counts(tasks))
+        return Outcome(
+            findings=list(self.cut.findings), objects=object_counts(tasks), bytes_saved=self.cut.saved_by_merging
+        )
 
     def thin_for(self, task: Task) -> Built | None:
         """Return the task's thin wheel, or its whole one if that stays whole.
@@ -133,8 +135,9 @@ class VariantJobs:
     def _try_cutting(self, task: Task, built: Sequence[Built], extracted: Sequence[Wheel]) -> str | None:
         """Cut wheels whose libraries were taken out, and prove them at once. Return why they will not do, or None."""
         try:
-            native = self._cut_as(task, built, extracted).native
-            if native is None:
+            cut = self._cut_as(task, built, extracted)
+            native = cut.native
+            if native is None and cut.saved_by_merging <= 0:
                 return "the wheels stay whole"
             thins = {one.name: (one, thin) for one in self._pythons if (thin := self.thin_for(one))}
             with ThreadPoolExecutor(jobs_at_once(self.plan)) as pool:

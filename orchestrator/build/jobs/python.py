@@ -105,7 +105,15 @@ class _PythonStep:
             return self._updated() or self._restamped() or self._built()
         project.progress.say("reused from the cache")
         found.remember_use(task)
-        return Built(peek_wheel(found.hit.path), found.hit.sha256, "cached")
+        wheel = peek_wheel(found.hit.path)
+        if wheel.manifest and wheel.manifest.built_from != self._built_from:
+            return self._cached(wheel, found.hit.notes, "cached")
+        return Built(wheel, found.hit.sha256, "cached")
+
+    @property
+    def _built_from(self) -> str | None:
+        """An editable is never released."""
+        return None if self.task.purpose else self.task.project.source_id
 
     def _updated(self) -> Built | None:
         """Return the last wheel with edited modules put into it, if a build would only copy those."""
@@ -148,7 +156,7 @@ class _PythonStep:
         with project.progress.step(task.title("repair")):
             wheel = self._finished(raw.wheel)
             if raw.disturbance:
-                staged = stage(wheel, project.scratch)
+                staged = stage(wheel.recording(built_from=self._built_from), project.scratch)
                 return Built(staged, sha256_of(staged.path), "built")
             return self._cached(wheel, notes, "built")
 
@@ -162,7 +170,7 @@ class _PythonStep:
 
         project, stamp = self.task.project, self.task.spec.version
         self._check_version(raw)
-        wheel = raw.with_field("Version", [stamp]) if stamp else raw
+        wheel = raw.with_version(stamp) if stamp else raw
         native = NativeWheel.of(read_sound_wheel(self.native.path, project.scratch))
         complete = completed(wheel, self.native, project)
         return thin_of_phase(complete.wheel, native, complete.recipe, project.scratch)
@@ -180,7 +188,7 @@ class _PythonStep:
 
     def _cached(self, wheel: Wheel, notes: _PythonNotes, origin: Origin) -> Built:
         project = self.task.project
-        staged = stage(wheel, project.scratch)
+        staged = stage(wheel.recording(built_from=self._built_from), project.scratch)
         inputs = self.task.judge.inputs_by(notes.evidence.reads, self.inputs)
         sha256 = project.store.put_wheel("python", inputs.key, staged.path, notes)
         remember(self.task, inputs, notes.evidence.reads)

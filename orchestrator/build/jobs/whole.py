@@ -38,6 +38,7 @@ class CutVariant:
     wheels: Sequence[CutWheel]
     """One for each that was built. None if the variant wants no thin wheels, or nothing depends on Python."""
     findings: Sequence[Finding]
+    saved_by_merging: int = 0
 
 
 def whole_wheel(task: Task) -> Built:
@@ -47,7 +48,7 @@ def whole_wheel(task: Task) -> Built:
         raw = PhaseBuild(task).run_plain()
     _warn_of_prebuilt_modules(task, raw)
     if task.spec.version or not isinstance(raw, StoredWheel):
-        raw = stage(raw.with_field("Version", [task.spec.version or raw.version]), project.scratch)
+        raw = stage(raw.with_version(task.spec.version or raw.version), project.scratch)
     return Built(raw, sha256_of(raw.path), "built", time.monotonic() - started)
 
 
@@ -74,17 +75,17 @@ def cut_whole_wheels(
     earlier.check_projects([recipe.project.name])
     with project.progress.step("split"):
         unsplit = [read_sound_wheel(item.path, project.scratch) for item in built]
-        split = cut_built(unsplit, recipe, project.scratch, earlier, project.progress, extracted)
+        split = cut_built(unsplit, recipe, project.scratch, earlier, project.progress, project.source_id, extracted)
 
     def delivered(wheel: StoredWheel, index: int) -> CutWheel:
-        source, whole_size = built[index], split.wholes[index].size
+        source = built[index]
         sha256 = sha256_of(wheel.path)
-        return CutWheel(wheel, sha256, source.origin, source.seconds, whole_size=whole_size, unsplit=unsplit[index])
+        return CutWheel(wheel, sha256, source.origin, source.seconds, unsplit=unsplit[index])
 
     if split.native is None or split.layout is None or kept == "whole":
         findings = split.findings if split.native is None else [_kept_whole(unsplit[0])]
         wholes = [delivered(wheel, index) for index, wheel in enumerate(split.wholes)]
-        return CutVariant("whole", None, wholes, findings)
+        return CutVariant("whole", None, wholes, findings, split.saved_by_merging)
     if split.native in earlier.wheels:
         native = PinnedNative(Built(split.native, sha256_of(split.native.path), "given"), reused=split.native)
     else:

@@ -97,6 +97,17 @@ class SourceProject:
         times = (status.st_mtime for status in self._listing.files.values())
         return max(committed or int(max(times, default=0)), _FIRST_ZIP_DATE)
 
+    @cached_property
+    def source_id(self) -> str:
+        """A hash of the source that every clone of it has. What git ignores differs from machine to machine."""
+        ignored = ""
+        if self.is_whole and self.history:
+            options = ["--others", "--ignored", "--exclude-standard", "--directory"]
+            ignored = git(self.source, "ls-files", "-z", *options, "--", self.top) or ""
+        skipped = tuple(f"{path.rstrip('/')}/" for path in ignored.split("\0") if path)
+        files = [(path, file.content) for path, file in self.snapshot.items() if not f"{path}/".startswith(skipped)]
+        return records.digest(files)[:16]
+
     def recipe_for(self, wheel: Wheel) -> Recipe:
         """Return the recipe for a wheel that the project's own build made. Without one, only that knows the name."""
         return self.recipe_named(wheel.name)
@@ -187,7 +198,7 @@ class SourceProject:
             return False
         if not self.recipe_path and self._is_where_wheels_go(Path(os.path.normpath(self.source / path))):
             return True
-        names = filter(None, (self.recipe.project.name, self.recipe.native.name))
+        names = filter(None, (self.recipe.project.name, self.recipe.native.name, self.recipe.split.bindings_name))
         distribution = base_name(path).lower().partition("-")[0]
         return any(identifier(name) in distribution for name in names)
 

@@ -38,6 +38,8 @@ def saving_text(outcome: Outcome) -> str:
     thins = {wheel.path.name for wheel in outcome.wheels if wheel.role == "thin"}
     if outcome.bytes_saved > 0 and len(thins) > 1:
         return f"Saved {size_text(outcome.bytes_saved)} against {len(thins)} unsplit wheels."
+    if outcome.bytes_saved > 0 and not thins:
+        return f"Saved {size_text(outcome.bytes_saved)} against a wheel for each Python."
     if outcome.bytes_saved < 0 and len(thins) > 1:
         return f"These are {size_text(-outcome.bytes_saved)} larger than {len(thins)} unsplit wheels."
     return ""

@@ -5,6 +5,7 @@ import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import msgspec
 from orchestrator.base.errors import SplitBuildError, fitted
 from orchestrator.base.findings import SEVERITIES, Finding, Severity
 from orchestrator.base.secrets import masker, without_url_credentials
+from orchestrator.formats.binaries.names import common_name
 
 JSON_SCHEMA = 1
 # These hold what a build printed or was given. All other fields are names and paths, which programs rely on.
@@ -116,13 +118,26 @@ class _Heading(NamedTuple):
 def findings_text(findings: Sequence[Finding], whole: bool = False) -> str:
     """Group the findings under headings. Unless `whole`, show only the first few of each group."""
     groups: dict[_Heading, list[Finding]] = defaultdict(list)
-    for finding in findings:
+    for finding in findings if whole else _one_for_each_cause(findings):
         groups[_Heading.of(finding)].append(finding)
     lines = []
     for heading, group in groups.items():
         lines.append(str(heading))
         lines += _group_lines(group, len(group) if whole else _MOST_SHOWN[heading.severity])
     return "\n".join(lines)
+
+
+def _one_for_each_cause(findings: Sequence[Finding]) -> Iterator[Finding]:
+    """A release has the same fault in the wheel of each Python, and often in many files of each."""
+    by_cause: dict[tuple[object, ...], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        text = common_name(finding.message.replace(finding.wheel or "\0", ""))
+        cause = (finding.symbol, common_name(finding.library or "")) if finding.symbol or finding.library else (text,)
+        by_cause[finding.severity, finding.code, *cause].append(finding)
+    for first, *others in by_cause.values():
+        wheels = len({finding.wheel for finding in (first, *others)})
+        count = f" It is one of {len(others) + 1} such, in {_counted(wheels, 'wheel')} (-v lists all)."
+        yield replace(first, message=first.message + count) if others else first
 
 
 def _group_lines(group: Sequence[Finding], limit: int) -> Iterator[str]:

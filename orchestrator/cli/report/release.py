@@ -40,7 +40,7 @@ def release_text(release: Assembled, whole: bool) -> str:
     lines.append(f"PyPI's default limits are {FILE_LIMIT >> 20} MiB a file and {PROJECT_LIMIT >> 30} GiB a project:")
     lines.append(table(_project_rows(release), "  "))
     if release.bytes_saved > 0:
-        lines.append(f"Sharing spares {size_text(release.bytes_saved)} of further copies of the native wheels.")
+        lines.append(f"Saved {size_text(release.bytes_saved)} against the unsplit wheels.")
     if not any(finding.code == WORSE_OFF.code for finding in release.findings):
         lines.append(f"On {release.machines} kinds of machine, an installer gets what it would get unsplit.")
     release_key = canonicalize_name(release.project)

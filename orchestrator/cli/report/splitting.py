@@ -9,6 +9,7 @@ from orchestrator.base.findings.releases import PARTLY_SPLIT
 from orchestrator.base.findings.splitting import SERVES_EVERY_PYTHON
 from orchestrator.cli.report.output import size_text, table
 from orchestrator.split.cutting.advice import ModuleSaving
+from orchestrator.split.cutting.released import Option
 from orchestrator.split.cutting.relocation import Cut, Reason, Relocation, Side
 from orchestrator.split.finish.shipment import Outcome
 
@@ -83,6 +84,16 @@ def module_savings_text(savings: Sequence[ModuleSaving], whole: bool) -> str:
     return f"{heading}\n{table(rows if whole else rows[:_LISTED])}" if rows else ""
 
 
+def options_text(options: Sequence[Option]) -> str:
+    rows = [
+        [option.way, size_text(option.upload), size_text(option.download), ", ".join(option.names)]
+        for option in options
+        if option.upload and option.download
+    ]
+    refusals = [f"{option.way}: refused. {option.refusal}" for option in options if option.refusal]
+    return "\n".join([table([["", "Upload", "Largest download", "Names needed"], *rows]), *refusals]) if rows else ""
+
+
 def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:
     """Say how large the release is before and after, and what to do next."""
     delivered = outcome.wheels
@@ -104,10 +115,10 @@ def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:
             f"Each further Python adds {size_text(thin.size)}, not {size_text(before)}. "
             f"With {_USUAL_PYTHONS} Pythons, a release is {size_text(many_after)}, not {size_text(many_before)}."
         )
-    elif roles == [None]:
+    elif roles == [None] and "-py3-none-" in delivered[0].path.name and delivered[0].origin != "given":
         lines.append("Nothing in it depends on Python's ABI, so it needs no pair: this one wheel serves every Python.")
     is_partly_split = any(finding.code == PARTLY_SPLIT.code for finding in outcome.findings)
-    others = " THE_OTHER_WHEELS" if is_partly_split else ""
+    others = " THE_OTHER_WHEELS" if is_partly_split and all(roles) else ""
     lines.append(f"Next: split-build release {shlex.quote(str(out))}{others} --out upload")
     return "\n".join(lines)
 

@@ -37,8 +37,8 @@ def _is_debug(section: Section) -> bool:
     return section.name.startswith(_DEBUG_PREFIXES) and not section.is_loaded and section.kind != SectionKind.NOBITS
 
 
-def has_debug_info(sections: Iterable[Section]) -> bool:
-    return any(b"debug_" in section.name for section in sections)
+def debug_size(sections: Iterable[Section]) -> int:
+    return sum(section.size for section in sections if b"debug_" in section.name)
 
 
 def is_for_debuggers(section: Section) -> bool:

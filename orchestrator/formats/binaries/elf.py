@@ -4,7 +4,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from orchestrator.formats.binaries.debug_info import has_debug_info
+from orchestrator.formats.binaries.debug_info import debug_size
 from orchestrator.formats.binaries.elf_file import (
     ElfFile,
     ProgramHeader,
@@ -119,7 +119,7 @@ def read(path: Path, holes: Sequence[range] = ()) -> Binary | None:
                 format="elf",
                 arch=_ARCHS[header.machine],
                 executable=True,
-                has_debug_info=has_debug_info(sections),
+                debug_size=debug_size(sections),
                 has_trailer=bool(trailer_of(file, sections)),
             )
         dynamic = file.segment(SegmentKind.DYNAMIC)
@@ -157,7 +157,7 @@ def _dynamic_binary(file: ElfFile, sections: Sequence[Section]) -> Binary:
         forbids_dlopen=bool(file.tags.get(Tag.FLAGS_1, 0) & _NO_DLOPEN_FLAG),
         x86_level=x86_level(file) if arch == "x86_64" else 0,
         thread_storage=_thread_storage(file, symbols, arch),
-        has_debug_info=has_debug_info(sections),
+        debug_size=debug_size(sections),
         has_trailer=bool(trailer_of(file, sections)),
         gpu_sections=gpu_sections(sections) if can_host_gpu_code(file.window) else (),
         elf_tables=ElfTables(header, symbols.entries, symbols.strings, symbols.versions, symbols.defined_versions),

@@ -139,7 +139,8 @@ class Binary:
     """The largest page size on which its segments can be mapped."""
     executable_stack: bool = False
     forbids_dlopen: bool = False
-    has_debug_info: bool = False
+    debug_size: int = 0
+    """The bytes of its debug information."""
     x86_level: int = 0
     """3 if it is marked as needing x86-64-v3. Most files have no mark, whatever instructions they use."""
     thread_storage: ThreadStorage = field(default_factory=ThreadStorage)

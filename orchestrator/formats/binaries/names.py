@@ -8,6 +8,7 @@ from typing import NamedTuple
 _LIBRARY = re.compile(r"\.(so(\.\d\w*)*|dylib|dll|pyd)$", re.I)
 # auditwheel adds 8 hex digits, once a repair; delvewheel adds 32.
 _HASH = re.compile(r"(-[0-9a-f]{8})+(?=[.-]|$)|-[0-9a-f]{32}(?=\.)")
+_PYTHON_SUFFIX = re.compile(r"\.(cpython-3|cp3|pypy3|graalpy)\d+[\w-]*(?=\.(so|pyd|dylib|dll)\b)")
 _ITANIUM_SCOPE = re.compile(r"_Z(?:T[VTISWH]|GV)?N[rVKRO]*(\d{1,3})")
 
 
@@ -26,6 +27,15 @@ def is_hashed(name: str) -> bool:
 
 def unhashed(name: str) -> str:
     return _HASH.sub("", name)
+
+
+def names_a_python(name: str) -> bool:
+    return _PYTHON_SUFFIX.search(name) is not None
+
+
+def common_name(name: str) -> str:
+    """Return the name without what differs from build to build: a bundling tool's hash, and a Python's suffix."""
+    return _PYTHON_SUFFIX.sub(".python", unhashed(name))
 
 
 def library_stem(name: str) -> str:

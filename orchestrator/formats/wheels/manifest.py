@@ -78,6 +78,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, rename="kebab"):
     """The native wheels of this build besides `native_name`."""
     optional_modules: dict[str, str] = {}
     """The modules that need an optional part, each with its extra."""
+    built_from: str | None = None
+    """Of a thin wheel that we built, a hash of the whole source."""
+    whole_size: int | None = None
+    """Of a thin wheel that was cut from a whole one, the size of that."""
 
     @property
     def native_names(self) -> list[str]:

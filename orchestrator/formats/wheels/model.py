@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.tags import Tag, parse_tag
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
@@ -18,7 +19,7 @@ from orchestrator.formats.binaries.model import Binary
 from orchestrator.formats.wheels.file import WheelFile
 from orchestrator.formats.wheels.links import LinkGraph
 from orchestrator.formats.wheels.manifest import Manifest, Role
-from orchestrator.formats.wheels.metadata import Metadata
+from orchestrator.formats.wheels.metadata import Metadata, parse_requirement
 from orchestrator.formats.wheels.platforms import SYSTEMS, Platform, parse_platform
 
 
@@ -134,10 +135,20 @@ class Wheel:
     def platform_tags(self) -> list[str]:
         return sorted({tag.platform for tag in self.tags})
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it is for a system whose loader we do not model, such as Pyodide, Android or iOS."""
+        return "any" not in self.platform_tags and self._tagged_platform() is None
+
     @cached_property
     def platform(self) -> Platform | None:
         """What its tags say. For a wheel that claims any platform, what its libraries say."""
-        return self._tagged_platform() or self._platform_of_libraries()
+        return None if self.is_foreign else self._tagged_platform() or self._platform_of_libraries()
+
+    @property
+    def damaged_files(self) -> list[WheelFile]:
+        """Those that should be binaries and cannot be read. A foreign system may have a format of its own."""
+        return [] if self.is_foreign else [file for file in self.files.values() if file.damage]
 
     def _tagged_platform(self) -> Platform | None:
         parsed = [parse_platform(tag) for tag in self.platform_tags]
@@ -227,8 +238,27 @@ class Wheel:
         """Return a wheel in whose metadata these values replace every `name` line."""
         return self.with_metadata(self.metadata.with_field(name, values))
 
+    def with_version(self, version: str) -> "Wheel":
+        """Return it under another version. An extra may require the project itself, and must admit the new one."""
+
+        def following(line: str) -> str:
+            requirement = parse_requirement(line)
+            if requirement is None or canonicalize_name(requirement.name) != self.key:
+                return line
+            admits = partial(requirement.specifier.contains, prereleases=True)
+            if admits(version) or not admits(self.version):
+                return line
+            requirement.specifier = SpecifierSet(f"=={version}")
+            return str(requirement)
+
+        return self.with_field("Requires-Dist", map(following, self.requirement_lines)).with_field("Version", [version])
+
     def with_manifest(self, manifest: Manifest | None) -> "Wheel":
         return self._changed(manifest=manifest)
+
+    def recording(self, **facts: object) -> "Wheel":
+        """Return it with these fields in its manifest, if it is a thin wheel."""
+        return self.with_manifest(self.manifest.updated(**facts)) if self.manifest and self.role == "thin" else self
 
     def with_build_tag(self, build: str) -> "Wheel":
         return self._changed(build=build)

@@ -17,6 +17,8 @@ from orchestrator.base.errors import InputError
 SDIST_SUFFIX = ".tar.gz"
 # What browsers and file managers add to the name of a second copy.
 _COPY_MARK = re.compile(r"( ?\(\d+\)|( -)? [Cc]opy( \d+)?)+(?=\.whl$)")
+# A wheel that is pruned for a GPU has a tag such as 1sm90.
+_BUILD_TAG = re.compile(r"^(?P<number>\d+).*?(?P<gpu>sm\d+)?$")
 _VARIANTS_SUFFIX = "-variants.json"
 # After the version comes the Python tag or the build tag, and only a build tag starts with a digit.
 _VARIANT_NAME = re.compile(r"(?P<plain>[^-]+-[^-]+(-\d[^-]*)?-\D[^-]*-[^-]+-[^-]+)-(?P<label>[0-9a-z._]{1,16})\.whl")
@@ -38,6 +40,21 @@ def parse_wheel_name(filename: str) -> WheelName:
     name, version, build, tags = parse_wheel_filename(f"{plain}.whl" if variant else filename)
     label = variant["label"] if variant else ""
     return WheelName(name, version, "".join(map(str, build)), tags, label, "-".join(plain.split("-")[-3:]))
+
+
+def supersedes(one: str, other: str) -> bool:
+    """Whether the first of two files is a rebuild of the second, so that installers never take that."""
+    if not one.endswith(".whl") or not other.endswith(".whl"):
+        return False
+    ours, theirs = parse_wheel_name(one), parse_wheel_name(other)
+    is_alike = ours._replace(build=theirs.build, tag_spelling=theirs.tag_spelling) == theirs
+    are_for_one_gpu = _BUILD_TAG.sub(r"\g<gpu>", ours.build) == _BUILD_TAG.sub(r"\g<gpu>", theirs.build)
+    return is_alike and are_for_one_gpu and _rank(ours.build) > _rank(theirs.build)
+
+
+def _rank(build: str) -> tuple[int, str]:
+    parts = _BUILD_TAG.fullmatch(build)
+    return (int(parts["number"]), build.removeprefix(parts["number"])) if parts else (-1, "")
 
 
 def is_variants_file(path: str) -> bool:

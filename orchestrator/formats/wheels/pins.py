@@ -1,5 +1,6 @@
 """The exact requirement by which a wheel names the others of its build, and the empty wheel that may satisfy it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from orchestrator.formats.wheels.model import ANY_PYTHON, Wheel
 
 STAND_IN_NOTE = "split-build-stand-in.txt"
 """The file of the .dist-info folder that marks a stand-in."""
+IDLE_PINS_NOTE = "split-build-idle-pins.txt"
+"""The file of the .dist-info folder that names what a wheel pins only because its release's others do."""
 
 
 class Pin(NamedTuple):
@@ -73,6 +76,15 @@ def pinned_version(wheel: Wheel, name: str) -> str:
 def own_pins(wheel: Wheel) -> list[Pin]:
     """Return its pins on the other wheels of its build. A whole wheel has none, nor has one that is pinned."""
     return [Pin(name, Version(pinned_version(wheel, name))) for name in wheel.pinned_names]
+
+
+def idle_pins(wheel: Wheel) -> list[str]:
+    return wheel.info[IDLE_PINS_NOTE].read().decode().split() if IDLE_PINS_NOTE in wheel.info else []
+
+
+def with_idle_pins(wheel: Wheel, names: Iterable[str]) -> Wheel:
+    note = WheelFile.of(IDLE_PINS_NOTE, "".join(f"{name}\n" for name in sorted(names)))
+    return wheel.with_info([*wheel.info.values(), note]) if note.size else wheel
 
 
 def is_stand_in(wheel: Wheel) -> bool:

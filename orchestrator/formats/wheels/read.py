@@ -60,9 +60,8 @@ def read_sound_wheel(path: Path, scratch: Path) -> StoredWheel:
             raise BadWheelError(path, fault.message, _REPACK)
         if fault.kind is BAD_RECORD:
             raise BadWheelError(path, fault.message)
-    for name, member in wheel.files.items():
-        if member.damage:
-            raise BadWheelError(path, f"{name} is damaged: {member.damage}.")
+    for member in wheel.damaged_files:
+        raise BadWheelError(path, f"{member.path} is damaged: {member.damage}.")
     return wheel
 
 

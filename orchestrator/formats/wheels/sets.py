@@ -14,6 +14,7 @@ from orchestrator.base.errors import BadWheelError
 from orchestrator.formats.wheels.links import LinkGraph
 from orchestrator.formats.wheels.manifest import Role
 from orchestrator.formats.wheels.model import AnyWheel, GivenWheel, StoredWheel, Wheel
+from orchestrator.formats.wheels.names import supersedes
 from orchestrator.formats.wheels.native import NativeRef
 from orchestrator.formats.wheels.pins import is_pinned, is_stand_in
 from orchestrator.formats.wheels.read import peek_wheel
@@ -99,6 +100,12 @@ def _may_join(other: Wheel, leader: Wheel) -> bool:
 def is_pair(thin: Wheel, native: Wheel) -> bool:
     """Whether `native` is the very build of a native wheel that `thin` needs."""
     return any(needed.is_met_by(native) for needed in NativeRef.all_needed_by(thin)) and thin.installs_beside(native)
+
+
+def superseded(wheels: Sequence[GivenWheel]) -> list[GivenWheel]:
+    """Return those that have a rebuild among the others."""
+    rebuilds = [wheel.filename for wheel in wheels if wheel.build]
+    return [wheel for wheel in wheels if any(supersedes(rebuild, wheel.filename) for rebuild in rebuilds)]
 
 
 def _suitability(wheel: Wheel, other: Wheel) -> tuple[bool, ...]:

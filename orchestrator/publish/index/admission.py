@@ -4,18 +4,30 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from zipfile import ZipFile
 
+from packaging.version import Version
+
 from orchestrator.base.errors import BuildError
 from orchestrator.base.files import sha256_of
+from orchestrator.base.findings import Finding
+from orchestrator.base.findings.releases import partly_split, sources_differ
 from orchestrator.formats.wheels.machines import installs_wherever, share_a_machine
 from orchestrator.formats.wheels.manifest import new_name
 from orchestrator.formats.wheels.markers import applies_to
 from orchestrator.formats.wheels.model import StoredWheel
-from orchestrator.formats.wheels.names import parse_wheel_name
-from orchestrator.formats.wheels.pins import Pin, is_pinned, is_stand_in, own_pins, pin_in, stands_in_everywhere
+from orchestrator.formats.wheels.names import parse_wheel_name, supersedes
+from orchestrator.formats.wheels.pins import (
+    Pin,
+    idle_pins,
+    is_pinned,
+    is_stand_in,
+    own_pins,
+    pin_in,
+    stands_in_everywhere,
+)
 from orchestrator.formats.wheels.sdist import SourcePackage
 from orchestrator.formats.wheels.variants import gpu_of, gpus_failed_by
 from orchestrator.publish.index.ledger import File, Ledger, PinnedVersion
@@ -48,6 +60,7 @@ class Catalogue:
         for wheel in wheels:
             self._check_variant(wheel)
             self._check_stand_in(wheel)
+        self._check_rebuilds({upload.file.release.version for upload in uploads})
         uploads += [self._add(_describe_sdist(sdist)) for sdist in sdists]
         return list({upload.file.path: upload for upload in uploads}.values())
 
@@ -70,6 +83,27 @@ class Catalogue:
         if file.is_pinned:
             self._pinned_names.add(file.project)
         return upload
+
+    def _check_rebuilds(self, versions: Collection[Version]) -> None:
+        """Every Python gets the native wheel with the highest build tag, and needs a thin wheel for that."""
+        files = [file for release, files in self.listed.items() if release.version in versions for file in files]
+        taken = _without_superseded(files)
+        for native in (file for file in files if file.role == "native" and file not in taken):
+            if any(file.role == "native" and file.build_id == native.build_id for file in taken):
+                continue
+            for thin in (file for file in taken if file.role == "thin" and file.build_id == native.build_id):
+                message = f"{thin.filename} needs {native.filename}, and installers would take the rebuild of that."
+                raise BuildError(message, "Publish the rebuilds for all Pythons together.")
+
+    def disagreements(self, release: Pin) -> list[Finding]:
+        """Return how a version's wheels contradict each other."""
+        files = [file for file in self.listed[release] if file.is_wheel]
+        built = [(file.filename, parse_wheel_name(file.filename).build, file.built_from) for file in files]
+        findings = sources_differ(built)
+        split = next((file for file in files if file.role and file.pinned_releases), None)
+        if unlike := [file.filename for file in files if split and file.pinned_releases != split.pinned_releases]:
+            findings.append(replace(partly_split(str(release), unlike), severity="error"))
+        return findings
 
     def _describe_wheel(self, wheel: StoredWheel, source: str | None) -> Upload:
         metadata = _metadata_of(wheel.path)
@@ -121,7 +155,8 @@ class Catalogue:
         # A release's whole wheels may be published before the wheels that they pin for other platforms.
         usual_names = (new_name(wheel.key, "libraries"), new_name(wheel.key, "bindings"))
         pins = filter(None, map(pin_in, wheel.metadata.requirements()))
-        ours = {pin for pin in pins if pin.name in self._pinned_names or pin.name in usual_names}
+        names = {*self._pinned_names, *usual_names, *idle_pins(wheel)}
+        ours = {pin for pin in pins if pin.name in names}
         return tuple(PinnedVersion(pin.name, str(pin.version)) for pin in sorted(ours))
 
     def _require_pinned(self, wheel: StoredWheel, pin: Pin) -> str | None:
@@ -178,7 +213,8 @@ def _refuse_rivals(file: File, other: File) -> None:
     if file.gpu_archs != other.gpu_archs and file.variant_label == other.variant_label:
         message = f"{file.filename} and {other.filename} hold code for different GPUs, and installers cannot choose."
         raise BuildError(message, "Publish each architecture's folder under a --variant of its own.")
-    if file.build_id != other.build_id:
+    is_rebuild = supersedes(file.filename, other.filename) or supersedes(other.filename, file.filename)
+    if file.build_id != other.build_id and not is_rebuild:
         message = f"{file.filename} and {other.filename} are different builds for the same machines."
         raise BuildError(message, "Split all of a platform's wheels against one native wheel, with --native-wheel.")
 
@@ -215,9 +251,5 @@ def _describe_sdist(sdist: SourcePackage) -> Upload:
     return Upload(file, sdist.path)
 
 
-def unlike_wheels(files: Collection[File]) -> list[str]:
-    """Return the wheels of one release that do not pin what its first split wheel pins."""
-    split = next((file for file in files if file.role and file.pinned_releases), None)
-    if split is None:
-        return []
-    return [file.filename for file in files if file.is_wheel and file.pinned_releases != split.pinned_releases]
+def _without_superseded(files: Sequence[File]) -> list[File]:
+    return [file for file in files if not any(supersedes(other.filename, file.filename) for other in files)]

@@ -8,18 +8,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from orchestrator.audit.check.judging import judge
 from orchestrator.base.errors import BuildError
-from orchestrator.base.findings import Finding
-from orchestrator.base.findings.releases import OLDER_THAN_KEPT, partly_split
+from orchestrator.base.findings import Finding, stop_on_errors
+from orchestrator.base.findings.releases import OLDER_THAN_KEPT
 from orchestrator.formats.wheels.model import StoredWheel
 from orchestrator.formats.wheels.pins import Pin
 from orchestrator.formats.wheels.sdist import SourcePackage
 from orchestrator.formats.wheels.variants import variants_filename
-from orchestrator.publish.index.admission import NEVER_REPLACED, Catalogue, Upload, unlike_wheels
+from orchestrator.publish.index.admission import NEVER_REPLACED, Catalogue, Upload
 from orchestrator.publish.index.completing import Holdings
 from orchestrator.publish.index.ledger import File, newest_releases, read_ledger, with_pinned, write_ledger
 from orchestrator.publish.index.pages import project_pages, root_pages
 from orchestrator.publish.index.storage import Folder, Storage
+from orchestrator.recipe.model import Accept
 from orchestrator.recipe.validation import DEFAULT_VARIANT
 
 
@@ -46,6 +48,7 @@ def publish(
     *,
     keep: int | None = None,
     source: str | None = None,
+    accepted: Sequence[Accept] = (),
     scratch: Path,
 ) -> Published:
     """Add files to the variant's index, and keep each project's newest `keep` versions.
@@ -57,12 +60,13 @@ def publish(
         catalogue = Catalogue(index.ledger)
         holdings = Holdings(storage, variant, index.ledger.files, scratch)
         uploads = catalogue.admit(holdings.completed(wheels, sdists), sdists, source)
+        listed = {file.path for file in index.ledger.files}
+        growing = sorted({upload.file.release for upload in uploads if upload.file.path not in listed})
+        findings = [judge(finding, accepted) for release in growing for finding in catalogue.disagreements(release)]
+        stop_on_errors(findings, "Nothing was published, because a version would disagree with itself.")
         index.finish_retiring(sparing=uploads)
-        result = Published(index.add(uploads), holdings.findings)
+        result = Published(index.add(uploads), [*holdings.findings, *findings])
         given = {upload.file.release for upload in uploads}
-        for release in sorted(given):
-            if unlike := unlike_wheels(catalogue.listed[release]):
-                result.findings.append(partly_split(str(release), unlike))
         if keep:
             result.findings += index.prune(keep, given)
     return result

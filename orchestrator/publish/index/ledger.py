@@ -42,6 +42,8 @@ class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defau
     """For a thin wheel that pins a native wheel, that wheel's file name."""
     source: str | None
     """For a nightly, a hash of what it was built from."""
+    built_from: str | None = None
+    """For a thin wheel, the hash of the source that it records."""
     owner: str | None = None
     """For half of a pair, the project that was split."""
     layout: Layout = "libraries"
@@ -74,7 +76,8 @@ class File(msgspec.Struct, frozen=True, kw_only=True, rename="kebab", omit_defau
         return self.role is not None and not keeps_project_name(self.role, self.layout)
 
     def with_origin(self, manifest: Manifest) -> "File":
-        return msgspec.structs.replace(self, owner=canonicalize_name(manifest.project), layout=manifest.layout)
+        owner = canonicalize_name(manifest.project)
+        return msgspec.structs.replace(self, owner=owner, layout=manifest.layout, built_from=manifest.built_from)
 
     def is_of_other_layout(self, other: "File") -> bool:
         are_halves = {self.role, other.role} <= {"native", "thin"}

@@ -133,7 +133,7 @@ def _wheel_of(task: Task) -> StoredWheel:
 
 def _as_last_night(plan: VariantTasks, request: NightlyRequest, name: str) -> VariantTasks:
     project = plan.first.project
-    if plan.native or project.recipe.split.relocate != "auto":
+    if plan.native or project.recipe.split.merge or project.recipe.split.relocate != "auto":
         return plan
     published = published_files(project, request, name, [plan.variant])
     return replace(plan, kept=kept_packaging(project, plan.variant, published))
@@ -155,7 +155,15 @@ def _deliver_and_publish(
     def upload(index: Storage) -> None:
         for name, wheels in _by_index(variant, outcome.wheels).items():
             with project.progress.step(f"publish ({name})"):
-                added = publish(index, name, wheels, keep=request.keep, source=source, scratch=project.scratch)
+                added = publish(
+                    index,
+                    name,
+                    wheels,
+                    keep=request.keep,
+                    source=source,
+                    accepted=project.recipe.accepted,
+                    scratch=project.scratch,
+                )
             report.published += added.published
             report.outcome.add(Outcome(findings=added.findings))
 

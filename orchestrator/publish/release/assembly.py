@@ -18,20 +18,21 @@ from orchestrator.base.findings.releases import (
     UNUSED_NATIVE_WHEEL,
     WORSE_OFF,
     partly_split,
+    sources_differ,
 )
 from orchestrator.base.progress import Progress
 from orchestrator.formats.wheels.machines import Machine, pins_on, share_a_machine
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
 from orchestrator.formats.wheels.names import files_in
-from orchestrator.formats.wheels.narrowing import is_shared_wheel, is_wide
+from orchestrator.formats.wheels.narrowing import is_shared_wheel, is_wide, narrowed
 from orchestrator.formats.wheels.pins import Pin, is_pinned, is_stand_in, own_pins
 from orchestrator.formats.wheels.sdist import SourcePackage
-from orchestrator.formats.wheels.sets import WheelSet
+from orchestrator.formats.wheels.sets import WheelSet, superseded
 from orchestrator.formats.wheels.write import stage
 from orchestrator.publish.release.fitting import fitted_wheels
 from orchestrator.publish.release.sorting import Distributions, Release, read_distributions, sort_release
 from orchestrator.recipe.model import Recipe
-from orchestrator.split.finish.delivery import deliver
+from orchestrator.split.finish.delivery import bytes_saved, deliver
 from orchestrator.split.finish.proof import prove_release
 from orchestrator.split.finish.shipment import Built, Shipment
 from orchestrator.split.finish.standard import Standard
@@ -181,6 +182,10 @@ def assemble(
     """Write the files to upload into `out`. Raise InputError or FindingsError, with nothing written, if they clash."""
     with scratch_folder() as scratch:
         given, published = (read_distributions(files, scratch, progress) for files in (paths, published_paths))
+        outdated = superseded([*given.wheels, *narrowed(given.wheels), *published.wheels])
+        for wheel in (wheel for wheel in given.wheels if wheel in outdated):
+            progress.warn(f"{wheel.label} is left out: installers take the one with a higher build tag.")
+        given, published = given.without(outdated), published.without(outdated)
         release = sort_release(Distributions(given.wheels, [*published.sdists, *given.sdists]), published.wheels)
         with progress.step("write"):
             new = [wheel for wheel in fitted_wheels(release) if wheel not in published.wheels]
@@ -200,7 +205,7 @@ def assemble(
             passed = prove_release(shipment, standard, judged)
         findings = deliver([passed]).findings
         files = in_upload_order(shipment.built, sdist, out)
-        saved = _bytes_saved(wheels, shipment.beside)
+        saved = bytes_saved(wheels)
     unrelated = sorted(set(files_in(out)) - {file.path for file in files})
     if unrelated:
         progress.warn(f"{out} also holds files that are not to be uploaded with these, such as {unrelated[0].name}.")
@@ -221,6 +226,7 @@ def _stored(wheel: Wheel, scratch: Path) -> StoredWheel:
 def _release_findings(release: Release, new: Sequence[Wheel], published: Sequence[Wheel]) -> Iterator[Finding]:
     everything = WheelSet([*published, *new])
     yield from coverage_findings(everything.wheels, release.sdist is not None, release.machines)
+    yield from sources_differ((one.filename, one.build, one.manifest.built_from) for one in everything if one.manifest)
     named = [wheel for wheel in everything if not is_pinned(wheel)]
     if unlike := [wheel.label for wheel in named if wheel.requirement_lines != named[-1].requirement_lines]:
         yield partly_split(str(release.version), unlike, "Those are published. A new version would make all agree.")
@@ -236,10 +242,3 @@ def _release_findings(release: Release, new: Sequence[Wheel], published: Sequenc
         if other in new and share_a_machine(one.platform_tags, other.platform_tags):
             message = f"it holds the same files as {one.label}, for other Pythons."
             yield SHARED_WHEEL_COPIED.finding(message, SHARED_WHEEL_COPIED.remedy, wheel=other.label)
-
-
-def _bytes_saved(new: Sequence[StoredWheel], published: Sequence[StoredWheel]) -> int:
-    """Unsplit, each thin wheel would have held its native wheel's files again."""
-    everything = WheelSet(wheel for wheel in (*published, *new) if not wheel.variant)
-    unsplit = sum(native.size for thin in everything.thins if thin in new for native in everything.natives_of(thin))
-    return unsplit - sum(native.size for native in everything.natives if native in new and everything.thins_of(native))

@@ -16,11 +16,13 @@ from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.narrowing import is_wide
 from orchestrator.formats.wheels.pins import (
     Pin,
+    idle_pins,
     own_pins,
     part_pin_lines,
     pin_lines,
     stand_in_for,
     stands_in_everywhere,
+    with_idle_pins,
 )
 from orchestrator.publish.release.sorting import Release
 
@@ -233,7 +235,15 @@ def _alike(wheels: Sequence[Wheel], release: Release, merge: Callable[[], list[s
     if lines is None:
         lines = merge()
     extras = all_extras(wheels)
-    return [wheel if wheel in release.fixed else declaring(wheel, lines, extras) for wheel in wheels]
+
+    def fitted(wheel: Wheel) -> Wheel:
+        new = declaring(wheel, lines, extras)
+        gained = {
+            pin.name for pin in release.pins if new.requirements_on(pin.name) and not wheel.requirements_on(pin.name)
+        }
+        return with_idle_pins(new, gained.union(idle_pins(wheel))) if gained else new
+
+    return [wheel if wheel in release.fixed else fitted(wheel) for wheel in wheels]
 
 
 def _merged(wheels: Sequence[Wheel], except_names: Collection[str] = ()) -> list[str]:

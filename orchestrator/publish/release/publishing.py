@@ -52,7 +52,10 @@ def check_and_publish(
             stop_on_errors(result.findings, f"Nothing was published. {HOW_TO_ACCEPT}")
         for index, files in given.items():
             with progress.step(f"publish ({index})"):
-                added = publish(storage, index, files.wheels, files.sdists, keep=keep, scratch=scratch)
+                accepted = recipe_for(WheelSet(files.wheels).project).accepted if files.wheels else ()
+                added = publish(
+                    storage, index, files.wheels, files.sdists, keep=keep, accepted=accepted, scratch=scratch
+                )
             result.published += added.published
             result.findings += added.findings
     result.findings = in_order(result.findings)

@@ -28,6 +28,9 @@ class Distributions:
     wheels: Sequence[StoredWheel]
     sdists: Sequence[SourcePackage]
 
+    def without(self, wheels: Collection[Wheel]) -> "Distributions":
+        return Distributions([wheel for wheel in self.wheels if wheel not in wheels], self.sdists)
+
 
 def distribution_paths(arguments: Iterable[Path]) -> list[Path]:
     return wheel_paths(arguments, sdists=True)

@@ -8,6 +8,7 @@ from orchestrator.base.findings.splitting import (
     BETTER_LAYOUT,
     COULD_EXTRACT,
     MODULE_MOVED,
+    MOSTLY_DEBUG_INFO,
     SERVES_EVERY_PYTHON,
     SMALL_GAIN,
     UNUSED_GLOBS,
@@ -73,6 +74,17 @@ def could_extract(wheels: Sequence[Wheel]) -> list[Finding]:
     message = f"each Python's wheel has {total:,} bytes in modules of nearly one size, such as {largest}."
     hint = "If they link a C or C++ library statically, a build by `split-build all` could share that."
     return [COULD_EXTRACT.finding(message, hint, wheel=first.label)]
+
+
+def mostly_debug_information(wheels: Sequence[Wheel], rules: Split) -> list[Finding]:
+    """It is taken to pack as well as the rest of its file."""
+    files = [file for wheel in wheels for file in wheel.files.values()]
+    debug = sum(file.packed_size * file.binary.debug_size / file.size for file in files if file.binary)
+    share = debug / max(1, sum(file.packed_size for file in files))
+    if rules.debug_symbols or share < 0.5:
+        return []
+    message = f"about {share:.0%} of the wheels for {wheels[0].platform} is debug information."
+    return [MOSTLY_DEBUG_INFO.finding(message, "`--debug-symbols DIR` takes it out, and keeps it for debuggers.")]
 
 
 def _size_of_bindings(cut: Cut) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.audit.linkage.binary_strings import BinaryStrings
 from orchestrator.base.errors import InputError
-from orchestrator.formats.binaries.names import base_name, unhashed
+from orchestrator.formats.binaries.names import base_name, names_a_python, unhashed
 from orchestrator.formats.wheels.file import DATA
 from orchestrator.formats.wheels.links import asks_for_its_path, finds_itself
 from orchestrator.formats.wheels.manifest import BINDINGS_SCHEMA, Manifest, new_name
@@ -15,7 +15,7 @@ from orchestrator.formats.wheels.native import NativeWheel
 from orchestrator.formats.wheels.packages import is_python_file, main_package, package_stem, top_of
 from orchestrator.recipe.globs import matcher
 from orchestrator.recipe.model import Recipe
-from orchestrator.split.cutting.differences import check_fits_given, differing_paths, kept_apart, shared_part
+from orchestrator.split.cutting.differences import check_fits_given, differing_paths, kept_apart, listed, shared_part
 from orchestrator.split.cutting.modules import BindingPlacer
 from orchestrator.split.cutting.native import wheel_of_moved_files
 from orchestrator.split.cutting.relocation import (
@@ -67,7 +67,8 @@ def plan_bindings(wheel: Wheel, recipe: Recipe, differing: Collection[str] = (),
         if path in kept.binaries and top_of(placement.path) == package:
             for data in _data_named_by(path, kept):
                 relocations[data] = Relocation(data, f"{package}/{data}", "thin", Reason(Rule.COPIED, base_name(path)))
-    return Cut(wheel, "bindings", relocations, new_name(wheel.name, "bindings"), package)
+    name = (given.thin_name if given else recipe.split.bindings_name) or new_name(wheel.name, "bindings")
+    return Cut(wheel, "bindings", relocations, name, package)
 
 
 def _movable_libraries(wheel: Wheel, differing: Collection[str], package: str, given: Manifest | None) -> list[str]:
@@ -166,7 +167,7 @@ class BindingsLayout:
 
     def plan(self, wheels: Sequence[Wheel]) -> list[Cut]:
         if self.given is None:
-            differing = differing_paths(wheels, self.is_supplier_chosen)
+            differing = differing_paths(wheels, self.is_supplier_chosen) | _named_for_one_python(wheels)
             return [plan_bindings(wheel, self.job.recipe, differing) for wheel in wheels]
         given = self.given.manifest
         kept_apart_before = set(map(unhashed, given.moved))
@@ -181,6 +182,9 @@ class BindingsLayout:
         remainders = [self._patched(cut) for cut in cuts]
         if self.given:
             return self._for_given(cuts, remainders, self.given)
+        if stuck := _named_for_one_python(remainders):
+            message = f"These libraries have another name for each Python, and cannot move:{listed(stuck)}"
+            raise InputError(message, "Use `--relocate libraries`.")
         shared, findings = shared_part(remainders, self.is_supplier_chosen)
         shared = shared.with_tags([ANY_PYTHON], self._platform_tags(shared))
         if not any(cut.moved for cut in cuts):
@@ -222,3 +226,9 @@ def _one_wheel(sources: Sequence[Wheel], retagged: Wheel) -> Wheel:
         return retagged
     # The tag was all that kept older Pythons away.
     return retagged.with_field("Requires-Python", [oldest_python(sources)])
+
+
+def _named_for_one_python(wheels: Sequence[Wheel]) -> set[str]:
+    """Code may work out such a name, and a shared wheel has the file under only one."""
+    named = {path for wheel in wheels for path in wheel.binaries if names_a_python(path)}
+    return {path for path in named if not all(path in wheel.files for wheel in wheels)}

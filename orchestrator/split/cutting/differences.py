@@ -14,11 +14,11 @@ from orchestrator.base.findings import Finding
 from orchestrator.base.findings.splitting import KEPT_APART, ONE_BUILD_TAKEN, ONE_COPY_TAKEN
 from orchestrator.formats.binaries.names import base_name
 from orchestrator.formats.wheels.file import WheelFile
-from orchestrator.formats.wheels.model import Wheel
+from orchestrator.formats.wheels.model import GivenWheel, Wheel
 from orchestrator.formats.wheels.packages import is_header
 from orchestrator.split.cutting.relocation import Cut, Rule
 from orchestrator.split.cutting.shared_metadata import check_metadata_fits, shared_metadata
-from orchestrator.split.repair.sameness import are_same, library_renames, rehashed
+from orchestrator.split.repair.sameness import are_same, counterparts, library_renames
 
 _LISTED = 12
 _ENTRY_POINTS = "entry_points.txt"
@@ -65,7 +65,7 @@ class Difference(NamedTuple):
 
 def differences(ours: Wheel, theirs: Wheel) -> list[Difference]:
     """Return the files that are not the same, by the rule of `sameness`."""
-    same_file, renames = rehashed(ours, theirs), library_renames(ours, theirs)
+    same_file, renames = counterparts(ours, theirs), library_renames(ours, theirs)
     by_our_path = {same_file.get(path, path): file for path, file in theirs.files.items()}
     paths = sorted(path for path in ours.files.keys() | by_our_path.keys() if not is_cached_bytecode(path))
     pairs = (Difference(ours.files.get(path), by_our_path.get(path)) for path in paths)
@@ -91,8 +91,25 @@ def differing_paths(wheels: Sequence[Wheel], is_supplier_chosen: bool = False) -
             paths.update(pair.paths)
     # A third wheel may have the first one's library under yet another hash.
     for other in rests[1:]:
-        paths.update(theirs for theirs, ours in rehashed(rests[0], other).items() if ours in paths)
+        paths.update(theirs for theirs, ours in counterparts(rests[0], other).items() if ours in paths)
     return paths
+
+
+def alike_groups(wheels: Sequence[GivenWheel], tolerance: float) -> list[list[GivenWheel]]:
+    """Group the wheels that differ, besides their bindings, in at most this share of their bytes."""
+    rests = {wheel: wheel.without(wheel.links.python_dependent()) for wheel in wheels}
+
+    def are_alike(one: Wheel, other: Wheel) -> bool:
+        unlike = [max(file.size for file in pair if file) for pair in differences(one, other)]
+        return sum(unlike) <= tolerance * sum(file.size for file in one.files.values())
+
+    groups: list[list[GivenWheel]] = []
+    for wheel in wheels:
+        if group := next((group for group in groups if are_alike(rests[group[0]], rests[wheel])), None):
+            group.append(wheel)
+        else:
+            groups.append([wheel])
+    return sorted(groups, key=len, reverse=True)
 
 
 def is_cached_bytecode(path: str) -> bool:

@@ -31,24 +31,34 @@ def _is_named(path: Path, argument: Path) -> bool:
     return argument == Path(path.name) or argument.resolve() == path.resolve()
 
 
-def read_siblings(paths: Sequence[Path], scratch: Path) -> list[Siblings]:
-    """Read the wheels and group them. Raise InputError if they are not the unsplit wheels of one release."""
+def read_unsplit(paths: Sequence[Path], scratch: Path) -> list[StoredWheel]:
+    """Raise InputError unless they are whole wheels, and those of a project are of one release."""
     wheels = [read_sound_wheel(path, scratch) for path in sorted(set(paths), key=lambda path: path.name)]
-    groups: list[list[StoredWheel]] = []
     for index, wheel in enumerate(wheels):
         _check_unsplit(wheel, wheels[:index])
+    return wheels
+
+
+def by_platform(wheels: Iterable[StoredWheel]) -> list[Siblings]:
+    groups: list[list[StoredWheel]] = []
+    for wheel in wheels:
         # Not by tag: of two native wheels for one machine, installers would pick the same for every Python.
         # So a universal macOS wheel joins the groups of both its processors.
-        rivals = [group for group in groups if any(_serve_one_machine(wheel, other) for other in group)]
+        rivals = [group for group in groups if are_rivals([wheel], group)]
         merged = [other for group in rivals for other in group]
         groups = [group for group in groups if group not in rivals]
         groups.append([*merged, wheel])
-    return list(map(_supplier_first, groups))
+    return list(map(supplier_first, groups))
 
 
-def is_fallback(siblings: Siblings, platforms: Sequence[Siblings]) -> bool:
-    """Whether these are pure wheels, which a release has for the machines that its other `platforms` do not serve."""
-    return siblings[0].platform is None and siblings[0].platform_tags == ["any"] and len(platforms) > 1
+def are_rivals(ours: Siblings, theirs: Siblings) -> bool:
+    """Whether some machine would be offered the native wheels of both."""
+    return any(_serve_one_machine(one, other) for one in ours for other in theirs)
+
+
+def passes_through(wheel: Wheel, release: Sequence[Wheel]) -> bool:
+    """Whether it is for a foreign system, or is the pure wheel for the machines that the others do not serve."""
+    return wheel.is_foreign or (wheel.platform is None and any(other.platform or other.is_foreign for other in release))
 
 
 def _check_unsplit(wheel: Wheel, earlier: Sequence[Wheel]) -> None:
@@ -67,14 +77,19 @@ def _serve_one_machine(one: Wheel, other: Wheel) -> bool:
     return one.key == other.key and one.platform_tags == other.platform_tags
 
 
-def _supplier_first(group: list[StoredWheel]) -> Siblings:
-    """The libraries must install wherever any of the wheels does."""
-    ordered = sorted(group, key=lambda wheel: (-len(_archs(wheel)), oldest_system(wheel.platform_tags), wheel.label))
-    for wheel in ordered[1:]:
-        if not _installs_wherever(ordered[0], wheel):
-            message = f"{ordered[0].label} and {wheel.label} serve some machines alike, and neither serves all."
-            raise InputError(message, "Leave one of the two whole: two native wheels for one machine are rivals.")
-    return ordered
+def supplier_first(group: Siblings) -> Siblings:
+    """Put first the wheel whose libraries install where most of the others do."""
+
+    def rank(wheel: StoredWheel) -> tuple[object, ...]:
+        served = sum(_installs_wherever(wheel, other) for other in group)
+        return -served, -len(_archs(wheel)), oldest_system(wheel.platform_tags), wheel.label
+
+    return sorted(group, key=rank)
+
+
+def served_by_first(siblings: Siblings) -> Siblings:
+    """The others stay whole: two native wheels for one machine would be rivals."""
+    return [wheel for wheel in siblings if _installs_wherever(siblings[0], wheel)]
 
 
 def is_for(python: str | None, wheel: Wheel) -> bool:
@@ -96,7 +111,7 @@ def chosen_supplier(siblings: Siblings, names: Collection[str], python: str | No
     if len(chosen) > 1:
         message = f"--shared-from names two wheels for one platform: {chosen[0].label} and {chosen[1].label}."
         raise InputError(message, "Name one for each platform.")
-    if chosen[0] not in possible_suppliers(siblings):
+    if chosen[0].label in names and chosen[0] not in possible_suppliers(served_by_first(siblings)):
         message = f"{chosen[0].label} does not install on every system that {siblings[0].label} serves."
         raise InputError(message, f"Give --shared-from {siblings[0].label}.")
     return chosen[0]

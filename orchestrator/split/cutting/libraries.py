@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from orchestrator.base.errors import BuildError
 from orchestrator.base.findings import Finding
-from orchestrator.formats.binaries.names import base_name, unhashed
+from orchestrator.formats.binaries.names import base_name, common_name
 from orchestrator.formats.wheels.manifest import Manifest
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
 from orchestrator.formats.wheels.native import NativeWheel
@@ -143,8 +143,8 @@ def _one_that_differs(cuts: Sequence[Cut], paths: Collection[str]) -> Wheel:
 
 def _not_in(given: NativeWheel[StoredWheel], wheel: Wheel) -> set[str]:
     """Return the libraries that the other Pythons have kept, or never had."""
-    shared = set(map(unhashed, given.manifest.moved))
-    return {path for path in wheel.binaries if unhashed(path) not in shared}
+    shared = set(map(common_name, given.manifest.moved))
+    return {path for path in wheel.binaries if common_name(path) not in shared}
 
 
 def _unlike_given(cut: Cut, given: NativeWheel[StoredWheel]) -> list[str]:
@@ -166,8 +166,8 @@ def _as_seen_by(cut: Cut, native: NativeWheel[Wheel]) -> NativeWheel[Wheel]:
     """
     if cut.moved_binaries.keys() == native.manifest.moved.keys():
         return native
-    ours = {unhashed(old): new for old, new in native.manifest.moved.items()}
-    theirs = {unhashed(old): old for old in cut.moved_binaries}
+    ours = {common_name(old): new for old, new in native.manifest.moved.items()}
+    theirs = {common_name(old): old for old in cut.moved_binaries}
     if ours.keys() != theirs.keys():
         native_label, label = native.wheel.label, cut.source.label
         lines = [f"\n  only in {native_label}: {name}" for name in sorted(ours.keys() - theirs.keys())]

@@ -201,6 +201,10 @@ def _with_all_requirements(thin: Wheel, native: NativeWheel[Wheel]) -> Wheel:
             lines += [] if line in lines else [line]
             continue
         is_on_itself = canonicalize_name(requirement.name) == thin.key and not requirement.extras
+        if canonicalize_name(requirement.name) == thin.key and not requirement.specifier.contains(thin.version, True):
+            # The wheel has been stamped since.
+            requirement.specifier = SpecifierSet(f"=={thin.version}")
+            line = str(requirement)
         if requirement not in declared and not is_on_itself:
             lines.append(line)
             declared.append(requirement)

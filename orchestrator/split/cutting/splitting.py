@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from orchestrator.audit.check.judging import judge
@@ -14,22 +15,26 @@ from orchestrator.base.findings.splitting import KEPT_APART
 from orchestrator.base.progress import Progress
 from orchestrator.formats.wheels.manifest import Layout
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
+from orchestrator.formats.wheels.sets import superseded
 from orchestrator.formats.wheels.write import stage
 from orchestrator.recipe.model import Recipe
+from orchestrator.split.cutting.advice import mostly_debug_information
 from orchestrator.split.cutting.bindings import BindingsLayout
-from orchestrator.split.cutting.choosing import LayoutChoice, LayoutChooser, PlatformCut, cut_platform
+from orchestrator.split.cutting.choosing import LayoutChoice, LayoutChooser, PlatformCut, cut_platform, size_of
 from orchestrator.split.cutting.differences import BuildsDifferError
 from orchestrator.split.cutting.groups import (
     Siblings,
+    by_platform,
     check_has_supplier,
     chosen_supplier,
-    is_fallback,
     is_for,
     names_of_suppliers,
-    read_siblings,
+    passes_through,
+    read_unsplit,
     supplied_by,
 )
 from orchestrator.split.cutting.libraries import LibrariesLayout
+from orchestrator.split.cutting.merging import merge_release
 from orchestrator.split.cutting.released import ProjectCutter, SplitPlan
 from orchestrator.split.cutting.reuse import EarlierNatives
 from orchestrator.split.finish.delivery import deliver
@@ -56,6 +61,8 @@ class Splitter:
     """Those of the wheels, one for each platform at most, that are to supply what all Pythons share."""
     extracted: Mapping[str, Wheel] = field(default_factory=dict)
     """By the wheels' names, the same wheels with the libraries taken out of their modules."""
+    built_from: str | None = None
+    """If we built the wheels, a hash of their source."""
 
     def plan(self, paths: Sequence[Path]) -> list[SplitPlan]:
         """Say where each file of each project's wheels would go. Deliver nothing."""
@@ -70,12 +77,18 @@ class Splitter:
                 choice = project.cut()
             advice += choice.all_findings
             blank = Shipment(recipe=project.job.recipe, folder=out, inputs=paths)
-            for shipment in _shipments([*project.platforms, *project.fallbacks], choice, blank):
+            for shipment in _shipments(project, choice, blank, self.built_from):
                 passed.append(prove(shipment, standard, self.scratch, self.progress))
         outcome = deliver(passed)
         delivered = [wheel.path for wheel in outcome.wheels]
-        advice += partly_split_findings(delivered, [out, *(path.parent for path in paths)], replaced=paths)
+        is_mixed = len({wheel.role is None for wheel in outcome.wheels}) > 1
+        advice += partly_split_findings(delivered, [out, *(path.parent for path in paths)], paths, is_mixed)
         accepted = [rule for item in passed for rule in item.shipment.recipe.accepted]
+        outcome.bytes_saved += sum(
+            size_of(item.shipment.cut_from) - size_of(item.written[0].wheels)
+            for item in passed
+            if len(item.shipment.cut_from) > 1 and item.written[0].wheels[0].role is None
+        )
         outcome.add(Outcome(findings=[judge(finding, accepted) for finding in advice]))
         return outcome
 
@@ -86,28 +99,34 @@ class Splitter:
             message = "With --native-wheel, that wheel holds what is shared already."
             raise InputError(message, f"Give --shared-from {self.given[0].label}, or leave it out.")
         with self.progress.step("read"):
-            groups = read_siblings(paths, self.scratch)
-        projects: dict[str, list[Siblings]] = {}
-        for siblings in groups:
-            projects.setdefault(siblings[0].key, []).append(siblings)
+            wheels = read_unsplit(paths, self.scratch)
+        outdated = superseded(wheels)
+        projects: dict[str, list[StoredWheel]] = {}
+        for wheel in wheels:
+            if wheel in outdated:
+                self.progress.warn(f"{wheel.label} is left out: installers take the one with a higher build tag.")
+            else:
+                projects.setdefault(wheel.key, []).append(wheel)
         self.earlier.check_projects(projects)
-        return [self._cutter_of(platforms, supplier_names) for platforms in projects.values()]
+        return [self._cutter_of(release, supplier_names) for release in projects.values()]
 
-    def _cutter_of(self, platforms: Sequence[Siblings], supplier_names: Collection[str]) -> ProjectCutter:
-        recipe = self.recipe_for(platforms[0][0].name)
+    def _cutter_of(self, release: Sequence[StoredWheel], supplier_names: Collection[str]) -> ProjectCutter:
+        recipe = self.recipe_for(release[0].name)
+        passing = [wheel for wheel in release if passes_through(wheel, release)]
+        platforms = by_platform(wheel for wheel in release if wheel not in passing)
         python = recipe.split.shared_from
         if self.given:
             suppliers = [wheel for wheel in self.given if python or wheel.label in supplier_names]
         else:
-            check_has_supplier(python, (wheel for siblings in platforms for wheel in siblings))
+            check_has_supplier(python, release)
             chosen = [chosen_supplier(siblings, supplier_names, python) for siblings in platforms]
             platforms = [
                 supplied_by(one or siblings[0], siblings) for one, siblings in zip(chosen, platforms, strict=True)
             ]
             suppliers = list(filter(None, chosen))
         return ProjectCutter(
-            platforms=[siblings for siblings in platforms if not is_fallback(siblings, platforms)],
-            fallbacks=[siblings for siblings in platforms if is_fallback(siblings, platforms)],
+            platforms=platforms,
+            passing=passing,
             job=RepairJob(recipe, self.scratch),
             progress=self.progress,
             given=self.given,
@@ -117,17 +136,20 @@ class Splitter:
         )
 
 
-def _shipments(platforms: Sequence[Siblings], choice: LayoutChoice, blank: Shipment) -> Iterator[Shipment]:
-    cut = {platform.wholes[0]: platform.wheels for platform in choice.platforms}
-    for siblings in platforms:
-        if wheels := cut.get(siblings[0]):
-            yield replace(blank, made=wheels.made, beside=wheels.kept, cut_from=siblings)
-        else:
-            yield from (_whole_shipment(wheel, blank) for wheel in siblings)
+def _shipments(
+    project: ProjectCutter, choice: LayoutChoice, blank: Shipment, built_from: str | None
+) -> Iterator[Shipment]:
+    for cut in (cut.recording(built_from) for cut in choice.platforms):
+        # What was written to be measured need not be written again.
+        yield replace(blank, made=cut.staged or cut.wheels.made, beside=cut.wheels.kept, cut_from=cut.wholes)
+    replaced = {wheel for cut in choice.platforms for wheel in cut.wholes}
+    for wheel in chain(*project.platforms, project.passing):
+        if wheel not in replaced:
+            yield _whole_shipment(wheel, blank)
 
 
 def _whole_shipment(wheel: StoredWheel, blank: Shipment) -> Shipment:
-    if blank.recipe.split.gpu_arch:
+    if blank.recipe.split.gpu_arch and not wheel.is_foreign:
         return replace(blank, made=[wheel], cut_from=[wheel])
     if limit := blank.recipe.repair.plat:
         true_tags(wheel, limit, ())  # raises if the wheel needs a newer system
@@ -144,7 +166,8 @@ class SplitBuild:
     """None if the wheels stay whole. It may be an earlier release's, or the only wheel if none needs Python's ABI."""
     thins: Sequence[StoredWheel]
     wholes: Sequence[StoredWheel]
-    """As they would be released: repaired and tagged. In the order given, as the thin wheels are."""
+    """As they would be released: repaired, tagged, and perhaps merged. In the order given, as the thin wheels are."""
+    saved_by_merging: int = 0
     findings: Sequence[Finding]
     """Why."""
 
@@ -155,6 +178,7 @@ def cut_built(
     scratch: Path,
     earlier: EarlierNatives,
     progress: Progress,
+    built_from: str,
     extracted: Sequence[Wheel] = (),
 ) -> SplitBuild:
     """Cut ordinary wheels that were just built, as `split.relocate` says.
@@ -172,24 +196,37 @@ def cut_built(
 
     inputs = sorted(extracted, key=lambda wheel: not is_for(python, wheel)) or built
 
-    def cut_release(layout: Layout) -> list[PlatformCut]:
+    def cut_in(layout: Layout, wholes: Siblings) -> PlatformCut:
         if layout == "bindings":
-            loadable = list(map(repairer.released, inputs)) if extracted else released
-            return [cut_platform(BindingsLayout(job, None, bool(python)), loadable, wholes)]
+            return cut_platform(BindingsLayout(job, None, bool(python)), released_of(wholes), wholes)
         cutter = LibrariesLayout(repairer, None, partial(earlier.unchanged, progress=progress), bool(python))
-        return [cut_platform(cutter, [repairer.self_contained(wheel) for wheel in inputs], wholes)]
+        return cut_platform(cutter, [repairer.self_contained(wheel) for wheel in inputs], wholes)
+
+    def released_of(group: Siblings) -> list[Wheel]:
+        indexes = [wholes.index(whole) for whole in group]
+        return [repairer.released(inputs[index]) if extracted else released[index] for index in indexes]
 
     def as_given(wheels: Sequence[StoredWheel]) -> list[StoredWheel]:
         return [wheels[built.index(wheel)] for wheel in given_order] if wheels else []
 
-    if recipe.split.relocate == "auto":
-        choice = LayoutChooser([wholes], recipe, scratch).choose(cut_release, reusing=bool(earlier.wheels))
+    if recipe.split.merge:
+        choice = merge_release([wholes], released_of, wholes[:1] if python else (), scratch)
+    elif recipe.split.relocate == "auto":
+        choice = LayoutChooser([wholes], recipe, scratch, may_leave_some=False).choose(
+            cut_in, reusing=bool(earlier.wheels)
+        )
     else:
-        choice = LayoutChoice(recipe.split.relocate, cut_release(recipe.split.relocate))
-    findings = [judge(finding, recipe.accepted) for finding in (*choice.all_findings, *_way_to_share(choice))]
-    if not choice.platforms:
-        return SplitBuild(layout=None, native=None, thins=(), wholes=as_given(wholes), findings=findings)
-    cut = choice.platforms[0].written(scratch)
+        choice = LayoutChoice(recipe.split.relocate, [cut_in(recipe.split.relocate, wholes)])
+    advice = [*_way_to_share(choice), *mostly_debug_information(wholes, recipe.split)]
+    findings = [judge(finding, recipe.accepted) for finding in (*choice.all_findings, *advice)]
+    if choice.layout is None:
+        merged = {
+            whole: cut.staged[0] for cut in (one.written(scratch) for one in choice.platforms) for whole in cut.wholes
+        }
+        serving = as_given([merged.get(whole, whole) for whole in wholes])
+        saved = size_of(merged) - size_of(set(merged.values()))
+        return SplitBuild(layout=None, native=None, thins=(), wholes=serving, findings=findings, saved_by_merging=saved)
+    cut = choice.platforms[0].recording(built_from).written(scratch)
     native, *thins = [*cut.wheels.kept, *cut.staged]
     return SplitBuild(
         layout=choice.layout, native=native, thins=as_given(thins), wholes=as_given(wholes), findings=findings

@@ -51,7 +51,7 @@ def debug_symbols_apart(shipment: Shipment, folder: Path, scratch: Path, progres
 
 def _may_be_stripped(file: WheelFile) -> bool:
     if file.binary:
-        return file.binary.has_debug_info and not file.binary.has_trailer
+        return file.binary.debug_size > 0 and not file.binary.has_trailer
     return file.path.endswith((".a", ".o"))
 
 
@@ -60,7 +60,7 @@ def _left_alone(wheel: Wheel) -> Iterator[Finding]:
         message = "--debug-symbols takes apart only ELF files, so this wheel's binaries are as they were."
         yield DEBUG_INFO_KEPT.finding(message, wheel=wheel.label)
     for path, binary in wheel.binaries.items():
-        if binary.has_debug_info and binary.has_trailer:
+        if binary.debug_size and binary.has_trailer:
             message = f"{path} keeps its debug information, because the data that is appended to it must not move."
             yield DEBUG_INFO_KEPT.finding(message, wheel=wheel.label, file=path)
 

@@ -36,7 +36,8 @@ def check_out_folder(out: Path, flag: str = "--out") -> None:
 
 def deliver(passed: Sequence[Passed]) -> Outcome:
     """Deliver every shipment, or none. A native wheel that several of them share is delivered once."""
-    outcome = Outcome(bytes_saved=_bytes_saved(passed))
+    # Of several GPU architectures, the first stands for all.
+    outcome = Outcome(bytes_saved=bytes_saved([wheel for item in passed for wheel in item.written[0].wheels]))
     parcels: dict[Path, _Parcel] = {}
     for item in passed:
         outcome.add(item.outcome)
@@ -107,33 +108,11 @@ def deliver_reports(texts: Mapping[str, str], out: Path, scratch: Path) -> None:
     transfer_all([Transfer(scratch / name, out / name) for name in texts])
 
 
-def _bytes_saved(passed: Sequence[Passed]) -> int:
-    """Compare with one unsplit wheel for each Python. Of several GPU architectures, the first stands for all."""
-    saved = 0
-    seen: set[Path] = set()
-    for item in passed:
-        shipment, made = item.written[0].shipment, item.written[0].made
-        if shipment.cut_from and made:
-            saved += _total_size(shipment.cut_from) - _total_size(made)
-        # Every Python's shipment has the native wheel, and an abi3 wheel serves several Pythons.
-        new = [built for built in shipment.built if shipment.folder / built.path.name not in seen]
-        seen.update(shipment.folder / built.path.name for built in new)
-        if new:
-            saved += _saved_by(shipment, new)
-    return saved
-
-
-def _saved_by(shipment: Shipment, new: Sequence[Built]) -> int:
-    """Return what is saved for one Python, for which only `new` have yet to be delivered."""
-    whole_size = new[-1].whole_size
-    if whole_size is None or shipment.gpu_arch:
-        # No such whole wheel was ever made. It would have held the files of both.
-        whole_size = _total_size([built.wheel for built in shipment.built])
-    return whole_size - _total_size([built.wheel for built in new])
-
-
-def _total_size(wheels: Sequence[StoredWheel]) -> int:
-    return sum(wheel.size for wheel in wheels)
+def bytes_saved(wheels: Sequence[StoredWheel]) -> int:
+    """Compare the wheels of pairs with the whole ones that they were cut from. Return 0 if those were not measured."""
+    halves = [wheel for wheel in {wheel.label: wheel for wheel in wheels}.values() if wheel.role and not wheel.variant]
+    whole_sizes = [wheel.manifest.whole_size or 0 for wheel in halves if wheel.manifest and wheel.role == "thin"]
+    return sum(whole_sizes) - sum(wheel.size for wheel in halves) if whole_sizes and all(whole_sizes) else 0
 
 
 def _parcels(item: Written) -> Iterator[_Parcel]:

@@ -129,6 +129,8 @@ def _check_sizes(wheels: Sequence[StoredWheel], limit: int | None) -> None:
                 "Only relocated libraries can be divided. `split --dry-run` says why a file stays; `split.move`, "
                 "`split.drop` or --debug-symbols may help."
             )
+            if not wheel.role and len(wheel.interpreters) > 1:
+                hint = "Merge fewer Pythons at a time, or use `split-build split`, which can divide the libraries."
             raise InputError(
                 f"{wheel.label} has {wheel.size:,} bytes, over --max-size {limit:,}. Its largest:{lines}", hint
             )

@@ -55,7 +55,7 @@ class Outcome:
     """What was run, and what was only checked statically."""
     binaries: list[Linked] = field(default_factory=list)
     bytes_saved: int = 0
-    """Against whole wheels. Negative if the cut wheels are larger."""
+    """Against whole wheels, if those were measured. Negative if the cut wheels are larger."""
     objects: list[ObjectCount] = field(default_factory=list)
 
     def add(self, other: "Outcome") -> None:
@@ -83,8 +83,6 @@ class Built:
     seconds: float = 0.0
     built_as: str | None = None
     """The version that the project's build gave it, before any stamp."""
-    whole_size: int | None = None
-    """The size of the whole wheel that it was cut from, as that would be released."""
     outside_folders: Sequence[str] = ()
     """Where its build found the libraries that it needs, and that were not bundled."""
 
@@ -132,7 +130,9 @@ class Shipment:
         built = []
         for item in self.built:
             written = [written_in(scratch, wheel) for wheel in by_path.get(item.path, ())]
-            built += [replace(item, wheel=wheel, sha256=sha256_of(wheel.path)) for wheel in written] or [item]
+            origin = "built" if item.origin == "given" and not item.wheel.role else item.origin
+            changed = [replace(item, wheel=wheel, sha256=sha256_of(wheel.path), origin=origin) for wheel in written]
+            built += changed or [item]
         return replace(self, built=built, made=[new for old in self.made for new in replacements.get(old, [old])])
 
 
@@ -158,6 +158,10 @@ class Written:
     shipment: Shipment
     made: Sequence[StoredWheel] = ()
     """The wheels of `shipment.made`, in scratch files."""
+
+    @property
+    def wheels(self) -> list[StoredWheel]:
+        return [*(built.wheel for built in self.shipment.built), *self.made]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from orchestrator.formats.binaries.model import Binary
 from orchestrator.formats.wheels.model import StoredWheel, by_path
 from orchestrator.formats.wheels.read import read_wheel
 from orchestrator.host.cache import Store
-from orchestrator.split.finish.shipment import Outcome, Shipment
+from orchestrator.split.finish.shipment import Built, Outcome, Shipment
 
 # Remembering which wheels have passed, so that the same bytes are not judged twice.
 
@@ -47,7 +47,7 @@ class Verdicts:
             self.store.put("verify", key, shipment.built[-1].path.name, outcome)
 
     def _key(self, shipment: Shipment, test: InstallTest | None, depth: Depth) -> str:
-        wheels = [built.sha256 for built in shipment.built] + [sha256_of(wheel.path) for wheel in shipment.beside]
+        wheels = [_identity(built) for built in shipment.built] + [sha256_of(wheel.path) for wheel in shipment.beside]
         pythons = [(python.tag, python.version) for python in test.interpreters] if test else []
         recipe = shipment.recipe
         tests = self.project_tests if depth == "full" else None
@@ -64,9 +64,18 @@ class Verdicts:
         )
 
 
+def _identity(built: Built) -> str:
+    """An edit that no build reads changes the hash of the source in a thin wheel, and nothing that could fail."""
+    wheel, manifest = built.wheel, built.wheel.manifest
+    if built.origin == "given" or manifest is None or manifest.built_from is None:
+        return built.sha256
+    files = sorted((file.path, file.digest, file.mode) for file in (*wheel.files.values(), *wheel.info.values()))
+    return records.digest(wheel.filename, files, wheel.metadata.to_bytes(), manifest.updated(built_from=None))
+
+
 # Remembering what a built wheel's binaries say, so that an edit of Python code does not inflate them all again.
 
-_BINARIES_FORMAT = 1
+_BINARIES_FORMAT = 2
 
 
 class _Remembered(msgspec.Struct):
@@ -88,7 +97,7 @@ class KnownBinaries:
             files = (file._replace(binary=known.binaries.get(path)) for path, file in wheel.files.items())
             return replace(wheel, files=by_path(files))
         wheel = read_wheel(wheel.path, scratch)
-        if wheel.faults or any(file.damage for file in wheel.files.values()):
+        if wheel.faults or wheel.damaged_files:
             return wheel
         binaries = {path: replace(file.binary, elf_tables=None) for path, file in wheel.files.items() if file.binary}
         write_whole(memory, msgspec.msgpack.encode(_Remembered(key, binaries), enc_hook=_as_list))

@@ -12,7 +12,7 @@ from orchestrator.base.files import scratch_folder
 from orchestrator.formats.binaries import static_library
 from orchestrator.formats.binaries.contents import code_digest
 from orchestrator.formats.binaries.model import Binary
-from orchestrator.formats.binaries.names import base_name, unhashed
+from orchestrator.formats.binaries.names import base_name, common_name
 from orchestrator.formats.wheels.file import WheelFile
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.packages import is_header
@@ -78,20 +78,21 @@ def _without_comments(file: WheelFile, gaps: re.Pattern[bytes]) -> bytes:
     return gaps.sub(shortened, file.read()).strip()
 
 
-def rehashed(ours: Wheel, theirs: Wheel) -> dict[str, str]:
-    """Map each of their paths to the one of ours that differs in the hash alone, where that is beyond doubt.
+def counterparts(ours: Wheel, theirs: Wheel) -> dict[str, str]:
+    """Map each of their paths to the one of ours that has the same common name, where that is beyond doubt.
 
-    A bundling tool names a library after a hash of all its bytes, the build id's too.
+    A bundling tool names a library after a hash of all its bytes, the build id's too. setuptools gives Python's suffix
+    to all that it links.
     """
     only_ours = [path for path in ours.binaries if path not in theirs.files]
     only_theirs = [path for path in theirs.binaries if path not in ours.files]
     # A wheel may bundle two builds of one library, as SciPy does with libgfortran.
-    our_counts, their_counts = Counter(map(unhashed, only_ours)), Counter(map(unhashed, only_theirs))
-    by_name = {unhashed(path): path for path in only_ours}
-    certain = [path for path in only_theirs if our_counts[unhashed(path)] == their_counts[unhashed(path)] == 1]
-    return {path: by_name[unhashed(path)] for path in certain}
+    our_counts, their_counts = Counter(map(common_name, only_ours)), Counter(map(common_name, only_theirs))
+    by_name = {common_name(path): path for path in only_ours}
+    certain = [path for path in only_theirs if our_counts[common_name(path)] == their_counts[common_name(path)] == 1]
+    return {path: by_name[common_name(path)] for path in certain}
 
 
 def library_renames(ours: Wheel, theirs: Wheel) -> dict[str, str]:
     """Map the names of their bundled libraries to those that we have for them."""
-    return {base_name(old): base_name(new) for old, new in rehashed(ours, theirs).items()}
+    return {base_name(old): base_name(new) for old, new in counterparts(ours, theirs).items()}

@@ -182,10 +182,10 @@ def test_no_stand_in_joins_a_shared_wheel_that_was_published_for_every_python(in
 @quick
 def test_keep_spares_a_reused_native_wheel_until_nothing_pins_it(index, tmp_path):
     add(index, pair(tmp_path))
-    add(index, [thin(tmp_path, LINUX, "1.1", pins="1.0"), *pair(tmp_path, MUSL, "1.1")], keep=1)
-    assert held(index) == ["demo-1.1", "demo-1.1", "demo_native-1.0", "demo_native-1.1"]
+    add(index, [thin(tmp_path, LINUX, "1.1", pins="1.0"), native(tmp_path, MUSL, "1.1")], keep=1)
+    assert held(index) == ["demo-1.1", "demo_native-1.0", "demo_native-1.1"]
     add(index, [native(tmp_path, LINUX, "1.2")], keep=1)
-    assert len(held(index)) == 5
+    assert len(held(index)) == 3
     add(index, [thin(tmp_path, LINUX, "1.2")], keep=1)
     assert held(index) == ["demo-1.2", "demo_native-1.2"]
 
@@ -244,7 +244,8 @@ def test_the_work_of_pruning_grows_with_the_index_and_no_faster(index, tmp_path,
 def test_a_partly_split_version_points_to_release_whose_files_then_publish(tmp_path):
     given = tmp_path / "in"
     pair(given), whole(given, WINDOWS), sdist(given)
-    assert "split-build release" in cli("publish", given, "--index", tmp_path / "one").stdout
+    assert "split-build release" in cli("publish", given, "--index", tmp_path / "one", status=1).stderr
+    assert not list(tmp_path.glob("one/**/*.whl"))
     cli("release", given, "--out", tmp_path / "out")
     result = cli_json("publish", tmp_path / "out", "--index", tmp_path / "two")
     assert sorted(result["published"]) == sorted(path.name for path in (tmp_path / "out").iterdir())

@@ -92,7 +92,7 @@ def test_a_release_with_no_whole_wheel_has_no_stand_in(tmp_path):
     files = [*pair(tmp_path), thin(tmp_path, LINUX, python="cp312-cp312"), *pair(tmp_path, MAC)]
     result = release(tmp_path / "out", *files, native(tmp_path / "another job", LINUX))
     assert sorted(file.path.name for file in result.files) == sorted(path.name for path in files)
-    assert result.bytes_saved == files[0].stat().st_size
+    assert result.bytes_saved == 0  # these record no whole wheel
 
 
 def test_the_shared_wheel_is_offered_only_where_there_are_bindings(tmp_path):

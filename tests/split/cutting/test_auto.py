@@ -79,13 +79,13 @@ def test_large_data_takes_the_bindings_layout_and_the_sizes_are_real(large, tmp_
     assert not (tmp_path / "none").exists()
 
 
-def test_a_layout_that_one_platform_refuses_is_taken_for_none(large, tmp_path):
+def test_all_platforms_get_the_layout_that_gives_the_smallest_release(large, tmp_path):
     files = large | {"demo/big.py": f"DATA = {noise(100_000, 1).hex()!r}"}
     agreeing = release(tmp_path, files, platform=PLATFORM.replace("linux", "musllinux_1_2"))
     differing = release(tmp_path, files, {"demo/table.dat": "1"}, {"demo/table.dat": "2"})
     names, said = auto([*agreeing, *differing], tmp_path / "out", "--accept", "wrong-tag")
     assert names == {"demo", "demo-native"}
-    assert "demo/table.dat" in said
+    assert "`bindings` gives" in said
 
 
 @pytest.mark.parametrize("count", [1, 2])
@@ -143,7 +143,7 @@ def test_the_python_api_takes_auto_from_a_recipe(large, tmp_path):
 def test_built_wheels_are_cut_or_released_whole(large, tmp_path, relocate, count, thins):
     built = [read_sound_wheel(path, tmp_path) for path in release(tmp_path, large)[:count]]
     recipe = Recipe(project=Project(name="demo"), split=Split(relocate=relocate))
-    result = cut_built(built, recipe, tmp_path, EarlierNatives(), Progress())
+    result = cut_built(built, recipe, tmp_path, EarlierNatives(), Progress(), "source")
     assert (len(result.thins), result.native is not None) == (thins, bool(thins))
     assert ["manylinux" in wheel.label for wheel in result.wholes] == [True] * count
 

@@ -50,7 +50,7 @@ def with_version(wheel: Wheel, version: str) -> Wheel:
     """Stamp a native wheel. Its libraries, and so its build id, stay as they are."""
     manifest = NativeWheel.of(wheel).manifest
     identity = identity_file(manifest.package, version, manifest.build_id)
-    return wheel.adding([identity]).with_field("Version", [version])
+    return wheel.adding([identity]).with_version(version)
 
 
 def with_package(native: NativeWheel[Wheel], thins: list[Wheel]) -> Wheel:
