@@ -91,7 +91,7 @@ def test_an_abi3_wheel_is_built_once_by_the_oldest_python(plain):
         [f"cp3{sys.version_info.minor}", "abi3"]
     ]
     assert done.stderr.count("building because") == 2
-    assert f"with {newer.tag}" in done.stdout
+    assert [done.stdout.count(f"with {tag}") for tag in (f"cp3{sys.version_info.minor}", newer.tag)] == [1, 1]
 
 
 @pytest.mark.parametrize("mode", ["phases", "whole"])

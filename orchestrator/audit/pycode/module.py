@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from orchestrator.audit.pycode.answer import NO, Answer
+from orchestrator.audit.pycode.answer import NO, Answer, any_of
 from orchestrator.audit.pycode.steps import Action, Step, steps_of
 from orchestrator.audit.pycode.text import SourceText, Syntax, key_word, name_patterns, parse, text_of
 from orchestrator.formats.wheels.file import WheelFile
@@ -101,6 +101,11 @@ class SourceModule:
     def has_string(self, text: str) -> Answer:
         """Whether one of its strings is exactly `text`, such as the name of an environment variable."""
         return self.ask(lambda syntax: text in syntax.strings, f"'{text}'", f'"{text}"')
+
+    @property
+    def knows_binary_suffix(self) -> Answer:
+        """Whether it has a bare suffix, with which the modules of every Python end."""
+        return any_of([self.has_string(".so"), self.has_string(".pyd"), self.uses("EXTENSION_SUFFIXES")])
 
     def computes(self, file_name: str) -> Answer:
         """Whether it may arrive at this name without spelling it. Only running it could tell, so this is never yes."""

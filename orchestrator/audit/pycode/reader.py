@@ -8,13 +8,16 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from orchestrator.audit.pycode.answer import NO, Answer, any_of
 from orchestrator.audit.pycode.module import SourceModule
-from orchestrator.audit.pycode.text import LIBRARY_SUFFIXES, key_word
+from orchestrator.audit.pycode.text import FOLDER_LISTERS, LIBRARY_SUFFIXES, key_word
 from orchestrator.formats.binaries.names import base_name, library_stem
 from orchestrator.formats.wheels.file import WheelFile
 from orchestrator.formats.wheels.links import OPENERS_IN_PYTHON
 from orchestrator.formats.wheels.manifest import GENERATED_ENDINGS
 from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.paths import folder_of, is_test_path
+
+# These load an extension module from any path, whichever Python's suffix it has.
+_MODULE_LOADERS = ("ExtensionFileLoader", "load_dynamic")
 
 
 class PythonCode:
@@ -70,6 +73,14 @@ class PythonCode:
     def computes(self, path: str) -> Answer:
         """Whether a glob or a format string may lead to the file: unknown, or no."""
         return any_of(module.computes(base_name(path)) for module in self.modules)
+
+    @cached_property
+    def picks_binaries(self) -> Answer:
+        """Whether it may choose a binary from a folder's listing, by a rule that no pattern of its own shows."""
+        listers = (*FOLDER_LISTERS, "glob(")
+        loads_by_path = self.uses(*_MODULE_LOADERS) & self.uses(*listers)
+        filters_by_suffix = (module.knows_binary_suffix & module.uses(*listers) for module in self.candidates(*listers))
+        return any_of([loads_by_path, *filters_by_suffix])
 
     def opens(self, library: str) -> Answer:
         """Whether code that opens libraries spells this one's name. For a name that is not spelled, ask `computes`."""

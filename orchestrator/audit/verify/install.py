@@ -160,6 +160,7 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     failed_imports: list[str] = field(default_factory=list)
     """Whether or not they are the wheels' fault."""
+    ran_commands: bool = False
     failed_commands: int = 0
     prefixes: int = 1
 
@@ -358,6 +359,7 @@ class Trial:
         candidate = self._candidate
         if not candidate.named or has_errors(self._result.findings):
             return
+        self._result.ran_commands = bool(candidate.recipe.verify.commands)
         for reason in run_commands(candidate.recipe.verify, self._target, self._homes, candidate.source):
             self._result.failed_commands += 1
             message = f"a verify command fails in {setting}: {reason}"

@@ -101,14 +101,15 @@ class InstallTest:
         return self._run_here(candidate)
 
     def _run_here(self, candidate: Candidate) -> Verdict:
-        interpreter = self._interpreter_for(candidate)
-        if interpreter is None:
+        interpreters = self._interpreters_for(candidate)
+        if not interpreters:
             why = f"Python {wanted_python(candidate.wheels)} was not found"
             return _static_only(candidate.subject, why, "Give it with --python.")
-        log = self._start_log(candidate.subject)
-        verdict = self._try_with(interpreter, candidate, log)
+        log, verdict = self._start_log(candidate.subject), Verdict()
+        for interpreter in interpreters:
+            verdict.add(self._try_with(interpreter, candidate, log))
         if self.depth == "full" and not has_errors(verdict.findings):
-            verdict.add(self._run_on_oldest(candidate, interpreter, log))
+            verdict.add(self._run_on_oldest(candidate, min(interpreters, key=lambda one: one.version), log))
         return verdict
 
     def _run_on_oldest(self, candidate: Candidate, tried: Interpreter, log: Log) -> Verdict:
@@ -127,14 +128,15 @@ class InstallTest:
             verdict.verified,
         )
 
-    def _interpreter_for(self, candidate: Candidate) -> Interpreter | None:
-        for interpreter in self.interpreters:
-            if fits(interpreter, candidate.wheels):
-                return interpreter
+    def _interpreters_for(self, candidate: Candidate) -> list[Interpreter]:
+        """Several of those that were named fit an abi3 wheel."""
+        if named := [interpreter for interpreter in self.interpreters if fits(interpreter, candidate.wheels)]:
+            return named
         if self.interpreters:
             wanted = wanted_python(candidate.wheels)
             self.progress.warn(f"No --python fits {candidate.subject.label}; looking for Python {wanted}.")
-        return find_fitting(candidate.wheels)
+        found = find_fitting(candidate.wheels)
+        return [found] if found else []
 
     def _start_log(self, wheel: Wheel) -> Log:
         name = f"verify-{wheel.label.removesuffix('.whl')}.log"
@@ -171,7 +173,7 @@ class InstallTest:
             shown = f"installed and ran, {how}"
         if result.failed_imports:
             shown += f", except for {', '.join(result.failed_imports)}"
-        return shown
+        return f"{shown}; `verify.commands` passed" if result.ran_commands else shown
 
 
 def _static_only(wheel: Wheel, why: str, hint: str) -> Verdict:

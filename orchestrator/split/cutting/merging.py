@@ -230,5 +230,7 @@ def _check_finds_only_its_own(wheel: Wheel, own: Collection[str], bindings: Whee
             obstacles.append(f"{path}: nothing links it, so whatever opens it may list its folder")
         if finder := code.computes(path).module:
             obstacles.append(f"{path}: a pattern in {finder} may find it")
+    if bindings.binaries.keys() - own and (picker := code.picks_binaries.module):
+        obstacles.append(f"{picker} may pick a module from a folder's listing, whichever Python it is for")
     if obstacles:
         raise InputError(f"The Python of {wheel.label} would get other Pythons' files:{listed(obstacles)}", _USE_SPLIT)

@@ -62,7 +62,7 @@ class Outcome:
         """Take in another outcome. What both say about a native wheel that they share is kept once."""
         self.wheels += other.wheels
         self.findings = in_order([*self.findings, *other.findings])
-        self.verified += other.verified
+        self.verified = list(dict.fromkeys([*self.verified, *other.verified]))
         binaries = {(binary.wheel, binary.path): binary for binary in (*self.binaries, *other.binaries)}
         self.binaries = list(binaries.values())
         self.bytes_saved += other.bytes_saved

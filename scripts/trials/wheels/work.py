@@ -99,6 +99,7 @@ WORK = {
     "pillow": "from PIL import Image, ImageFont\nfor kind in 'jpg', 'webp', 'tiff', 'avif', 'jp2':\n"
     " Image.new('RGB', (9, 9), 'red').save('a.' + kind); assert Image.open('a.' + kind).getpixel((4, 4))[0] > 240\n"
     "assert ImageFont.load_default(20).getlength('abc') > 20",
+    "shapely": "import shapely; print(shapely.Point(0, 0).buffer(1).intersection(shapely.box(0, 0, 1, 1)).area)",
     "h5py": "import h5py; f = h5py.File('a', 'w'); f.create_dataset('x', data=[1, 2], compression='gzip')\n"
     "f.close(); assert list(h5py.File('a')['x']) == [1, 2]",
     "opencv-python-headless": "import cv2, numpy as n; image = n.full((9, 9), 7, 'uint8')\n"

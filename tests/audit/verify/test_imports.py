@@ -5,7 +5,7 @@ import sys
 import sysconfig
 
 import pytest
-from kit import PLATFORM, SUFFIX, cli, cli_json, extension, library, make_wheel, pair_in, split, write
+from kit import CP, PLATFORM, SUFFIX, cli, cli_json, extension, library, make_wheel, pair_in, split, write
 
 from orchestrator.base.errors import InputError
 from orchestrator.host.interpreters import find_interpreter
@@ -98,6 +98,13 @@ def test_an_abi3_wheel_is_tried_on_its_oldest_python(tmp_path):
     assert "3.9" in error["message"] or "PyModule_AddObjectRef" in error["symbol"]
 
 
+def test_an_abi3_wheel_is_run_once_on_each_python_that_is_named(tmp_path, demo_files):
+    files = {path.replace(SUFFIX, ".abi3.so"): content for path, content in demo_files.items()}
+    wheel = make_wheel(tmp_path, files, tag=f"cp311-abi3-{PLATFORM}")
+    lines = cli_json("verify", wheel, "--python=3.12", "--python=3.13")["verified"]
+    assert [line.rpartition("with ")[2] for line in lines] == ["cp312", "cp313", "cp311"]
+
+
 def test_a_pair_for_a_newer_python_than_ours(tmp_path, demo_files):
     minor = sys.version_info.minor + 1
     python(f"3.{minor}")
@@ -124,7 +131,7 @@ def test_commands_run_the_sources_tests_against_the_installed_pair(tmp_path, dem
     wheel = make_wheel(tmp_path, demo_files, requires=['by_extra; extra == "test"'], headers="Provides-Extra: test\n")
     env = {"UV_FIND_LINKS": str(links), "UV_OFFLINE": "1"}
     done = cli("split", wheel, "--verify", "--recipe", source, "--out", tmp_path / "out", env=env)
-    assert "in one prefix and in two" in done.stdout
+    assert f"in one prefix and in two, with {CP}; `verify.commands` passed" in done.stdout
     assert sorted(source.rglob("*")) == before
 
     elsewhere = shutil.copytree(source, tmp_path / "elsewhere")

@@ -25,6 +25,7 @@ ANSWER = "import demo; print(demo.answer())"
 GLUE = (
     "#include <Python.h>\nint core(void);\nint answer(void) { return core() * Py_IsInitialized() + PY_MINOR_VERSION; }"
 )
+PICKS = "def find(folder, name): return [file for file in folder.glob(f'{name}[.-]*') "
 
 
 def python_of(minor):
@@ -100,12 +101,21 @@ def test_a_module_with_no_suffix_gets_its_pythons(tmp_path, built):
         ({"demo/include/glue.h": "int answer(void);"}, "other projects may link it"),
         ({"demo/raw.py": "import ctypes\nctypes.CDLL(__path__[0] + '/libglue.so')"}, "demo/raw.py may know its name"),
         ({"demo/raw.py": "import glob\n(path,) = glob.glob(__path__[0] + '/_C*.so')"}, "a pattern in demo/raw.py"),
+        ({"demo/raw.py": PICKS + "if '.so' in file.suffixes]"}, "demo/raw.py may pick a module"),
+        (
+            {"demo/raw.py": PICKS + "]", "demo/hook.py": "from importlib.machinery import ExtensionFileLoader"},
+            "may pick",
+        ),
     ],
 )
 def test_a_name_that_others_may_know_is_kept(tmp_path, built, more, cause):
     said = cli(*release(tmp_path, built, lambda minor: more), "--shared-from=cp311", status=2).stderr
     assert cause in said and "split-build split" in said
     assert not (tmp_path / "out").exists()
+
+
+def test_code_that_lists_a_folder_for_other_files_is_no_obstacle(tmp_path, built):
+    cli(*release(tmp_path, built, lambda minor: {"demo/raw.py": PICKS + "if '.txt' in file.suffixes]"}))
 
 
 @pytest.mark.parametrize(
