@@ -27,15 +27,17 @@ def with_modules(folder, count):
 def with_libraries(folder, count, padding=0):
     """A tree of libraries, each of which needs two more. They are one compiled library under many names.
 
-    Each ends with `padding` bytes that do not compress.
+    Each has an array of `padding` bytes that do not compress.
     """
     children = [library(folder / f"lib{name}.so", "int leaf;") for name in ("LEFT_", "RIGHT")]
-    template = library(folder / "libSELF_.so", FINDS_ITSELF, needs=children, runpath="$ORIGIN").read_bytes()
+    source = f'{FINDS_ITSELF}\nchar padding[{padding} + 8] = "PADDING";'
+    template = library(folder / "libSELF_.so", source, needs=children, runpath="$ORIGIN").read_bytes()
     files = {}
     for number in range(count):
         left, right = (min(2 * number + step, count) for step in (1, 2))
         data = template.replace(b"SELF_", b"%05d" % number).replace(b"LEFT_", b"%05d" % left)
-        files[f"demo/lib/lib{number:05}.so"] = data.replace(b"RIGHT", b"%05d" % right) + os.urandom(padding)
+        data = data.replace(b"RIGHT", b"%05d" % right)
+        files[f"demo/lib/lib{number:05}.so"] = data.replace(b"PADDING" + bytes(padding), os.urandom(7 + padding))
     files[f"demo/lib/lib{count:05}.so"] = library(folder / f"lib{count:05}.so", "int leaf;")
     root = library(folder / "lib00000.so")
     files[f"demo/_C{SUFFIX}"] = extension(folder, needs=[root], runpath="$ORIGIN/lib")
