@@ -171,6 +171,8 @@ class InstallTest:
             shown = f"installed and ran in one prefix and in two, {how}"
         else:
             shown = f"installed and ran, {how}"
+        if variant := next((wheel.variant for wheel in candidate.pinned if wheel.variant), None):
+            shown += f", on the variant {variant}"
         if result.failed_imports:
             shown += f", except for {', '.join(result.failed_imports)}"
         return f"{shown}; `verify.commands` passed" if result.ran_commands else shown

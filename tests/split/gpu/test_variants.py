@@ -70,7 +70,7 @@ def test_the_set_verifies_releases_and_retires_as_one(tmp_path):
         cli("publish", out / "upload", "--index", index, "--keep", "1")
     assert not list(index.rglob("*-1.0-*")) and len(list(index.rglob("*-2.0-*.whl"))) == 3
     assert json.loads((index / "default/index.json").read_text())["schema"] == 3
-    assert len(cli_json("verify", out)["verified"]) == 2
+    assert sorted("the variant sm90" in line for line in cli_json("verify", out)["verified"]) == [False, True]
 
 
 def test_an_incomplete_set_is_refused(tmp_path):
