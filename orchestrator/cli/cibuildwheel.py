@@ -28,7 +28,7 @@ def run(args: Namespace) -> int:
     test = None if args.no_verify else install_test(args)
     with source.opened(args, source.load(args)) as project:
         splitter = Splitter(
-            recipe_for=project.recipe_named,
+            recipe_for=project.recipe_for,
             scratch=project.scratch,
             progress=project.progress,
             built_from=project.source_id,

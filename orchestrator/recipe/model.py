@@ -163,6 +163,9 @@ class Split(Table, frozen=True, kw_only=True):
     def size_limit(self) -> int | None:
         return None if self.max_size is None else bytes_of(self.max_size)
 
+    def extracts(self, for_several_pythons: bool) -> bool:
+        return self.relocate == "auto" and for_several_pythons if self.extract is None else self.extract
+
 
 class External(Table, frozen=True, kw_only=True):
     libraries: Annotated[Command, doc("Globs of library names that must not be bundled.")]

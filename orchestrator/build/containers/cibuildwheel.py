@@ -42,8 +42,9 @@ class Cibuildwheel:
 
     def run(self) -> Outcome:
         """Raise an error, and deliver nothing, unless every build, test and check passes."""
-        command, rules = [*_program(), *self._checked_arguments()], self.project.recipe.split
-        extracts = rules.relocate == "auto" if rules.extract is None else rules.extract
+        command = [*_program(), *self._checked_arguments()]
+        # Only the wheels will show how many Pythons there are.
+        extracts = self.project.recipe.split.extracts(for_several_pythons=True)
         engine = Engine(self.project, extracts) if sys.platform == "linux" else None
         with engine.removing_containers() if engine else nullcontext():
             wheels = self._build(command, engine)
@@ -93,7 +94,7 @@ class Cibuildwheel:
                 siblings
                 for siblings in by_platform(read_unsplit(wheels, scratch))
                 if any(binary.format == "elf" for binary in siblings[0].binaries.values())
-                if len(siblings) > 1 or self.project.recipe.split.extract
+                if self.project.recipe.split.extracts(len(siblings) > 1)
             ]
             return {tuple(one.label for one in siblings): extracted(siblings, links, scratch) for siblings in platforms}
 

@@ -112,15 +112,14 @@ class VariantJobs:
         if not wholes:
             # Only a run that goes on past failures comes here.
             raise BuildError("No Python's wheel was built, so there is nothing to cut.")
-        built = list(wholes.values())
-        if not task.extracts or self.plan.kept == "whole" or (len(built) < 2 and not task.project.recipe.split.extract):
+        built = [replace(one, wheel=read_sound_wheel(one.path, task.project.scratch)) for one in wholes.values()]
+        if not task.extracts or self.plan.kept == "whole" or not task.project.recipe.split.extracts(len(built) > 1):
             return self._cut_as(task, built).native
         # Imported late: a build in two phases extracts nothing, and its start-up time counts.
         from orchestrator.build.jobs.extracting import extracted
 
         with task.project.progress.step("extract"):
-            unsplit = [read_sound_wheel(one.path, task.project.scratch) for one in built]
-            extraction = extracted(unsplit, folder_of_links(task), task.project.scratch)
+            extraction = extracted([one.wheel for one in built], folder_of_links(task), task.project.scratch)
         if extraction.wheels and (failure := self._try_cutting(task, built, extraction.wheels)):
             extraction = extraction.given_up(failure)
         cut = self.cut if self.cut and extraction.wheels else self._cut_as(task, built)

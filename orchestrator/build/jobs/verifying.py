@@ -51,7 +51,7 @@ def verified(task: Task, native: PinnedNative | None, thin: Built | None, folder
 
 def _recipe_for(project: SourceProject, unsplit: Wheel) -> Recipe:
     """Without a recipe, the project's packages must import. That they fail before the cut too is no excuse."""
-    recipe = project.recipe_for(unsplit)
+    recipe = project.recipe_for(unsplit.name)
     if project.recipe_path:
         return recipe
     imports = main_imports(unsplit, extension_modules(unsplit))

@@ -14,7 +14,6 @@ from orchestrator.build.backend.phase import PhaseBuild
 from orchestrator.build.jobs.native_source import PinnedNative
 from orchestrator.build.planning.task import Packaging, Task
 from orchestrator.formats.wheels.model import StoredWheel, Wheel
-from orchestrator.formats.wheels.read import read_sound_wheel
 from orchestrator.formats.wheels.write import stage
 from orchestrator.recipe.model import Recipe
 from orchestrator.recipe.variants import variants_of
@@ -66,15 +65,18 @@ def _warn_of_prebuilt_modules(task: Task, wheel: Wheel) -> None:
 def cut_whole_wheels(
     task: Task, built: Sequence[Built], earlier: EarlierNatives, kept: Packaging | None, extracted: Sequence[Wheel] = ()
 ) -> CutVariant:
-    """Cut as the recipe says. `kept` is what earlier nightlies were, and takes the place of `auto`."""
+    """Cut as the recipe says. The wheels of `built` must have been read in full.
+
+    `kept` is what earlier nightlies were, and takes the place of `auto`.
+    """
     # Imported late: a build in two phases cuts nothing, and its start-up time counts.
     from orchestrator.split.cutting.splitting import cut_built
 
     project = task.project
-    recipe = _with_layout(project.recipe_for(built[0].wheel), kept)
+    recipe = _with_layout(project.recipe_for(built[0].wheel.name), kept)
     earlier.check_projects([recipe.project.name])
+    unsplit = [item.wheel for item in built]
     with project.progress.step("split"):
-        unsplit = [read_sound_wheel(item.path, project.scratch) for item in built]
         split = cut_built(unsplit, recipe, project.scratch, earlier, project.progress, project.source_id, extracted)
 
     def delivered(wheel: StoredWheel, index: int) -> CutWheel:

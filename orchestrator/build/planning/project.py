@@ -19,7 +19,6 @@ from orchestrator.build.source.repository import list_repository, repository_top
 from orchestrator.build.source.snapshot import Listing, Selection, Snapshot, list_declared, take_snapshot
 from orchestrator.build.source.trees import Tree, TreePaths
 from orchestrator.formats.binaries.names import base_name
-from orchestrator.formats.wheels.model import Wheel
 from orchestrator.formats.wheels.names import is_variants_file
 from orchestrator.formats.wheels.packages import identifier
 from orchestrator.host.cache import OWN_FOLDERS, STORE_FOLDER, Remote, Store, project_folder, run_scratch
@@ -108,11 +107,8 @@ class SourceProject:
         files = [(path, file.content) for path, file in self.snapshot.items() if not f"{path}/".startswith(skipped)]
         return records.digest(files)[:16]
 
-    def recipe_for(self, wheel: Wheel) -> Recipe:
+    def recipe_for(self, name: str) -> Recipe:
         """Return the recipe for a wheel that the project's own build made. Without one, only that knows the name."""
-        return self.recipe_named(wheel.name)
-
-    def recipe_named(self, name: str) -> Recipe:
         if self.recipe_path:
             return self.recipe
         return msgspec.structs.replace(self.recipe, project=msgspec.structs.replace(self.recipe.project, name=name))

@@ -54,9 +54,7 @@ class Task:
     @property
     def extracts(self) -> bool:
         """Whether its links are kept, so that static libraries can be taken out of its modules."""
-        rules = self.project.recipe.split
-        is_wanted = rules.relocate == "auto" and self.has_siblings if rules.extract is None else rules.extract
-        return is_wanted and self.is_plain and sys.platform == "linux"
+        return self.project.recipe.split.extracts(self.has_siblings) and self.is_plain and sys.platform == "linux"
 
     @cached_property
     def paths(self) -> TreePaths:

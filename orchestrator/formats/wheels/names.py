@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -50,6 +50,12 @@ def supersedes(one: str, other: str) -> bool:
     is_alike = ours._replace(build=theirs.build, tag_spelling=theirs.tag_spelling) == theirs
     are_for_one_gpu = _BUILD_TAG.sub(r"\g<gpu>", ours.build) == _BUILD_TAG.sub(r"\g<gpu>", theirs.build)
     return is_alike and are_for_one_gpu and _rank(ours.build) > _rank(theirs.build)
+
+
+def superseded_names(filenames: Collection[str]) -> set[str]:
+    """Return those that have a rebuild among the others."""
+    rebuilds = [name for name in filenames if name.endswith(".whl") and parse_wheel_name(name).build]
+    return {name for name in filenames if any(supersedes(rebuild, name) for rebuild in rebuilds)}
 
 
 def _rank(build: str) -> tuple[int, str]:

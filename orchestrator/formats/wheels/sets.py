@@ -14,7 +14,7 @@ from orchestrator.base.errors import BadWheelError
 from orchestrator.formats.wheels.links import LinkGraph
 from orchestrator.formats.wheels.manifest import Role
 from orchestrator.formats.wheels.model import AnyWheel, GivenWheel, StoredWheel, Wheel
-from orchestrator.formats.wheels.names import supersedes
+from orchestrator.formats.wheels.names import superseded_names
 from orchestrator.formats.wheels.native import NativeRef
 from orchestrator.formats.wheels.pins import is_pinned, is_stand_in
 from orchestrator.formats.wheels.read import peek_wheel
@@ -103,9 +103,8 @@ def is_pair(thin: Wheel, native: Wheel) -> bool:
 
 
 def superseded(wheels: Sequence[GivenWheel]) -> list[GivenWheel]:
-    """Return those that have a rebuild among the others."""
-    rebuilds = [wheel.filename for wheel in wheels if wheel.build]
-    return [wheel for wheel in wheels if any(supersedes(rebuild, wheel.filename) for rebuild in rebuilds)]
+    names = superseded_names([wheel.filename for wheel in wheels])
+    return [wheel for wheel in wheels if wheel.filename in names]
 
 
 def _suitability(wheel: Wheel, other: Wheel) -> tuple[bool, ...]:

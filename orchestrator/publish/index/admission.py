@@ -18,7 +18,7 @@ from orchestrator.formats.wheels.machines import installs_wherever, share_a_mach
 from orchestrator.formats.wheels.manifest import new_name
 from orchestrator.formats.wheels.markers import applies_to
 from orchestrator.formats.wheels.model import StoredWheel
-from orchestrator.formats.wheels.names import parse_wheel_name, supersedes
+from orchestrator.formats.wheels.names import parse_wheel_name, superseded_names, supersedes
 from orchestrator.formats.wheels.pins import (
     Pin,
     idle_pins,
@@ -87,8 +87,9 @@ class Catalogue:
     def _check_rebuilds(self, versions: Collection[Version]) -> None:
         """Every Python gets the native wheel with the highest build tag, and needs a thin wheel for that."""
         files = [file for release, files in self.listed.items() if release.version in versions for file in files]
-        taken = _without_superseded(files)
-        for native in (file for file in files if file.role == "native" and file not in taken):
+        outdated = superseded_names([file.filename for file in files])
+        taken = [file for file in files if file.filename not in outdated]
+        for native in (file for file in files if file.role == "native" and file.filename in outdated):
             if any(file.role == "native" and file.build_id == native.build_id for file in taken):
                 continue
             for thin in (file for file in taken if file.role == "thin" and file.build_id == native.build_id):
@@ -249,7 +250,3 @@ def _describe_sdist(sdist: SourcePackage) -> Upload:
         size=sdist.path.stat().st_size,
     )
     return Upload(file, sdist.path)
-
-
-def _without_superseded(files: Sequence[File]) -> list[File]:
-    return [file for file in files if not any(supersedes(other.filename, file.filename) for other in files)]

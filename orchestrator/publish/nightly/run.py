@@ -115,7 +115,7 @@ def _name_and_version(project: SourceProject, request: NightlyRequest) -> tuple[
         return name or metadata.get("Name") or "", metadata.get("Version") or ""
     # Only a build can tell. Its wheel or its objects are cached, so the night's own build costs little more.
     wheel = _any_wheel(plans)
-    return project.recipe_for(wheel).project.name, wheel.version
+    return project.recipe_for(wheel.name).project.name, wheel.version
 
 
 def _any_wheel(plans: Sequence[VariantTasks]) -> StoredWheel:

@@ -41,18 +41,19 @@ def check_and_publish(
 ) -> Published:
     """Publish each index's files. Raise FindingsError, with nothing published, if any wheel would not load."""
     result = Published()
+    recipes: dict[str, Recipe] = {}
     with scratch_folder() as scratch:
         given = {index: read_distributions(files, scratch, progress) for index, files in paths.items()}
         with progress.step("check"):
             for index, files in given.items():
                 if files.wheels:
-                    recipe = recipe_for(WheelSet(files.wheels).project)
+                    recipes[index] = recipe_for(WheelSet(files.wheels).project)
                     partners = read_wheels(published_partners(storage, index, files.wheels, scratch), scratch)
-                    result.findings += check_in_groups(files.wheels, recipe, standard, partners)
+                    result.findings += check_in_groups(files.wheels, recipes[index], standard, partners)
             stop_on_errors(result.findings, f"Nothing was published. {HOW_TO_ACCEPT}")
         for index, files in given.items():
             with progress.step(f"publish ({index})"):
-                accepted = recipe_for(WheelSet(files.wheels).project).accepted if files.wheels else ()
+                accepted = recipes[index].accepted if files.wheels else ()
                 added = publish(
                     storage, index, files.wheels, files.sdists, keep=keep, accepted=accepted, scratch=scratch
                 )

@@ -52,7 +52,6 @@ class _Taken(NamedTuple):
 
 
 class _Member(NamedTuple):
-    name: str
     header_at: int
     contents: memoryview
 
@@ -203,6 +202,6 @@ def _members_of(archive: str) -> dict[str, list[_Member]]:
             if name.startswith(b"/"):
                 name = long_names[int(name[1:]) :].partition(b"\n")[0]
             text = os.fsdecode(name.removesuffix(b"/"))
-            members.setdefault(text, []).append(_Member(text, position, data[start:end]))
+            members.setdefault(text, []).append(_Member(position, data[start:end]))
         position = end + end % 2
     return members

@@ -95,7 +95,7 @@ def _library_objects(links: Sequence[Link], kept: KeptLinks) -> list[str]:
 def _machine_code(objects: Sequence[str], link: Link, kept: KeptLinks) -> Elf:
     """Make one ordinary object of these LTO objects, with all their symbols."""
     paths, output = list(map(kept.path_of, objects)), f"{kept.new_folder()}/lto.o"
-    is_gcc = read(paths[0]).startswith(b"\x7fELF")
+    is_gcc = kept.is_gccs(objects[0])
     own = (flag for flag, before in zip(link.flags, ["", *link.flags]) if before != "-Xlinker")
     flags = [flag for flag in own if flag.startswith(("-f", "-O", "-g", "-m", "--target"))]
     link.run("-r", "-nostdlib", "-fPIC", *flags, *["-flinker-output=nolto-rel"] * is_gcc, *paths, "-o", output)
@@ -217,7 +217,7 @@ class _Thin:
         is_known_linker = link.linker in ("collect2", "ld", "bfd", "lld") or link.linker.endswith("-ld")
         if (librarys and has_own and len(halves) > 2) or ((librarys or has_own) and not is_known_linker):
             raise LeftAloneError("the order in which LTO runs its constructors cannot be kept")
-        is_gcc = read(self._kept.path_of(objects[0])).startswith(b"\x7fELF")
+        is_gcc = self._kept.is_gccs(objects[0])
         pieces = [self._as_linked(librarys, self._library.objects.intersection(objects))]
         pieces += [self._as_linked(code, set(objects) - self._library.objects)] if code else []
         return pieces if halves[0] != is_gcc else pieces[::-1]

@@ -100,6 +100,10 @@ class KeptLinks:
     def open(self, digest: str) -> Elf:
         return Elf(read(self.path_of(digest)))
 
+    def is_gccs(self, digest: str) -> bool:
+        """GCC wraps an LTO object in an ELF file, and Clang does not."""
+        return read(self.path_of(digest)).startswith(MAGIC)
+
     def names(self, digest: str, link: Link) -> Names:
         """Each object is read once for all Pythons."""
         if digest not in self._names:
