@@ -44,6 +44,18 @@ def with_libraries(folder, count, padding=0):
     return make_wheel(folder, files | {"demo/__init__.py": "import ctypes; ctypes.CDLL('libz.so.1')"})
 
 
+def with_chain(folder, count):
+    """This many modules, which all need the first of a chain of as many libraries."""
+    following = library(folder / "libNEXT_.so", "int leaf;")
+    template = library(folder / "libSELF_.so", needs=[following], runpath="$ORIGIN").read_bytes()
+    module = extension(folder, needs=[library(folder / "lib00000.so")], runpath="$ORIGIN/../lib")
+    files = {"demo/__init__.py": "", f"demo/lib/lib{count:05}.so": library(folder / f"lib{count:05}.so", "int leaf;")}
+    for number in range(count):
+        data = template.replace(b"SELF_", b"%05d" % number).replace(b"NEXT_", b"%05d" % (number + 1))
+        files |= {f"demo/lib/lib{number:05}.so": data, f"demo/part_{number}/_C{SUFFIX}": module}
+    return make_wheel(folder, files)
+
+
 def for_pythons(folder, count):
     """One project's wheels, each with 2,000 data files. All have one module, under each Python's name for it."""
     files = simple_files(folder) | {f"demo/share/table_{n}.dat": f"{n}\n" for n in range(2000)}

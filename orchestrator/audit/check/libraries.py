@@ -84,7 +84,7 @@ class _AbsenceCause:
 
     def _unmet_needs(self) -> Iterator[_Unmet]:
         for load in self._graph.loads:
-            for node, links in load.links.items():
+            for node, links in load.traced.items():
                 for link in links:
                     if link.how is How.MISSING and not self._may_lead_nowhere(node, link.need):
                         yield _Unmet(node, link.need, load.root)

@@ -27,7 +27,8 @@ def opening_findings(graph: Graph) -> Iterator[Finding]:
         return
     # None of this limits a program, or the libraries that it starts with.
     loads = [load for load in graph.loads if not load.root.binary.executable]
-    loads = [load for load in loads if any(map(_may_be_refused, load.links))]
+    doubtful = set(filter(_may_be_refused, graph.site.nodes))
+    loads = [load for load in loads if load.has_any(doubtful)]
     preloaders = {load: _preloader(graph, load.root) for load in loads}
     yield from (_preloaded(load.root, preloader) for load, preloader in preloaders.items() if preloader)
     loads = [load for load in loads if not preloaders[load]]
@@ -75,8 +76,8 @@ def _unopenable(loads: list[Load], severities: Severities) -> Iterator[Finding]:
 
 def _static_blocks(load: Load) -> list[Node]:
     """Return the binaries of a load whose thread-local variables must lie in the static area."""
-    imports = [symbol for node in load.links for symbol in _static_imports(node)]
-    with_storage = [node for node in load.links if node.binary.thread_storage.size]
+    imports = [symbol for node in load.binaries() for symbol in _static_imports(node)]
+    with_storage = [node for node in load.binaries() if node.binary.thread_storage.size]
     return [
         node for node in with_storage if node.binary.thread_storage.is_static or any(map(node.binary.provides, imports))
     ]
@@ -152,7 +153,7 @@ def processor_findings(graph: Graph) -> Iterator[Finding]:
     severities = Severities(graph)
     for node in filter(_needs_more_than_promised, graph.site.nodes):
         level = f"x86-64-v{node.binary.x86_level}"
-        roots = [load.root for load in graph.loads if node in load.links]
+        roots = [load.root for load in graph.loads if load.has_any({node})]
         # A project may ship a module for each level, and import the one that fits.
         is_needed = any(severities.of(root) == "error" and _is_always_used(graph, root) for root in roots)
         yield node.finding(

@@ -56,17 +56,21 @@ class _Resolver:
     def findings(self) -> Iterator[Finding]:
         # What a binary's own libraries lack may come from whatever loads it, so it is looked up again in each load.
         unsettled: dict[Node, list[Import]] = {}
+        waiting: set[Node] = set()
         for load in self._graph.loads:
-            for node in load.links:
+            for node in load.traced:
                 if node not in unsettled:
                     yield from self._version_findings(load, node)
                     yield from self._bound_findings(load, node)
                     unsettled[node] = self._beyond_own_libraries(node)
-            yield from self._flat_findings(load, unsettled)
+                    if unsettled[node]:
+                        waiting.add(node)
+            if load.has_any(waiting):
+                yield from self._flat_findings(load, unsettled)
 
     def _flat_findings(self, load: Load, unsettled: dict[Node, list[Import]]) -> Iterator[Finding]:
         """Look the unsettled imports up in the whole process. Those that it lacks are settled by being judged."""
-        waiting = [node for node in load.links if unsettled[node]]
+        waiting = [node for node in load.binaries() if unsettled[node]]
         if not waiting:
             return
         process = self._process_of(load)
@@ -198,8 +202,8 @@ class _Resolver:
         return undefined
 
     def _process_of(self, load: Load) -> _Process:
-        suppliers = [library for node in load.links for library in self._suppliers(node).values()]
-        binaries = self._graph.closure([*load.links, *suppliers])
+        suppliers = [library for node in load.binaries() for library in self._suppliers(node).values()]
+        binaries = self._graph.closure([*load.binaries(), *suppliers])
         outside: set[str] = set()
         for node in binaries:
             outside.update(need.name for need in node.binary.needs if need.name not in self._suppliers(node))

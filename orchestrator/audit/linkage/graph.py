@@ -1,7 +1,7 @@
 """Loading every binary of a site on paper, and recording what each needed library resolves to."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -65,18 +65,39 @@ class Load:
     """What opening or starting one binary brings into a process."""
 
     root: Node
-    links: dict[Node, list[NeedLink]] = field(default_factory=dict)
-    """The binaries that it loads, in the loader's order."""
+    traced: dict[Node, list[NeedLink]] = field(default_factory=dict)
+    """The binaries whose needs were looked up for it, in the loader's order."""
     names: Loaded = field(default_factory=dict)
+    """Those of `traced`."""
+    repeated: Mapping[Node, list[NeedLink]] = field(default_factory=dict)
+    """The libraries that it loads just as an earlier module did. All their needs are met."""
+
+    def binaries(self) -> list[Node]:
+        return [*self.traced, *self.repeated]
+
+    def has_any(self, nodes: set[Node]) -> bool:
+        return not (self.traced.keys().isdisjoint(nodes) and self.repeated.keys().isdisjoint(nodes))
+
+
+class _Entrance(NamedTuple):
+    """All about a module that decides which libraries it loads."""
+
+    links: tuple[NeedLink, ...]
+    lent_folders: tuple[str, ...]
 
 
 def first_loads(loads: Iterable[Load]) -> dict[Node, Load]:
     """Return each binary with the first load that reaches it."""
     first: dict[Node, Load] = {}
     for load in loads:
-        for node in load.links:
+        for node in load.traced:
             first.setdefault(node, load)
     return first
+
+
+def _may_need_help(load: Load) -> bool:
+    """Whether a need is left to Python code, which may do more before one module than before another."""
+    return any(link.how is How.MISSING or link.is_arranged for links in load.traced.values() for link in links)
 
 
 class Graph:
@@ -90,6 +111,8 @@ class Graph:
         self.links: dict[Node, list[NeedLink]] = {}
         """Each binary's links in the first load that reached it."""
         self._imported: dict[Wheel, Loaded] = {}
+        needed_names = {need.name for node in site.nodes if not node.binary.is_forwarder for need in node.binary.needs}
+        self._needed = {library for name in needed_names for library in site.named(name)}
         for wheel in site.wheels:
             self._import(wheel)
         for node in site.nodes:
@@ -125,19 +148,40 @@ class Graph:
         for required in self.site.requirements.required[wheel]:
             earlier |= self._import(required)
         loaded: Loaded = {}
-        for node in self.site.nodes_of[wheel]:
-            if node.binary.extension:
-                loaded |= self._record(self._load(node, earlier)).names
+        for load in self._loads_of_modules(wheel, earlier):
+            loaded |= self._record(load).names
         self._imported[wheel] = loaded | earlier
         return self._imported[wheel]
+
+    def _loads_of_modules(self, wheel: Wheel, earlier: Loaded) -> Iterator[Load]:
+        """Many modules may need the same many libraries. Those are followed once."""
+        known: dict[_Entrance, tuple[list[NeedLink], dict[Node, list[NeedLink]]]] = {}
+        for module in (node for node in self.site.nodes_of[wheel] if node.binary.extension):
+            entrance = self._entrance_of(module)
+            if entrance in known:
+                own_links, libraries = known[entrance]
+                load = Load(module, {module: own_links}, repeated=libraries)
+                self._name(load, module, asked_for=None)
+            else:
+                load = self._load(module, earlier)
+                if entrance and not _may_need_help(load):
+                    libraries = dict(load.traced)
+                    known[entrance] = libraries.pop(module), libraries
+            yield load
+
+    def _entrance_of(self, module: Node) -> _Entrance | None:
+        """Return None for a module that its own libraries may need, or that is a program too."""
+        if module in self._needed or module.binary.executable:
+            return None
+        lookup = Lookup(module, module)
+        links = tuple(self._resolve(need, lookup, {}) for need in module.binary.needs)
+        return _Entrance(links, self.loader.lent_by(module))
 
     def _open_the_rest(self) -> None:
         """What is left is opened by path or by name, once its package has been imported."""
         real = [node for node in self.site.nodes if not node.binary.is_forwarder]
-        needed_names = {need.name for node in real for need in node.binary.needs}
-        needed = {library for name in needed_names for library in self.site.named(name)}
         # A library that another needs may rely on that one's search path, so it is first reached through it.
-        unneeded_first = sorted(real, key=lambda node: node in needed)
+        unneeded_first = sorted(real, key=lambda node: node in self._needed)
         forwarders = [node for node in self.site.nodes if node.binary.is_forwarder]
         earlier = {wheel: self._imported_with(wheel) for wheel in self.site.wheels}
         for node in unneeded_first:
@@ -159,7 +203,7 @@ class Graph:
 
     def _record(self, load: Load) -> Load:
         self.loads.append(load)
-        for node, links in load.links.items():
+        for node, links in load.traced.items():
             self.links.setdefault(node, links)
         return load
 
@@ -194,12 +238,12 @@ class Graph:
                     link = self._resolve(need, lookup, earlier)
                 elif link.how is How.MISSING and on_missing:
                     link = on_missing(link)
-                load.links[lookup.node].append(link)
+                load.traced[lookup.node].append(link)
                 if link.target is None or key in earlier or not self.loader.loads_now(need):
                     continue
                 self._name(load, link.target, asked_for=need.name)
-                if link.target not in load.links:
-                    load.links[link.target] = []
+                if link.target not in load.traced:
+                    load.traced[link.target] = []
                     queue.append(Lookup(link.target, root, inherited))
         return load
 

@@ -65,6 +65,11 @@ class Loader(ABC):
             return inherited
         return SearchPath(own, inherited)
 
+    def lent_by(self, root: Node) -> tuple[str, ...]:
+        """Return the folders that libraries search because `root` is what was opened."""
+        lent = self.passed_on(Lookup(root, root))
+        return tuple(lent.ranks) if lent else ()
+
     def is_from_system(self, name: str, node: Node) -> bool:
         return is_system_library(name, self.site.platform)
 
@@ -202,6 +207,9 @@ class Windows(Loader):
 
     def passed_on(self, lookup: Lookup) -> SearchPath | None:
         return None
+
+    def lent_by(self, root: Node) -> tuple[str, ...]:
+        return tuple(self._folders(root))
 
     def names_of(self, node: Node, asked_for: str | None) -> list[str]:
         return [node.name]

@@ -130,3 +130,20 @@ def test_only_glibc_minds_symbol_versions(tmp_path, glibc, musl):
     assert "V2" in glibc.refusal(module)
     assert error_codes(wheel_of_tree(tmp_path, glibc.tag)) == {"missing-version"}
     assert_loads(musl, tmp_path, True)
+
+
+@pytest.mark.parametrize("fault", [None, "lends no search path", "lacks a symbol"])
+def test_modules_that_need_the_same_libraries_are_each_judged(tmp_path, glibc, fault):
+    inner = portable(tmp_path / "demo/lib/libinner.so", "int hook(void); int inner(void) { return hook(); }")
+    code = "int inner(void); int answer(void) { return inner(); }"
+    outer = portable(tmp_path / "demo/lib/libouter.so", code, needs=[inner])
+
+    def module(name, hook="int hook(void) { return 1; }", search="rpath"):
+        path = tmp_path / "demo" / name / "_C.so"
+        return portable(path, MODULE + hook, needs=[outer], soname=False, **{search: "$ORIGIN/../lib"})
+
+    module("a")
+    changes = {None: {}, "lends no search path": {"search": "runpath"}, "lacks a symbol": {"hook": ""}}
+    last = module("b", **changes[fault])
+    assert bool(glibc.refusal(last)) == bool(fault)
+    assert bool(errors(wheel_of_tree(tmp_path, glibc.tag))) == bool(fault)
