@@ -219,7 +219,7 @@ def _archive_faults(wheel: StoredWheel) -> Iterator[Finding]:
     for fault in wheel.faults:
         # Installers go by the file's name, so tags that differ in the WHEEL file do no harm yet.
         severity: Severity = "warning" if fault.kind is WRONG_TAG else fault.kind.severity
-        hint = _FAULT_HINTS.get(fault.kind, fault.kind.remedy)
+        hint = _FAULT_HINTS.get(fault.kind)
         yield fault.kind.finding(fault.message, hint, wheel=wheel.label, file=fault.file, severity=severity)
 
 

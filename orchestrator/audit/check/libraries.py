@@ -59,7 +59,7 @@ def _undeclared_hosts(graph: Graph) -> Iterator[Finding]:
                 message = (
                     f"{node.file} takes {library.name} from {host.name}, which {node.wheel.name} does not require."
                 )
-                yield node.finding(UNDECLARED_REQUIREMENT, message, UNDECLARED_REQUIREMENT.remedy)
+                yield node.finding(UNDECLARED_REQUIREMENT, message)
 
 
 class _AbsenceCause:

@@ -65,7 +65,7 @@ def pypi_findings(wheel: StoredWheel) -> Iterator[Finding]:
     yield from _size_findings(label, wheel.size)
     yield from _version_findings(label, Version(wheel.version))
     if wheel.variant:
-        yield PYPI_VARIANT.finding("PyPI refuses wheel variants.", PYPI_VARIANT.remedy, wheel=label)
+        yield PYPI_VARIANT.finding("PyPI refuses wheel variants.", wheel=label)
     if len(wheel.filename) > LONGEST_NAME:
         yield PYPI_FILE_NAME.finding(f"PyPI takes no file name of more than {LONGEST_NAME} characters.", wheel=label)
     for tag in wheel.platform_tags:
@@ -113,12 +113,12 @@ def _version_findings(label: str, version: Version) -> Iterator[Finding]:
 def _size_findings(label: str, size: int) -> Iterator[Finding]:
     if size > FILE_LIMIT:
         message = f"it is {size >> 20} MiB; PyPI's default limit is {FILE_LIMIT >> 20} MiB."
-        yield PYPI_SIZE.finding(message, PYPI_SIZE.remedy, wheel=label)
+        yield PYPI_SIZE.finding(message, wheel=label)
 
 
 def _metadata_findings(label: str, problems: Iterable[str]) -> Iterator[Finding]:
     for problem in problems:
-        yield PYPI_METADATA.finding(f"PyPI refuses its metadata: {problem}.", PYPI_METADATA.remedy, wheel=label)
+        yield PYPI_METADATA.finding(f"PyPI refuses its metadata: {problem}.", wheel=label)
 
 
 def _licence_findings(label: str, metadata: Metadata, folder: str, paths: Container[str]) -> Iterator[Finding]:
@@ -128,7 +128,7 @@ def _licence_findings(label: str, metadata: Metadata, folder: str, paths: Contai
     for name in metadata.get_all("License-File"):
         if f"{folder}/{name}" not in paths:
             message = f"its License-File {name} is not in {folder}."
-            yield PYPI_LICENSE_FILE.finding(message, PYPI_LICENSE_FILE.remedy, wheel=label, file=name)
+            yield PYPI_LICENSE_FILE.finding(message, wheel=label, file=name)
 
 
 def name_problems(wheel: StoredWheel) -> Iterator[str]:

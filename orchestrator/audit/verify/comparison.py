@@ -142,7 +142,7 @@ class Deviation:
 
     def finding(self, setting: str, wheel: Wheel) -> Finding:
         message = f"in {setting}, {self.text}"
-        return self.kind.finding(message, self.kind.remedy, wheel=wheel.label, file=self.file, severity=self.severity)
+        return self.kind.finding(message, wheel=wheel.label, file=self.file, severity=self.severity)
 
 
 @dataclass(frozen=True)

@@ -35,8 +35,8 @@ class Kind:
     """What it usually is. `meaning` says when a check gives another."""
     meaning: str
     """What happened, in Markdown."""
-    remedy: str
-    """What to do, in Markdown."""
+    hint: str | None = None
+    """What to do, for a finding that has no hint of its own."""
 
     def finding(
         self,
@@ -57,7 +57,7 @@ class Kind:
             library=library,
             symbol=symbol,
             message=message,
-            hint=hint,
+            hint=hint or self.hint,
         )
 
 

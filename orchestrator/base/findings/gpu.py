@@ -9,7 +9,6 @@ GPU_CODE_MISSING = Kind(
     "gpu-code-missing",
     "error",
     meaning="`check --gpu-arch`: a CUDA container has nothing for this GPU. A warning if there is no CUDA code.",
-    remedy="Take the wheel from that GPU's folder, or build for that architecture.",
 )
 GPU_ARCH_PARTIAL = Kind(
     "gpu-arch-partial",
@@ -18,29 +17,28 @@ GPU_ARCH_PARTIAL = Kind(
         "Some of the CUDA code was never compiled for this architecture. "
         "`--gpu-arch all` passes it over, and naming it is refused."
     ),
-    remedy="Accept this finding to get the wheel all the same. It then lacks no kernel that the whole wheel has.",
 )
 GPU_CODE_ONLY_PTX = Kind(
     "gpu-code-only-ptx",
     "note",
     meaning="For this GPU a container has only PTX, which the driver compiles, slowly, at first use.",
-    remedy="Build machine code for that architecture.",
+    hint="Build machine code for that architecture.",
 )
 GPU_CODE_UNKNOWN = Kind(
     "gpu-code-unknown",
     "warning",
     meaning="GPU code has a form that split-build does not know. It is left whole, and is not judged.",
-    remedy="Look at it with NVIDIA's `cuobjdump`.",
+    hint="Look at it with NVIDIA's `cuobjdump`.",
 )
 GPU_CODE_DAMAGED = Kind(
     "gpu-code-damaged",
     "error",
     meaning="The sizes in a library's CUDA containers do not add up.",
-    remedy="Download or build the wheel again.",
+    hint="Download or build the wheel again.",
 )
 GPU_CODE_IN_THIN = Kind(
     "gpu-code-in-thin",
     "warning",
     meaning="CUDA code stays whole, because it is in a thin wheel, which is the same for every architecture.",
-    remedy="Move the kernels out of the bindings, into a library that does not depend on Python.",
+    hint="Move the kernels out of the bindings, into a library that does not depend on Python.",
 )

@@ -14,21 +14,19 @@ PARTLY_SPLIT = Kind(
     meaning="Some wheels of a version pin a second package and others do not. A lock file takes one wheel's "
     "requirements for the whole version, so it either drops that package or demands it where none exists. "
     "An error in `publish` and `nightly`.",
-    remedy="Give all the files of the version to `split-build release`, and publish what it writes.",
 )
 SOURCES_DIFFER = Kind(
     "sources-differ",
     "error",
     meaning="Pairs of one version were built from different states of the source. Files that git ignores do not count, "
     "and wheels for Windows are compared only with each other.",
-    remedy="Build them all from one state of the source, or give the later ones a new version.",
 )
 WORSE_OFF = Kind(
     "worse-off",
     "error",
     meaning="Some machine would get a working wheel or the source package from the whole release, and would get "
     "neither from this one. A warning where the cause is a file that is published already.",
-    remedy="Give `release` the wheels as `split` wrote them, with one `Requires-Python` for all. If the version's "
+    hint="Give `release` the wheels as `split` wrote them, with one `Requires-Python` for all. If the version's "
     "files are published, make a new version.",
 )
 SHARED_WHEEL_COPIED = Kind(
@@ -36,33 +34,29 @@ SHARED_WHEEL_COPIED = Kind(
     "note",
     meaning="With relocated bindings, the large wheel is tagged for just the machines that have bindings. It is "
     "copied if the Pythons have different platform tags, or one was added later.",
-    remedy="To upload it once, release all Pythons together, and give their wheels the same platform tags.",
+    hint="To upload it once, release all Pythons together, and give their wheels the same platform tags.",
 )
 LATE_STAND_IN = Kind(
     "late-stand-in",
     "warning",
     meaning="A reused native wheel needs an empty stand-in with its old version. None was given, so one "
     "was written. PyPI takes a new file only in a release's first 14 days.",
-    remedy="Give the earlier release's stand-in too. If it had none, split again without `--reuse-native`.",
 )
 UNUSED_NATIVE_WHEEL = Kind(
     "unused-native-wheel",
     "warning",
     meaning="No thin wheel of the release needs this native wheel.",
-    remedy="Give its thin wheels too, or leave it out.",
 )
 NIGHTLY_SORTS_LOW = Kind(
     "nightly-sorts-low",
     "warning",
     meaning="The nightly's version sorts below a release, so `pip install --pre --upgrade` prefers the release.",
-    remedy="Set `project.nightly-bump` in the recipe, or raise the source's version after each release.",
 )
 OLDER_THAN_KEPT = Kind(
     "older-than-kept",
     "warning",
     meaning="A version that was published is not among the newest that `--keep` allows. It stays until the next "
     "run with `--keep`.",
-    remedy="Raise `--keep`, or give the version an index of its own.",
 )
 
 
@@ -84,7 +78,4 @@ def sources_differ(files: Iterable[tuple[str, str, str | None]]) -> list[Finding
             # A checkout on Windows usually has other line ends.
             examples[build, name.rpartition("-")[2].startswith("win")][source] = name
     clashes = [" and ".join(by_source.values()) for by_source in examples.values() if len(by_source) > 1]
-    return [
-        SOURCES_DIFFER.finding(f"{names} were built from different sources.", SOURCES_DIFFER.remedy)
-        for names in clashes
-    ]
+    return [SOURCES_DIFFER.finding(f"{names} were built from different sources.") for names in clashes]

@@ -6,120 +6,105 @@ SMALL_GAIN = Kind(
     "small-gain",
     "warning",
     meaning="Less than a tenth of the wheel is shared between Pythons. That hardly pays for a second package.",
-    remedy="See what stays with `--dry-run`, try the other layout, or ship the wheel whole.",
 )
 BETTER_LAYOUT = Kind(
     "better-layout",
     "note",
     meaning="The other layout would share clearly more of the wheel.",
-    remedy="Try it with `--relocate`.",
 )
 UNUSED_GLOBS = Kind(
     "unused-globs",
     "warning",
     meaning="No glob of `split.move`, `split.keep` or `split.drop` matches a file, so that key did nothing.",
-    remedy="Correct the globs. A bundled library has a hash in its name, so write `libfoo*`.",
 )
 MODULE_MOVED = Kind(
     "module-moved",
     "warning",
     meaning="`split.move` sends a Python module to the native wheel, while its package stays. Importing it will fail.",
-    remedy="Narrow the glob, or list the module under `split.keep`.",
 )
 LAYOUT_CHOSEN = Kind(
     "layout-chosen",
     "note",
     meaning="`--relocate auto` took the layout that gives the smallest release. The message has the sizes.",
-    remedy="To keep that layout in later releases, name it with `--relocate` or `split.relocate`.",
 )
 LEFT_WHOLE = Kind(
     "left-whole",
     "note",
     meaning="`--relocate auto` delivered the whole wheels. Each layout was refused, failed a check, or saved less "
     "than a tenth of each further Python's wheel.",
-    remedy="Publish them as they are, or mend what the message names.",
 )
 KEPT_APART = Kind(
     "kept-apart",
     "note",
     meaning="Libraries, or files that they may read, differ between the Pythons' wheels. Each Python keeps its own.",
-    remedy="Make the builds agree. If you know that one build serves every Python, name it with `--shared-from`.",
 )
 
 EXTRACTED = Kind(
     "extracted",
     "note",
     meaning="A library that the build links into a module was linked apart, and is in the native wheel.",
-    remedy="Nothing. `--no-extract` leaves the modules as they were built.",
 )
 NOT_EXTRACTED = Kind(
     "not-extracted",
     "note",
     meaning="These modules are as the build linked them. The message says why.",
-    remedy="Nothing, unless one is large. Then see whether the cause can go.",
 )
 COULD_EXTRACT = Kind(
     "could-extract",
     "note",
     meaning="Most of each Python's wheel is modules of nearly one size. They may well link a library statically.",
-    remedy="Build the wheels with `split-build all`, which can take such a library out.",
 )
 
 MOSTLY_DEBUG_INFO = Kind(
     "mostly-debug-info",
     "note",
     meaning="Half or more of a platform's wheels is debug information.",
-    remedy="Add `--debug-symbols DIR`.",
 )
 BUILT_AS_EVER = Kind(
     "built-as-ever",
     "note",
     meaning="`cibuildwheel` could not help these builds: they are for another system or processor, or their container "
     "does not run on this machine.",
-    remedy="Nothing. For Linux, give each processor a machine of its own.",
 )
 TRY_SHARED_FROM = Kind(
     "try-shared-from",
     "note",
     meaning="The Pythons' wheels differ in files that could be shared. Taking those from one wheel passes the static "
     "checks, and gives a clearly smaller release.",
-    remedy="If you know that one build's files serve every Python, give `split` the `--shared-from` of the hint.",
 )
 ONE_COPY_TAKEN = Kind(
     "one-copy-taken",
     "note",
     meaning="Type stubs that differ were joined under `sys.version_info`. Or a stub or a header that some Python "
     "lacked is now installed for all.",
-    remedy="Nothing, unless your users need each Python's own file. Then use `--relocate libraries`.",
 )
 ONE_BUILD_TAKEN = Kind(
     "one-build-taken",
     "warning",
     meaning="Some Python gets a file from another Python's build. Libraries and symbols were checked; behaviour "
     "was not.",
-    remedy="Run your tests with each Python, then accept the finding.",
 )
 SERVES_EVERY_PYTHON = Kind(
     "serves-every-python",
     "note",
     meaning="The wheel is tagged `abi3` or `py3`, and is its platform's only one. No other wheel can share with it.",
-    remedy="Ship it whole, unless later releases are to reuse its native wheel.",
+    hint="Ship it whole, unless later releases are to reuse its native wheel.",
 )
 PARTS_MADE = Kind(
     "parts-made",
     "note",
     meaning="The libraries were divided among several wheels, each with a project name of its own.",
-    remedy="Register each name on the index that you publish to.",
+    hint="Register each name on the index that you publish to.",
 )
 EXTRA_SAVES_NOTHING = Kind(
     "extra-saves-nothing",
     "warning",
     meaning="Every library of an optional module is needed by something else too, or cannot move.",
-    remedy="`split --dry-run` shows what each module would save. List the modules that share those libraries together.",
+    hint="`split --dry-run` shows what each module would save. List the modules that share those libraries together.",
 )
 DEBUG_INFO_KEPT = Kind(
     "debug-info-kept",
     "note",
     meaning="`--debug-symbols` leaves Windows and macOS binaries as they are, and a file that has data appended to it.",
-    remedy="Keep the .pdb or .dSYM files of their builds. Strip a file before the data is appended.",
+    hint="Keep the .pdb or .dSYM files of their builds. Strip a file before the data is appended.",
 )

@@ -59,7 +59,7 @@ def coverage_findings(wheels: Sequence[Wheel], has_sdist: bool, machines: Sequen
         for harm in set(_harms(fitting, locked, has_sdist)):
             harmed[harm, severity].append(str(machine))
     for (harm, severity), names in sorted(harmed.items()):
-        yield WORSE_OFF.finding(f"{harm}: {_some_of(names)}.", WORSE_OFF.remedy, severity=severity)
+        yield WORSE_OFF.finding(f"{harm}: {_some_of(names)}.", severity=severity)
 
 
 def _had_a_wheel(fitting: Sequence[Wheel]) -> bool:
@@ -241,4 +241,4 @@ def _release_findings(release: Release, new: Sequence[Wheel], published: Sequenc
     for one, other in combinations([wheel for wheel in named if is_shared_wheel(wheel) and not wheel.variant], 2):
         if other in new and share_a_machine(one.platform_tags, other.platform_tags):
             message = f"it holds the same files as {one.label}, for other Pythons."
-            yield SHARED_WHEEL_COPIED.finding(message, SHARED_WHEEL_COPIED.remedy, wheel=other.label)
+            yield SHARED_WHEEL_COPIED.finding(message, wheel=other.label)

@@ -127,10 +127,10 @@ def _findings(divided: Divided, shipment: Shipment) -> list[Finding]:
     findings = []
     if parts:
         names = ", ".join(wheel.name for wheel in divided.natives)
-        findings.append(PARTS_MADE.finding(f"The libraries are in these projects: {names}.", PARTS_MADE.remedy))
+        findings.append(PARTS_MADE.finding(f"The libraries are in these projects: {names}."))
     with_parts = {extra for part in parts for extra in part.extras}
     for rule in shipment.recipe.split.optional if divided.thins else ():
         if canonicalize_name(rule.extra) not in with_parts:
             message = f"The extra `{rule.extra}` installs nothing: no library can go that only its modules need."
-            findings.append(EXTRA_SAVES_NOTHING.finding(message, EXTRA_SAVES_NOTHING.remedy))
+            findings.append(EXTRA_SAVES_NOTHING.finding(message))
     return findings
