@@ -186,6 +186,9 @@ class Repair(Table, frozen=True, kw_only=True):
     imported_first: Annotated[
         bool, doc("Packages that link the libraries always import the project first, so no `.pth` file is added.")
     ] = False
+    foreign_plugins: Annotated[
+        bool, doc("If false, no other distribution puts plug-ins beside the libraries, so fewer need an edit.")
+    ] = True
 
 
 class Patch(Table, frozen=True, kw_only=True):

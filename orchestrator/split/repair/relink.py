@@ -92,7 +92,8 @@ class Relinker(ABC):
         served = self.links.edges[path]
         former_place = self.former_paths.get(path, installed_path(path))
         searched = outward_folders(binary, former_place, served, self.own_folders, self.wheel.platform)
-        searched += self._lost_plugin_folders(path, binary)
+        if self.job.recipe.repair.foreign_plugins:
+            searched += self._lost_plugin_folders(path, binary)
         return searched + self.job.external_folders([name for name in needed_names(binary) if name not in served])
 
     def _lost_plugin_folders(self, path: str, binary: Binary) -> list[str]:

@@ -51,6 +51,17 @@ def test_another_distributions_plugin_is_found_by_name_in_one_prefix_and_two(tmp
     assert output(ANSWER, tmp_path / "whole") == "42"
 
 
+@pytest.mark.parametrize("foreign_plugins", ["true", "false"])
+def test_a_library_keeps_its_bytes_if_the_recipe_rules_out_foreign_plugins(tmp_path, foreign_plugins):
+    code = '#include <dlfcn.h>\nint answer(void) { return dlopen("libm.so.6", RTLD_NOW) ? 42 : -1; }'
+    core = library(tmp_path / "libcore.so.1", code, runpath="$ORIGIN")
+    rule = f"[repair]\nforeign-plugins = {foreign_plugins}"
+    pair = cut(make_wheel(tmp_path, linking(tmp_path, core)), tmp_path / "pair", "libraries", rule)
+    site = unpack(tmp_path / "site", *pair)
+    assert output(ANSWER, site) == "42"
+    assert ((site / "demo_native/lib/libcore.so.1").read_bytes() == core.read_bytes()) == (foreign_plugins == "false")
+
+
 @pytest.mark.parametrize(
     ("place", "names"),
     [('"cpu", 2, "/libk.so"', ["cpu1/libk.so", "cpu2/libk.so"]), ('"libk_", 2, ".so"', ["libk_1.so", "libk_2.so"])],
