@@ -149,5 +149,6 @@ class CommandHints:
         named = set(_FLAG.findall(prose))
         if not named or named <= flags_of(self.command):
             return set()
-        is_for_another_program = not named <= set().union(*map(flags_of, COMMANDS))
-        return set() if is_for_another_program else named - flags_of(self.command)
+        # Asking a command for its flags imports it, so the search stops at the first that has the flag.
+        are_ours = all(any(flag in flags_of(command) for command in COMMANDS) for flag in named)
+        return named - flags_of(self.command) if are_ours else set()

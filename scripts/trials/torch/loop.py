@@ -39,36 +39,47 @@ print(f"no change, median: {statistics.median(timed('no change', 'python') for _
 for unread in ("test/test_nn.py", "android/build.gradle"):
     with edited(f"/src/{unread}", "#"):
         timed(unread, "python", "--no-verify")
-runs = []
-for _ in range(5):
-    with edited("/src/torch/nn/functional.py", "#"):
-        runs.append(timed("one .py file, before verifying", "python", "--no-verify"))
-ours = statistics.median(runs)
-with edited("/src/torch/nn/functional.py", "#"):
-    timed("one .py file, verified by import", "python")
 
-with edited("/src/torch/csrc/Module.cpp", "//"):
-    native_log = (TREES / "native/build/.ninja_log").read_bytes()
-    timed("torch/csrc/Module.cpp", "python", "--no-verify")
-    assert (TREES / "native/build/.ninja_log").read_bytes() == native_log, "something native was compiled"
 
-# The baseline: PyTorch's own command in the same warm tree, after the same edit.
-tree = next(path for path in TREES.glob("python-*/") if (path / "setup.py").exists())
-python = tree.with_name(f"{tree.name}.env") / "bin/python"
-env = os.environ | {"BUILD_LIBTORCH_WHL": "0", "BUILD_PYTHON_ONLY": "1", "BUILD_PYTHON": "1"}
-for _ in range(2):
-    with edited(tree / "torch/nn/functional.py", "#"):
+def after_edit(path, comment, *command):
+    with edited(f"/src/{path}", comment):
+        return timed(f"{path}, {' '.join(command)}", *command)
+
+
+def baseline(phase, path, comment):
+    """Time PyTorch's own command in that phase's warm tree, after the same edit."""
+    tree = next(tree for tree in TREES.glob(f"{phase}*/") if (tree / "setup.py").exists())
+    python = tree.with_name(f"{tree.name}.env") / "bin/python"
+    is_native = phase == "native"
+    flags = {"BUILD_LIBTORCH_WHL": is_native, "BUILD_PYTHON_ONLY": not is_native, "BUILD_PYTHON": not is_native}
+    env = os.environ | {name: str(int(is_on)) for name, is_on in flags.items()}
+    command = [python, "setup.py", "bdist_wheel", "-d", "/tmp/baseline"]
+    subprocess.run(command, cwd=tree, env=env, check=True, capture_output=True)
+    with edited(tree / path, comment):
         started = time.monotonic()
-        subprocess.run(
-            [python, "setup.py", "bdist_wheel", "-d", "/tmp/baseline"],
-            cwd=tree,
-            env=env,
-            check=True,
-            capture_output=True,
-        )
-        theirs = time.monotonic() - started
-print(f"warm setup.py bdist_wheel: {theirs:.1f} s, {theirs / ours:.1f} times as long", flush=True)
+        subprocess.run(command, cwd=tree, env=env, check=True, capture_output=True)
+        return time.monotonic() - started
 
-with edited("/src/c10/core/Device.cpp", "//"):
-    timed("c10/core/Device.cpp, python", "python", is_refused=True)
-    timed("c10/core/Device.cpp, native", "native")
+
+def compare(title, ours, theirs):
+    print(f"{title}: {ours:.2f} s; warm setup.py bdist_wheel: {theirs:.1f} s; ratio {theirs / ours:.2f}", flush=True)
+
+
+MODULE, BINDING, LIBRARY = "torch/nn/functional.py", "torch/csrc/Module.cpp", "c10/core/Device.cpp"
+unverified = statistics.median(after_edit(MODULE, "#", "python", "--no-verify") for _ in range(5))
+verified = statistics.median(after_edit(MODULE, "#", "python") for _ in range(3))
+
+native_log = (TREES / "native/build/.ninja_log").read_bytes()
+binding = after_edit(BINDING, "//", "python", "--no-verify")
+assert (TREES / "native/build/.ninja_log").read_bytes() == native_log, "something native was compiled"
+
+with edited(f"/src/{LIBRARY}", "//"):
+    timed(f"{LIBRARY}, python", "python", is_refused=True)
+    library = timed(f"{LIBRARY}, native", "native")
+
+# The baselines come last, because they disturb our trees.
+after_module = baseline("python", MODULE, "#")
+compare("a .py file, before verifying", unverified, after_module)
+compare("a .py file, verified", verified, after_module)
+compare(BINDING, binding, baseline("python", BINDING, "//"))
+compare(LIBRARY, library, baseline("native", LIBRARY, "//"))
