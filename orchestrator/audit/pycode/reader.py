@@ -45,19 +45,6 @@ class PythonCode:
         """Whether an import statement has `name`. One in a test, too, shows that a file is meant to be imported."""
         return any_of(module.imports(name) for module in self.by_path.values())
 
-    def reads_file_of(self, name: str) -> Answer:
-        """Whether any code reads the `__file__` of the module `name`, for whatever purpose."""
-        text = f"{name}.__file__"
-        return any_of(module.ask(lambda syntax: text in syntax.identifiers, text) for module in self.modules)
-
-    def opens_file_of(self, name: str) -> Answer:
-        """Whether code that opens libraries, a test's too, takes that `__file__` for more than its folder."""
-        text = f"{name}.__file__"
-        readers = (module for module in self.by_path.values() if module.may_use(text))
-        return any_of(
-            module.opens_libraries & module.ask(lambda syntax: name in syntax.file_owners, text) for module in readers
-        )
-
     def names(self, word: str) -> Answer:
         """Whether a string holds this name of a file or folder."""
         return any_of(module.spells(word, any_case=False) for module in self._by_quoted_word.get(key_word(word), ()))

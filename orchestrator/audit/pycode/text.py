@@ -17,7 +17,6 @@ from orchestrator.formats.wheels.links import OPENERS_IN_PYTHON
 # A tree takes a hundred times the memory of its source.
 _LARGEST_PARSED = 16 << 20
 IMPORTERS = ("__import__", "import_module")
-_TAKES_A_FOLDER = ("dirname", "parent", "parents")
 
 
 @dataclass
@@ -28,8 +27,6 @@ class Syntax:
     """Its literals. An f-string gives its fixed pieces, and itself with `{}` for each field."""
     imported: set[str] = field(default_factory=set)
     """Each part of each name in an import statement."""
-    file_owners: set[str] = field(default_factory=set)
-    """`_core` for `CDLL(_core.__file__)`, but not for `dirname(_core.__file__)`."""
 
 
 def parse(source: bytes) -> ast.Module | None:
@@ -47,23 +44,16 @@ def syntax_of(tree: ast.Module) -> Syntax:
     syntax = Syntax()
     # The walk meets a node before its children, so these are known in time.
     docstrings: set[ast.AST] = set()
-    in_folder_expressions: set[ast.AST] = set()
     for node in ast.walk(tree):
         match node:
             case ast.Name(id=name) | ast.FunctionDef(name=name):
                 syntax.identifiers.add(name)
             case ast.Attribute(value=owner, attr=name):
                 syntax.identifiers.add(f"{last_name(owner)}.{name}")
-                if name in _TAKES_A_FOLDER:
-                    in_folder_expressions.update(ast.walk(owner))
-                elif name == "__file__" and node not in in_folder_expressions:
-                    syntax.file_owners.add(last_name(owner))
             case ast.Constant(value=str(text) | bytes(text)) if node not in docstrings:
                 syntax.strings.add(text if isinstance(text, str) else text.decode(errors="replace"))
-            case ast.Call(func=function):
+            case ast.Call():
                 syntax.identifiers.update(_names_called(node))
-                if last_name(function) in _TAKES_A_FOLDER:
-                    in_folder_expressions.update(ast.walk(node))
             case ast.Expr(value=ast.Constant() as docstring):
                 docstrings.add(docstring)
             case ast.JoinedStr(values=parts):

@@ -190,14 +190,6 @@ class Binary:
     def export_families(self) -> frozenset[str]:
         return frozenset(map(symbol_family, self.exports))
 
-    @cached_property
-    def holds_several_modules(self) -> bool:
-        """Python finds only the module that the file is named after. That one loads the rest from its `__file__`."""
-        if not self.extension:
-            return False
-        entry_points = [name.partition("@")[0] for name in self.exports if name.startswith(MODULE_ENTRY_POINTS)]
-        return len({name.partition("_")[2] for name in entry_points}) > 1
-
     def provides(self, wanted: Import) -> bool:
         return not self.exports.isdisjoint(wanted.spellings)
 

@@ -40,7 +40,6 @@ class Rule(Enum):
     NEEDED_BY_PROGRAM = "the program {} needs it"
     NEEDED_BY_PLUGIN = "the plug-in {} needs it, and may be opened before it is loaded"
     NEEDS_WHAT_STAYS = "needs {}, which stays"
-    NEEDS_WHAT_MOVES = "needs {}, which moves"
     LOOKS_FOR = "may look for {} beside itself"
     GOES_WITH = "must lie near {}, which stays"
     LOOKED_FOR = "{} may look for it"

@@ -135,22 +135,6 @@ def test_a_computed_name_is_unknown(text, truth):
     assert code(text).computes("demo/lib/core.dll").truth == truth
 
 
-@pytest.mark.parametrize(
-    ("text", "truth"),
-    [
-        ("CDLL(demo._core.__file__)", "yes"),
-        ("CDLL(\n    _core.__file__)  # not its dirname", "yes"),
-        ("CDLL(join(dirname(\n    _core.__file__), name))", "no"),
-        ("CDLL(Path(_core.__file__).parent / name)", "no"),
-        ("CDLL(hard_core.__file__)", "no"),
-        ("print(_core.__file__)", "no"),
-    ],
-)
-def test_opening_a_modules_file(text, truth):
-    assert code(text).opens_file_of("_core").truth == truth
-    assert code(text).reads_file_of("_core").is_certain == ("hard_core" not in text)
-
-
 def test_imports_and_exact_strings():
     for text in ("import demo._core", "from ._core import answer", "from . import (\n    a,\n    _core)"):
         assert code(text).imports("_core").is_certain
