@@ -24,7 +24,12 @@ _SHARED: dict[str, dict[str, Any]] = {
     "--cache-dir": {"metavar": "DIR", "help": "build trees, logs and the cache (or SPLIT_BUILD_CACHE_DIR)"},
     "--recipe": {"metavar": "NAME|FILE", "help": "a recipe file, or a bundled recipe's name"},
     "--python": {"action": "append", "default": [], "metavar": "EXE|VERSION", "help": "an interpreter; repeatable"},
-    "--variant": {"action": "append", "default": [], "metavar": "NAME", "help": "a variant or a glob; repeatable"},
+    "--variant": {
+        "action": "append",
+        "default": [],
+        "metavar": "NAME",
+        "help": "a variant; builds take several, and globs",
+    },
 }
 ALL_SHARED_FLAGS = tuple(_SHARED)
 
@@ -139,7 +144,7 @@ def add_gpu_arch(parser: ArgumentParser) -> None:
 
 
 def add_shrinking(parser: ArgumentParser) -> None:
-    limit = "the limit for each wheel; the native one is divided. PyPI takes 100MiB"
+    limit = "the limit for each wheel; a native one is divided, any other refused. PyPI takes 100MiB"
     parser.add_argument("--max-size", type=size, metavar="SIZE", help=limit)
     apart = "take debug information out of the wheels, into this folder"
     parser.add_argument("--debug-symbols", type=user_path, metavar="DIR", help=apart)

@@ -25,8 +25,10 @@ def add_flags(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     variant, *more = args.variant or [DEFAULT_VARIANT]
-    if not args.index or more or not is_variant_name(variant):
-        raise InputError("publish needs an index, and one variant's name.", "Give --index and --variant.")
+    if not args.index:
+        raise InputError("publish needs an index.", "Give --index, with a folder or a URL.")
+    if more or not is_variant_name(variant):
+        raise InputError("publish takes one variant's name, and no glob.", "Give --variant once, or leave it out.")
     paths = paths_by_index(args.files, variant)
     storage = open_storage(args.index)
     result = check_and_publish(

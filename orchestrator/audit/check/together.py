@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -129,6 +130,8 @@ def program_findings(graph: Graph) -> Iterator[Finding]:
 
 # Noticing a version of which some wheels are split and others are not.
 
+_TWO_LAYOUTS = "An earlier run left wheels of the other layout. Remove those, or run again with an empty --out."
+
 
 def partly_split_findings(
     made: Sequence[Path], folders: Iterable[Path], replaced: Sequence[Path] = (), is_mixed: bool = False
@@ -149,19 +152,31 @@ def partly_split_findings(
             wheels.append(peek_wheel(path))
     findings = []
     for version in sorted(versions):
-        if unlike := _unlike([wheel for wheel in wheels if Pin.on(wheel) == version]):
-            findings.append(partly_split(str(version), unlike))
+        of_version = [wheel for wheel in wheels if Pin.on(wheel) == version]
+        if unlike := _unlike(of_version):
+            finding = partly_split(str(version), unlike)
+            findings.append(replace(finding, hint=_TWO_LAYOUTS) if _have_two_layouts(of_version) else finding)
     return findings
+
+
+def _have_two_layouts(wheels: Sequence[Wheel]) -> bool:
+    """Whether one machine would be offered both."""
+    return any(
+        one.manifest and other.manifest and one.manifest.layout != other.manifest.layout and one.installs_beside(other)
+        for one, other in combinations(wheels, 2)
+    )
 
 
 def _neighbours(made: Sequence[Path], folders: Iterable[Path], replaced: Sequence[Path]) -> list[Path]:
     """Return the other wheels of the same names and versions."""
     versions = {_version_of(path) for path in made} - {None}
-    known = {proper_name(path) for path in (*made, *replaced)}
+    known = {proper_name(path) for path in made}
+    # An earlier run's thin wheel has the name of the whole wheel, so that is known by its place.
+    inputs = {path.resolve() for path in replaced}
     found = []
     for folder in dict.fromkeys(folder.resolve() for folder in folders):
         others = [path for path in sorted(folder.glob("*.whl")) if proper_name(path) not in known]
-        found += [path for path in others if _version_of(path) in versions]
+        found += [path for path in others if _version_of(path) in versions and path.resolve() not in inputs]
     return found
 
 

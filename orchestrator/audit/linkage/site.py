@@ -134,7 +134,7 @@ class Node:
     def is_library(self) -> bool:
         return not self.binary.executable and not self.binary.extension
 
-    def finding(self, kind: Kind, message: str, hint: str, **details: Any) -> Finding:
+    def finding(self, kind: Kind, message: str, hint: str | None = None, **details: Any) -> Finding:
         """Return a finding about this binary."""
         return kind.finding(message, hint, wheel=self.wheel.label, file=self.file, **details)
 

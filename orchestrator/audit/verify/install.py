@@ -160,6 +160,7 @@ class Result:
     findings: list[Finding] = field(default_factory=list)
     failed_imports: list[str] = field(default_factory=list)
     """Whether or not they are the wheels' fault."""
+    was_compared: bool = False
     ran_commands: bool = False
     failed_commands: int = 0
     prefixes: int = 1
@@ -249,6 +250,7 @@ class Trial:
             self._report(NOT_CHECKED.finding(message, hint, wheel=self._candidate.subject.label, severity="warning"))
             self._comparison = None
             return
+        self._result.was_compared = True
         for difference in differences:
             self._report(difference.finding(setting, self._candidate.subject))
 

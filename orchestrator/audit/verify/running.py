@@ -175,7 +175,9 @@ class InstallTest:
             shown += f", on the variant {variant}"
         if result.failed_imports:
             shown += f", except for {', '.join(result.failed_imports)}"
-        return f"{shown}; `verify.commands` passed" if result.ran_commands else shown
+        if result.ran_commands:
+            shown += "; `verify.commands` passed"
+        return f"{shown}; compared with the whole wheel" if result.was_compared else shown
 
 
 def _static_only(wheel: Wheel, why: str, hint: str) -> Verdict:

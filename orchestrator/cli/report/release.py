@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from packaging.utils import canonicalize_name
 
@@ -42,7 +42,9 @@ def release_text(release: Assembled, whole: bool) -> str:
     if release.bytes_saved > 0:
         lines.append(f"Saved {size_text(release.bytes_saved)} against the unsplit wheels.")
     if not any(finding.code == WORSE_OFF.code for finding in release.findings):
-        lines.append(f"On {release.machines} kinds of machine, an installer gets what it would get unsplit.")
+        lines.append(
+            f"On {release.machines} pairings of Python and system, an installer gets what it would get unsplit."
+        )
     release_key = canonicalize_name(release.project)
     new_names = sorted({file.name for file in release.files if canonicalize_name(file.name) != release_key})
     for name in new_names:
@@ -67,8 +69,10 @@ def _project_rows(release: Assembled) -> list[list[str]]:
     return rows
 
 
-def published_text(result: Published, urls: Iterable[str], whole: bool) -> str:
+def published_text(result: Published, urls: Sequence[str], whole: bool) -> str:
     lines = [findings_text(result.findings, whole)] if result.findings else []
     lines += [f"published {name}" for name in result.published] or ["Everything was published already."]
     lines += [f"Installers find it with --index-url {shlex.quote(url)}" for url in urls]
+    if urls:
+        lines.append("That replaces PyPI. Publish your requirements there too, or use --extra-index-url.")
     return "\n".join(lines)

@@ -117,6 +117,8 @@ def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:
         )
     elif roles == [None] and "-py3-none-" in delivered[0].path.name and delivered[0].origin != "given":
         lines.append("Nothing in it depends on Python's ABI, so it needs no pair: this one wheel serves every Python.")
+    if not outcome.verified:
+        lines.append("The wheels were checked, and not run. `--verify` runs them, and compares them with the input.")
     is_partly_split = any(finding.code == PARTLY_SPLIT.code for finding in outcome.findings)
     others = " THE_OTHER_WHEELS" if is_partly_split and all(roles) else ""
     lines.append(f"Next: split-build release {shlex.quote(str(out))}{others} --out upload")

@@ -32,7 +32,9 @@ from orchestrator.formats.wheels.sdist import SourcePackage
 from orchestrator.formats.wheels.variants import gpu_of, gpus_failed_by
 from orchestrator.publish.index.ledger import File, Ledger, PinnedVersion
 
-NEVER_REPLACED = "A published file is never replaced. Publish under a new version or serial."
+NEVER_REPLACED = (
+    "A published file is never replaced. Publish under a new version, or a nightly under its next --serial."
+)
 _TOGETHER = "Publish the two together."
 _WHOLE_SET = "Publish all the wheels that --gpu-variants wrote."
 

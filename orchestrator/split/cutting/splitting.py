@@ -73,7 +73,7 @@ class Splitter:
         passed = []
         advice: list[Finding] = []
         for project in self._read(paths):
-            with self.progress.step("split"):
+            with self.progress.step("merge" if project.job.recipe.split.merge else "split"):
                 choice = project.cut()
             advice += choice.all_findings
             blank = Shipment(recipe=project.job.recipe, folder=out, inputs=paths)

@@ -46,6 +46,16 @@ def test_what_runs_before_the_module(tmp_path, files, init, expected):
     assert verdicts(wheel) == expected
 
 
+@pytest.mark.parametrize(
+    ("requires", "expected"), [([], {("warning", "undeclared-requirement")}), (["host==1.0"], set())]
+)
+def test_a_library_that_another_project_loads_needs_a_requirement(tmp_path, files, requires, expected):
+    opening = "import ctypes; ctypes.CDLL(__path__[0] + '/libcore.so')"
+    host = make_wheel(tmp_path, {"host/__init__.py": opening, "host/libcore.so": files["demo/lib/libcore.so"]}, "host")
+    own = {"demo/__init__.py": "import host", "demo/_C.so": files["demo/_C.so"]}
+    assert verdicts(make_wheel(tmp_path, own, requires=requires), host) == expected
+
+
 def test_compiled_python_may_arrange_the_load():
     files = {"demo/_C.so": paper_module(["libcore.so"]), "demo/lib/libcore.so": paper_binary(soname="libcore.so")}
     assert verdicts(paper_wheel({**files, "demo/__init__.pyc": ""})) == NOTE

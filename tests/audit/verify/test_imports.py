@@ -131,7 +131,8 @@ def test_commands_run_the_sources_tests_against_the_installed_pair(tmp_path, dem
     wheel = make_wheel(tmp_path, demo_files, requires=['by_extra; extra == "test"'], headers="Provides-Extra: test\n")
     env = {"UV_FIND_LINKS": str(links), "UV_OFFLINE": "1"}
     done = cli("split", wheel, "--verify", "--recipe", source, "--out", tmp_path / "out", env=env)
-    assert f"in one prefix and in two, with {CP}; `verify.commands` passed" in done.stdout
+    assert f"in one prefix and in two, with {CP}; `verify.commands` passed; compared with the whole" in done.stdout
+    assert "compared" not in cli("verify", tmp_path / "out").stdout
     assert sorted(source.rglob("*")) == before
 
     elsewhere = shutil.copytree(source, tmp_path / "elsewhere")

@@ -175,6 +175,14 @@ def test_a_pure_wheel_of_the_release_stays_whole_and_the_others_are_cut(large, t
     assert "partly-split" in [finding["code"] for finding in result["findings"]]
 
 
+@pytest.mark.parametrize(("earlier", "warned"), [("libraries", 1), ("bindings", 0)])
+def test_wheels_of_the_other_layout_in_the_output_folder_are_named(large, tmp_path, earlier, warned):
+    command = ["split", *release(tmp_path, large), "--out", tmp_path / "out", "--relocate"]
+    cli(*command, earlier)
+    findings = cli_json(*command, "bindings")["findings"]
+    assert sum("other layout" in (finding["hint"] or "") for finding in findings) == warned
+
+
 @pytest.mark.parametrize("layout", ["libraries", "bindings"])
 @pytest.mark.parametrize(("is_same_build", "warned"), [(True, 0), (False, 1)])
 def test_replacing_a_native_wheel_warns_of_the_thin_wheels_that_it_strands(
