@@ -1,11 +1,13 @@
 """`all`: build, repair and verify a pair."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from orchestrator.base.findings import Finding
 from orchestrator.build.jobs.native_source import NativeSource
 from orchestrator.cli import build, flags, source
 from orchestrator.cli.common import finish
+from orchestrator.cli.report.outcome import release_next, saving_text
 from orchestrator.split.finish.shipment import Outcome
 
 SHARED_FLAGS = flags.ALL_SHARED_FLAGS
@@ -33,7 +35,12 @@ def run(args: Namespace) -> int:
             native = NativeSource(prebuilt=build.one_prebuilt_native(args.native_wheel, plans))
         outcome = build.build_pairs(args, plans, "none" if args.no_verify else "full", native)
     outcome.findings += _about_other_wheels(outcome)
-    return finish(args, outcome)
+    return finish(args, outcome, closing=_closing(outcome, args.out))
+
+
+def _closing(outcome: Outcome, out: Path) -> str:
+    is_one_release = all(wheel.path.parent == out and not wheel.gpu_arch for wheel in outcome.wheels)
+    return "\n".join(filter(None, [saving_text(outcome), release_next(out) if is_one_release else ""]))
 
 
 def _about_other_wheels(outcome: Outcome) -> list[Finding]:

@@ -37,7 +37,10 @@ def one_prebuilt_native(paths: Sequence[Path], plans: Sequence[VariantTasks]) ->
     """Return the wheel of --native-wheel, where it is to take the place of the native phase."""
     if not paths:
         return None
-    if len(plans) > 1 or plans[0].native is None:
+    if plans[0].native is None:
+        message = "--native-wheel alone takes the place of a native phase, and this build has none."
+        raise InputError(message, "Add --reuse-native, to pin that wheel if the libraries come out the same.")
+    if len(plans) > 1:
         raise InputError("--native-wheel serves one variant of a build in two phases.", "Choose it with --variant.")
     return paths[-1]
 

@@ -57,12 +57,16 @@ def with_flags(recipe: Recipe, args: Namespace) -> Recipe:
     if merge and (given.get("relocate") or given.get("native_wheel") or recipe.split.optional):
         message = "Merging makes no pair, so it does not go with --relocate, --native-wheel or `split.optional`."
         raise InputError(message, "Leave one of them out.")
+    extract = recipe.split.extract if given.get("extract") is None else args.extract
+    # Merging needs every Python's wheel, and extracts, as `auto` does.
+    relocate = "auto" if merge else given.get("relocate") or recipe.split.relocate
+    if extract is None and relocate == "auto" and given.get("reuse_native"):
+        extract = True  # even one Python has something to share with: the earlier release
     split = replace(
         recipe.split,
         merge=merge,
-        # Merging needs every Python's wheel, and extracts, as `auto` does.
-        relocate="auto" if merge else given.get("relocate") or recipe.split.relocate,
-        extract=False if given.get("no_extract") else recipe.split.extract,
+        relocate=relocate,
+        extract=extract,
         shared_from=given.get("shared_from") or recipe.split.shared_from,
         gpu_arch=tuple(given.get("gpu_arch") or recipe.split.gpu_arch),
         gpu_variants=given.get("gpu_variants") or recipe.split.gpu_variants,

@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Collection
 from datetime import date
 from pathlib import Path
@@ -110,7 +110,8 @@ def add_relocate(parser: ArgumentParser, takes_wheels: bool = False) -> None:
     parser.add_argument("--relocate", choices=get_args(Relocate), help=sides)
     if not takes_wheels:
         parser.add_argument("--merge", action="store_true", help="make one wheel for all Pythons, not a pair")
-        parser.add_argument("--no-extract", action="store_true", help="leave static libraries in their modules")
+        extracting = "take static libraries out of their modules; default: with auto and several Pythons"
+        parser.add_argument("--extract", action=BooleanOptionalAction, help=extracting)
     add_shared_from(parser, takes_wheels)
 
 

@@ -25,7 +25,7 @@ COMMANDS = {
     "release": Subcommand("release", "make all the files of one version fit together, ready to upload"),
     "publish": Subcommand("publish", "add finished wheels to a static index"),
     "init": Subcommand("init", "write a first recipe for a source tree or a wheel"),
-    "all": Subcommand("all", "build from source: native, clean, python, repair, verify"),
+    "all": Subcommand("all", "build from source, repair and verify"),
     "cibuildwheel": Subcommand("cibuildwheel", "build with the project's cibuildwheel set-up, and cut the result"),
     "native": Subcommand("native", "build the native wheel"),
     "clean": Subcommand("clean", "clean the python phase's tree"),

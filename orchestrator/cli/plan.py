@@ -153,7 +153,9 @@ def _shared_arguments(args: Namespace, recipe: Recipe) -> list[str]:
     if args.relocate and recipe.build.mode == "whole":
         arguments.append(f"--relocate={args.relocate}")
     arguments += [f"--shared-from={args.shared_from}"] if args.shared_from else []
-    arguments += [flag for flag, is_given in (("--merge", args.merge), ("--no-extract", args.no_extract)) if is_given]
+    arguments += ["--merge"] if args.merge else []
+    if args.extract is not None:
+        arguments.append("--extract" if args.extract else "--no-extract")
     url = cache_url(args)
     # A URL with credentials in it must reach the jobs through SPLIT_BUILD_CACHE_URL instead.
     if url and masker()(url) == url:

@@ -114,8 +114,9 @@ def own_tests(package, source, report, folder):
     tests = package.tests.split()
     (folder / "testing").mkdir()
     if not tests[0].startswith("-"):
-        top = Path(tests[0]).parts[0]
-        shutil.copytree(source / top, folder / "testing" / top)
+        # Data for the tests may lie in a `tests` folder of its own.
+        for top in {Path(tests[0]).parts[0], *(path.name for path in source.glob("tests/"))}:
+            shutil.copytree(source / top, folder / "testing" / top)
     command = [python, "-m", "pytest", "-q", "-rA", "--tb=no", *tests]
     lines = subprocess.run(command, cwd=folder / "testing", capture_output=True, text=True).stdout.splitlines()
     outcomes = {line.partition(" - ")[0] for line in lines if line.startswith(("PASSED", "FAILED", "ERROR"))}

@@ -53,6 +53,8 @@ def test_each_module_keeps_its_own_state_and_each_python_its_own_objects(tmp_pat
 print(c.answer(), c.answer(), d.answer(), ctypes.c_int.in_dll(ctypes.CDLL(c.__file__), "minor").value)
 print(*(module.name for module in pkgutil.iter_modules(demo.__path__)))"""
     assert venv.output(code) == f"42 43 42 {sys.version_info[1]}\n_C _D"
+    # The whole wheels had their debug information, so they are no measure of what the cut saves.
+    assert cli_json("release", tmp_path / "out", "--out", tmp_path / "upload")["bytes_saved"] == 0
     require("gdb")
     steps = [
         f"-iex=set debug-file-directory {tmp_path}/symbols",
@@ -80,6 +82,21 @@ def test_a_result_that_fails_the_projects_tests_gives_way_to_the_modules_as_buil
     notes, _ = built(tmp_path, {"setup.py": SETUP, "split-build.toml": recipe})
     assert "the result was refused" in notes["not-extracted"]
     assert not [path for wheel in pair_in(tmp_path / "out") for path in contents(wheel) if "extracted" in path]
+
+
+def test_a_python_that_is_added_later_reuses_the_library(tmp_path):
+    require("ccache")
+    # Interpreters such as pyenv's add a search path of their own to each link.
+    setup = SETUP.replace("=macros)", "=macros, runtime_library_dirs=[f'{sys.base_prefix}/lib'])")
+    command = ["all", write(tmp_path / "source", FILES | {"setup.py": setup, "own.c": ""}), "--no-verify", "--out"]
+    named = [*command, tmp_path / "first", PYTHONS[0], "--relocate=libraries"]
+    assert "add --extract" in cli(*named, status=2).stderr
+    native, _ = (wheel["path"] for wheel in cli_json(*named, "--extract")["wheels"])
+    later = [*command, tmp_path / "later", PYTHONS[1], "--native-wheel", native]
+    assert "Add --reuse-native" in cli(*later, status=2).stderr
+    assert [wheel["role"] for wheel in cli_json(*later, "--reuse-native")["wheels"]] == ["thin"]
+    upload = cli_json("release", tmp_path / "later", "--published", tmp_path / "first", "--out", tmp_path / "upload")
+    assert [file["role"] for file in upload["files"]] == ["thin"]
 
 
 def test_it_can_be_turned_off(tmp_path):

@@ -89,7 +89,7 @@ def sdist_findings(sdist: SourcePackage) -> Iterator[Finding]:
     yield from _version_findings(label, sdist.version)
     normal_name = f"{sdist.key.replace('-', '_')}-{sdist.version}{SDIST_SUFFIX}"
     if label != normal_name:
-        hint = "Build it again with a current backend."
+        hint = "Rename it, or build it again with a current backend."
         yield PYPI_FILE_NAME.finding(f"its file name must be {normal_name}.", hint, wheel=label)
     if sdist.metadata is None:
         yield from _metadata_findings(label, ["it has no PKG-INFO"])

@@ -60,7 +60,7 @@ class Extraction:
             by_reason[reason].append(module)
         moved = "".join(f"\n  {module}: {text}" for module, text in sorted(self.moved.items()))
         left = "".join(f"\n  {', '.join(modules)}: {reason}" for reason, modules in by_reason.items())
-        hint = "If you name a layout with `--relocate`, set `split.extract = true` to keep this."
+        hint = "To keep this when you name a layout, give `--extract` too."
         findings = [EXTRACTED.finding(f"These modules' libraries are now shared:{moved}", hint)] if moved else []
         return findings + ([NOT_EXTRACTED.finding(f"Nothing was taken out of these modules:{left}")] if left else [])
 

@@ -1,6 +1,8 @@
 """The summary at the end of a command that makes or verifies wheels."""
 
+import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from orchestrator.base.findings import has_errors
 from orchestrator.cli.report.libraries import bindings_text
@@ -43,3 +45,7 @@ def saving_text(outcome: Outcome) -> str:
     if outcome.bytes_saved < 0 and len(thins) > 1:
         return f"These are {size_text(-outcome.bytes_saved)} larger than {len(thins)} unsplit wheels."
     return ""
+
+
+def release_next(out: Path, others: str = "") -> str:
+    return f"Next: split-build release {shlex.quote(str(out))}{others} --out upload    # with your source package too"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from orchestrator.base.findings.releases import PARTLY_SPLIT
 from orchestrator.base.findings.splitting import SERVES_EVERY_PYTHON
+from orchestrator.cli.report.outcome import release_next
 from orchestrator.cli.report.output import size_text, table
 from orchestrator.split.cutting.advice import ModuleSaving
 from orchestrator.split.cutting.released import Option
@@ -121,7 +122,7 @@ def gain_text(inputs: Sequence[Path], outcome: Outcome, out: Path) -> str:
         lines.append("The wheels were checked, and not run. `--verify` runs them, and compares them with the input.")
     is_partly_split = any(finding.code == PARTLY_SPLIT.code for finding in outcome.findings)
     others = " THE_OTHER_WHEELS" if is_partly_split and all(roles) else ""
-    lines.append(f"Next: split-build release {shlex.quote(str(out))}{others} --out upload")
+    lines.append(release_next(out, others))
     return "\n".join(lines)
 
 

@@ -67,7 +67,7 @@ def read_sound_wheel(path: Path, scratch: Path) -> StoredWheel:
 
 def _open(path: Path, scratch: Path | None) -> StoredWheel:
     if not path.is_file():
-        raise InputError(f"{path}: no such wheel file.", "Give the path of a .whl file.")
+        raise InputError(f"{path}: no such wheel file.", "Give the path of a .whl file, or of a folder of them.")
     directory = read_directory(path)
     try:
         named = parse_wheel_name(proper_name(path))

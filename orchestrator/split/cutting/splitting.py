@@ -36,6 +36,7 @@ from orchestrator.split.cutting.groups import (
 from orchestrator.split.cutting.libraries import LibrariesLayout
 from orchestrator.split.cutting.merging import merge_release
 from orchestrator.split.cutting.released import ProjectCutter, SplitPlan
+from orchestrator.split.cutting.relocation import NothingToMoveError
 from orchestrator.split.cutting.reuse import EarlierNatives
 from orchestrator.split.finish.delivery import deliver
 from orchestrator.split.finish.proof import prove
@@ -216,7 +217,14 @@ def cut_built(
             cut_in, reusing=bool(earlier.wheels)
         )
     else:
-        choice = LayoutChoice(recipe.split.relocate, [cut_in(recipe.split.relocate, wholes)])
+        try:
+            choice = LayoutChoice(recipe.split.relocate, [cut_in(recipe.split.relocate, wholes)])
+        except NothingToMoveError as error:
+            if recipe.split.extract is not None:
+                raise
+            raise InputError(
+                error.message, f"If it links its library statically, add --extract. {error.hint}"
+            ) from error
     advice = [*_way_to_share(choice), *mostly_debug_information(wholes, recipe.split)]
     findings = [judge(finding, recipe.accepted) for finding in (*choice.all_findings, *advice)]
     if choice.layout is None:

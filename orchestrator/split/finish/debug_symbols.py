@@ -39,11 +39,16 @@ def debug_symbols_apart(shipment: Shipment, folder: Path, scratch: Path, progres
     replacements: dict[Wheel, list[Wheel]] = {}
     findings: list[Finding] = []
     with progress.step("debug symbols"), ThreadPoolExecutor(cores()) as pool:
-        for wheel in shipment.fully_read(scratch):
+        wheels = shipment.fully_read(scratch)
+        for wheel in wheels:
             files = pool.map(stripped, filter(_may_be_stripped, wheel.files.values()))
             if changed := [file for file in files if file is not wheel.files[file.path]]:
                 replacements[wheel] = [wheel.adding(changed)]
             findings += _left_alone(wheel)
+    if replacements:
+        # The whole wheels were measured with their debug information, so no saving can be claimed for the cut.
+        for wheel in (wheel for wheel in wheels if wheel.role == "thin"):
+            replacements[wheel] = [one.recording(whole_size=None) for one in replacements.get(wheel, [wheel])]
     if not debug_files and not findings:
         progress.say("no file has debug information; compile with -g")
     return Transformed([replace(shipment.with_replaced(replacements, scratch), debug_files=debug_files)], findings)

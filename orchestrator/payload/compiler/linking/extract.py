@@ -6,6 +6,7 @@ exported. That name has a hash in it, so nothing else in the process can answer 
 
 from __future__ import annotations
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -132,7 +133,10 @@ class _Library:
             file.symbols += list(map(self._second_name, used))
         libraries = [path for path in self._first.link.libraries if "/libpython" not in path]
         exported = public | set(map(self.private_name, private))
-        _link(self._first, self._files, libraries, exported, self.path, os.path.basename(self.path))
+        # It must have the same bytes whichever Python comes first, or a later release could not reuse it.
+        search = [folder for folder in self._first.search if not _serves_only_python(folder, libraries)]
+        wanted = self._first._replace(search=search)
+        _link(wanted, self._files, libraries, exported, self.path, os.path.basename(self.path))
 
     def _second_name(self, symbol: Symbol) -> Symbol:
         if symbol.section in (COMMON, ABSOLUTE):
@@ -254,6 +258,12 @@ class _Thin:
             new -= _exports_of(Elf(read(path)))
         if new := {name for name in new if not is_pythons(name) and name != "__tls_get_addr"}:
             raise LeftAloneError(f"it would need {min(new)}, which nothing has")
+
+
+def _serves_only_python(folder: str, libraries: Sequence[str]) -> bool:
+    """Many a Python has modules linked with its own `lib` folder as a search path."""
+    is_pythons_folder = bool(glob.glob(f"{glob.escape(folder)}/python3*/os.py"))
+    return is_pythons_folder and not any(os.path.exists(f"{folder}/{os.path.basename(one)}") for one in libraries)
 
 
 def _exports_of(file: Elf) -> set[str]:
