@@ -128,7 +128,11 @@ HIDDEN = "-fvisibility=hidden -fvisibility-inlines-hidden"
         ("g++", "-g", ""),
         ("g++", HIDDEN, ""),
         ("g++", "", "-fuse-ld=gold"),
-        ("g++", f"{HIDDEN} -ffunction-sections", "-Wl,--gc-sections -static-libstdc++ -static-libgcc"),
+        (
+            "g++",
+            f"{HIDDEN} -ffunction-sections",
+            "-Wl,--gc-sections,--unresolved-symbols=ignore-all -static-libstdc++ -static-libgcc",
+        ),
         ("g++", "", "-Wl,-Bsymbolic -fuse-ld=lld"),
         ("g++", f"{HIDDEN} -flto", "-flto -O2"),
         ("clang++", HIDDEN, ""),

@@ -23,6 +23,7 @@ _KEPT = re.compile(
       | no-undefined | nostdlib | sort-common(=\w+)? | warn-[\w-]+ | no-warn-[\w-]+ | color-diagnostics(=\w+)?
       | Bsymbolic(-functions)? | build-id(=(sha1|md5|fast|tree|none))? | fix-cortex-[\w-]+ | m.+
       | (hash-style|compress-debug-sections|pack-dyn-relocs|threads|sysroot|dynamic-linker|plugin|plugin-opt)=.*
+      | unresolved-symbols=[\w-]+
       | icf=(safe|none) | (thinlto|lto)-[\w-]+(=.*)? | fuse-ld=\w+ | f(no-)?lto(=\w+)? | flto-partition=\w+
       | z=((no)?(relro|execstack|separate-code|pack-relative-relocs|text|combreloc)|now|lazy|defs|nodelete|origin)
       | z=((max|common)-page-size=\w+|ibt|shstk|force-bti|pac-plt|(no)?mark-plt)""",
