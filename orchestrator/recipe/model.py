@@ -38,7 +38,7 @@ class Project(Table, frozen=True, kw_only=True):
     package: Annotated[Identifier | None, doc("Its main import package. Default: found in the wheel.")] = None
     python_only: Annotated[Words, doc("Source globs that the native build should not need.")] = ()
     shared_sources: Annotated[Words, doc("The same, but their names count, because a glob may find them.")] = ()
-    verbatim: Annotated[Words, doc("Globs of `.py` files that the build only copies into the thin wheel.")] = ()
+    verbatim: Annotated[Words, doc("Globs of files that the build at most lists, or copies into the thin wheel.")] = ()
     exclude: Annotated[Words, doc("Source globs that are not inputs, and that builds do not see.")] = ()
     include: Annotated[Words, doc("Globs of files that are left out, and that builds need all the same.")] = ()
     version_file: Annotated[str | None, doc("The file that holds the version. Default: `pyproject.toml`.")] = None

@@ -46,6 +46,16 @@ def test_a_file_that_was_not_held_verbatim_is_built_without_a_clean(warm):
     assert "Building C" not in shown
 
 
+@pytest.mark.parametrize(("listed", "origins"), [("/notes.txt", ["cached"] * 2), ("/other.txt", ["built"] * 2)])
+def test_the_size_of_a_file_that_was_looked_at_counts_unless_it_is_verbatim(plain, listed, origins):
+    edit(plain.recipe, "verbatim = [", f'verbatim = ["{listed}", ')
+    append(plain.source / "make_wheel.py", "import os; os.path.isfile('notes.txt')\n")
+    write(plain.source, {"notes.txt": "short"})
+    plain("all", "--no-verify")
+    write(plain.source, {"notes.txt": "much longer"})
+    assert plain.origins("all", "--no-verify") == origins
+
+
 def test_a_file_that_manifest_in_no_longer_lists_leaves_the_wheel(tiny):
     edit(tiny.source / "setup.py", "packages=[", "include_package_data=True, packages=[")
     edit(tiny.recipe, '"/bindings/"', '"/bindings/", "MANIFEST.in"')

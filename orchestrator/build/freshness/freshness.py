@@ -28,7 +28,7 @@ class SeenReads(msgspec.Struct, frozen=True):
     sought: list[str]
     """The paths at which it counts whether something is there."""
     noticed: list[str]
-    """The same, and its size, unless that is python-only."""
+    """The same, and its size, unless that is python-only or verbatim."""
     folders: list[str]
     """Those in which the names count, unless they are python-only."""
 
@@ -110,8 +110,9 @@ class FreshnessJudge:
         files = self._names(base.files, {*seen.noticed}, {*seen.folders}) | self._names(
             self.fingerprints, {*seen.sought}
         )
+        is_verbatim = matcher(self.recipe.project.verbatim)
         for path in filter(base.counts_contents_of, seen.noticed):
-            files[path] += f" {self.size_of(path)}"
+            files[path] += "" if is_verbatim(path) else f" {self.size_of(path)}"
         for path in self.fingerprints.keys() & seen.contents:
             files[path] = base.files[path] if base.counts_contents_of(path) else self.fingerprints[path]
         return Inputs(base.facts, files)

@@ -348,8 +348,8 @@ def _objection_to(edit: _Edit, seen: Observation, roles: Roles) -> str | None:
     if path in seen.used_by_others:
         return "was read by more than compilers"
     if before and after and before.kind == after.kind:
-        is_only_measured = path in seen.noticed and before.size != after.size and not roles.is_unused(path)
-        return "has another size, and the build looked at it" if is_only_measured else None
+        size_counts = path in seen.noticed and not roles.is_unused(path) and not roles.is_only_copied(path)
+        return "has another size, and the build looked at it" if size_counts and before.size != after.size else None
     # A glob may find other files now, and a new header may hide an old one.
     places = [path, *edit.folders]
     is_for_compilers = path in seen.compiled or not seen.sought.isdisjoint(places)
