@@ -74,6 +74,10 @@ def test_a_native_edit_is_named_then_built_incrementally(warm):
     assert "core.c.o" in shown
     assert "other.c.o" not in shown
     assert "module.c.o" not in shown, "the bindings need only be linked again"
+    append(warm.source / "core/other.c", "int longer;\n")
+    shown = warm("native", "-v").stderr
+    assert "other.c.o" in shown
+    assert "clean tree" not in shown, "that Ninja looked at it, while compiling the other, is no reason"
     write(warm.source, {"core/new.c": "int new;\n", "include/new.h": "", "README.md": ""})
     shown = warm("native", "-v").stderr
     assert "starting from a clean tree, because" in shown

@@ -90,6 +90,8 @@ class Observation(msgspec.Struct, frozen=True):
         for path, numbers in later.compiled_into.items():
             renumbered = (number_of[later.outputs[number]] for number in numbers)
             compiled_into[path] = sorted({*compiled_into.get(path, ()), *renumbered})
+        # A build tool looks at every file that it need not compile or copy again. Those count as what they were.
+        opened = self.used | later.used | self.copies.keys() | later.copies.keys()
         return Observation(
             compiled=self.compiled | later.compiled,
             used_by_others=self.used_by_others | later.used_by_others,
@@ -98,7 +100,7 @@ class Observation(msgspec.Struct, frozen=True):
             compiled_into=compiled_into,
             readers=_joined(self.readers, later.readers),
             sought=self.sought | later.sought,
-            noticed=self.noticed | later.noticed,
+            noticed=(self.noticed | later.noticed) - opened,
             listed=self.listed | later.listed,
             through_ccache=self.through_ccache or later.through_ccache,
             ran=self.ran | later.ran,
