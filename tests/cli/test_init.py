@@ -125,6 +125,12 @@ def test_tests_and_their_dependencies(init):
 
 
 @pytest.mark.quick
+def test_the_bindings_tests_are_found_beside_the_librarys(init):
+    files = {"pyproject.toml": PROJECT, "python/tests/decode_test.py": "", "tests/make_data.py": ""}
+    assert init(files)[0].verify.commands == (("{python}", "-m", "pytest", "{source}/python/tests"),)
+
+
+@pytest.mark.quick
 def test_any_text_survives_as_toml():
     chance = random.Random(1)
     for _ in range(300):

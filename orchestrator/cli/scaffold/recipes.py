@@ -21,6 +21,8 @@ from orchestrator.split.cutting.libraries import plan_libraries
 # The part of a first recipe that runs the project's own tests.
 
 _TEST_NAMES = ("test", "tests", "testing")
+_TEST_PARENTS = ("", "python/", "bindings/python/")
+_TEST_FILES = ("test_*.py", "*_test.py")
 _PYTEST = ["{python}", "-m", "pytest"]
 
 
@@ -70,7 +72,8 @@ def _translated(command: object) -> list[str] | None:
 
 
 def _pytest_command(source: Path) -> list[str] | None:
-    folders = [name for name in _TEST_NAMES if any((source / name).glob("**/test_*.py"))]
+    usual = [parent + name for parent in _TEST_PARENTS for name in _TEST_NAMES]
+    folders = [name for name in usual if any(file for glob in _TEST_FILES for file in (source / name).rglob(glob))]
     files = sorted(path.name for glob in ("test.py", "tests.py", "test_*.py") for path in source.glob(glob))
     places = [f"{{source}}/{name}" for name in folders or files]
     return [*_PYTEST, *places] if places else None
