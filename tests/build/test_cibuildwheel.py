@@ -77,6 +77,19 @@ def test_an_override_holds_and_its_python_keeps_its_own_code(tmp_path):
 
 
 @in_a_container
+def test_bindings_are_compiled_again_only_for_several_pythons(tmp_path):
+    files = {
+        "_C.c": FILES["_C.c"] + "__attribute__((weak)) int both; int *where(void) { return &both; }",
+        "core.c": "int both = 1;\n" + FILES["core.c"],
+    }
+    settings = {"CIBW_ENVIRONMENT": "CFLAGS='-DMORE=2 -fvisibility=hidden'"}
+    report = cli_json(*arguments(tmp_path, files), "--no-verify", env=settings | {"CIBW_BUILD": "cp312-*"})
+    assert compiled(report) == [2]
+    report = cli_json(*arguments(tmp_path, files), "--no-verify", env=settings)
+    assert compiled(report) == [1, 2]
+
+
+@in_a_container
 def test_a_failed_test_is_shown_and_delivers_nothing(tmp_path):
     before = containers()
     failing = {"pyproject.toml": FILES["pyproject.toml"].replace("== 42", "== 0")}

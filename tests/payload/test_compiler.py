@@ -37,7 +37,7 @@ class Builds:
         program(folder / "scripts/back", BACK_SCRIPT)
         (folder / "memo").mkdir()
 
-    def tree(self, files):
+    def tree(self, files, way_in=()):
         base = self.folder / f"tree-{next(self._numbers)}"
         self.source = write(base / "source", files)
         settings = Settings(compiler=[self.compiler], folder=str(base), scripts=str(self.folder / "scripts"))
@@ -45,6 +45,7 @@ class Builds:
         settings.ccache, settings.is_nvcc = shutil.which("ccache"), self.compiler.endswith("nvcc")
         settings.ccache_variables = {"CCACHE_DIR": str(self.folder / "objects"), "CCACHE_COMPILERCHECK": "none"}
         settings.python_prefix, settings.python_marks = "/absent", ["cp311", "cp312"]
+        settings.way_in = list(way_in)
         save(str(base / "settings"), vars(settings))
         return self
 
@@ -94,6 +95,21 @@ def test_nothing_stale(tmp_path, compiler, code, change, more_flags):
     _, before = builds.compile(files, *FOLDERS)
     is_reused, after = builds.compile(files | change, *FOLDERS, *more_flags)
     assert not is_reused and after != before
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_an_object_names_no_temporary_folder_of_a_container(tmp_path, compiler):
+    builds, results = Builds(tmp_path, compiler), []
+    for name, value in (("one", 1), ("two", 1), ("three", 2)):
+        header = {"value.h": f"#define VALUE {value}\nconst char *header = __FILE__;\n"}
+        include = write(tmp_path / f"env-{name}/lib/site-packages/helper/include", header)
+        build = write(tmp_path / f"build-{name}", {"made.c": f"{USES}const char *name = __FILE__;\n"})
+        builds.tree(FILES, way_in=["podman"])
+        record = builds.call("-g", f"-I{include}", "-c", str(build / "made.c"), folder=build)
+        results.append((record.is_reused, (build / "made.o").read_bytes()))
+    assert results[1] == (True, results[0][1])
+    assert b"site-packages/helper/include/value.h" in results[0][1] and b"-one" not in results[0][1]
+    assert not results[2][0]
 
 
 def test_what_cannot_act_is_no_change(tmp_path):

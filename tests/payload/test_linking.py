@@ -289,6 +289,17 @@ def test_a_small_library_is_not_worth_a_file(tmp_path):
         Project(tmp_path).compile({"bind.c": BIND, "core.c": CORE}).extracted("bind.o", "core.o")
 
 
+@pytest.mark.parametrize("jobs", ["1", "3"])
+def test_several_bindings_are_compiled_again(tmp_path, monkeypatch, jobs):
+    monkeypatch.setenv("MAX_JOBS", jobs)
+    user = 'extern "C" int Py_Is(); int (*used{0})() = Py_Is; static int step = counter() += {0};'
+    more = {f"more{step}.cpp": SHARED + user.format(step) for step in (10, 100)}
+    more["more10.cpp"] += 'extern "C" int Py_Is() { return 0; }'
+    project = Project(tmp_path, "g++").compile(CPP | more, "-std=c++17", *HIDDEN.split())
+    assert " 112 2 " in project.same_after("bind.o", "more10.o", "more100.o", "core.o", "other.o")
+    assert len(KeptLinks(str(tmp_path / "links")).links()[0].with_default_visibility) == 3
+
+
 def test_bindings_whose_source_has_changed_are_not_compiled_again(tmp_path):
     project = Project(tmp_path, "g++").compile(CPP, "-std=c++17", *HIDDEN.split())
     write(tmp_path, {"bind.cpp": CPP["bind.cpp"].replace("counter()++, ", "")})

@@ -13,7 +13,7 @@ from pathlib import Path
 from orchestrator.base.errors import BuildError, InputError, SplitBuildError
 from orchestrator.base.findings import Finding
 from orchestrator.base.findings.splitting import BUILT_AS_EVER
-from orchestrator.base.process import CommandError, Log
+from orchestrator.base.process import CommandError, Log, capture
 from orchestrator.build.backend.compilers import why_no_ccache
 from orchestrator.build.backend.sharing import object_count
 from orchestrator.build.containers.engine import Engine
@@ -42,12 +42,12 @@ class Cibuildwheel:
 
     def run(self) -> Outcome:
         """Raise an error, and deliver nothing, unless every build, test and check passes."""
+        package = os.path.join(".", os.path.relpath(self.project.source, self._top))
         command = [*_program(), *self._checked_arguments()]
-        # Only the wheels will show how many Pythons there are.
-        extracts = self.project.recipe.split.extracts(for_several_pythons=True)
+        extracts = self.project.recipe.split.extracts(self._may_build_several_pythons(command, package))
         engine = Engine(self.project, extracts) if sys.platform == "linux" else None
         with engine.removing_containers() if engine else nullcontext():
-            wheels = self._build(command, engine)
+            wheels = self._build(command, package, engine)
             if engine:
                 engine.wake()
             builds = _builds_in(engine.shared) if engine else []
@@ -61,23 +61,32 @@ class Cibuildwheel:
             raise InputError("cibuildwheel's --output-dir is ours to set.", "Give --out, before the `--`.")
         return self.arguments
 
-    def _build(self, command: list[str], engine: Engine | None) -> list[Path]:
-        project, wheelhouse = self.project, self.project.scratch / "wheelhouse"
-        # cibuildwheel copies its working folder into the container, and the package must lie in that.
+    @property
+    def _top(self) -> Path:
+        """cibuildwheel copies its working folder into the container, and the package must lie in that."""
         here = Path.cwd().resolve()
-        top = here if project.source.is_relative_to(here) else project.top
+        return here if self.project.source.is_relative_to(here) else self.project.top
+
+    def _may_build_several_pythons(self, command: list[str], package: str) -> bool:
+        """Preparing an extraction can cost a compile. If cibuildwheel cannot say, the build will report why."""
+        try:
+            listing = capture([*command, "--print-build-identifiers", package], self._top)
+        except CommandError:
+            return True
+        # As in cp312-manylinux_x86_64.
+        platforms = [identifier.partition("-")[2] for identifier in listing.split()]
+        return len(set(platforms)) < len(platforms)
+
+    def _build(self, command: list[str], package: str, engine: Engine | None) -> list[Path]:
+        project, wheelhouse = self.project, self.project.scratch / "wheelhouse"
         env = {"SOURCE_DATE_EPOCH": str(project.source_date), **os.environ, "PYTHONUNBUFFERED": "1"}
         log = Log.start(project.folder / "cibuildwheel.log", project.progress)
         if engine and (reason := why_no_ccache(os.environ)):
             project.progress.warn(f"Each Python and each run compiles everything, because {reason}.")
         try:
             with project.progress.step("cibuildwheel"):
-                words = [
-                    *command,
-                    f"--output-dir={wheelhouse}",
-                    os.path.join(".", os.path.relpath(project.source, top)),
-                ]
-                log.run(words, top, engine.in_front(env) if engine else env)
+                words = [*command, f"--output-dir={wheelhouse}", package]
+                log.run(words, self._top, engine.in_front(env) if engine else env)
         except CommandError as error:
             if engine and engine.missing:
                 hint = "Install it. To use the other of Docker and Podman, set CIBW_CONTAINER_ENGINE."

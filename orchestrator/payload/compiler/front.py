@@ -57,19 +57,14 @@ class Front:
 
     def _with_default_visibility(self, earlier: CallRecord, output: str) -> bool:
         """The build may have changed a source since. The object serves only if the text is the same."""
-        here = os.getcwd()
         os.chdir(earlier.folder)
-        try:
-            words = Call(
-                earlier.words[len(self._settings.compiler) :], self._settings.python_flags
-            ).words_without_outputs
-            # Without the last flag, the compiler would no longer inline one exported function into another.
-            words = [*(word for word in words if not _hides(word)), "-w", "-fno-semantic-interposition"]
-            settings = Settings(**{**vars(self._settings), "compiler": earlier.words[: len(self._settings.compiler)]})
-            again = Front(settings, [*words, "-c", "-o", output])
-            return again.run() == 0 and again._record.text == earlier.text
-        finally:
-            os.chdir(here)
+        length = len(self._settings.compiler)
+        words = Call(earlier.words[length:], self._settings.python_flags).words_without_outputs
+        # Without the last flag, the compiler would no longer inline one exported function into another.
+        words = [*(word for word in words if not _hides(word)), "-w", "-fno-semantic-interposition"]
+        settings = Settings(**{**vars(self._settings), "compiler": earlier.words[:length]})
+        again = Front(settings, [*words, "-c", "-o", output])
+        return again.run() == 0 and again._record.text == earlier.text
 
     def _as_asked(self) -> int:
         return run([*self._launcher, *self._settings.compiler, *self._asked])

@@ -14,13 +14,25 @@ class Places:
         self._base, self._python_prefix = settings.base, settings.python_prefix
         self.names: dict[str, str] = {}
         """What debug information is to call each folder. Inner folders come later."""
+        self._temporary: dict[str, str] = {}
+        """The folders outside the tree that have another path in each build, with their names."""
         if settings.base:
-            self.names = {settings.base: ".", self.working_folder: "."}
+            self._temporary = self._temporary_folders(call, is_in_container=bool(settings.way_in))
+            self.names = {settings.base: ".", self.working_folder: ".", **self._temporary}
             for path in (*call.values_of(*FOLDER_FLAGS, "-include", "-include-pch"), call.source):
                 self._name_folder_of_python(path, settings.python_marks)
         self._folders = [*self.names, *self._pythons_own(call)]
         self._innermost_first = sorted(self._folders, key=len, reverse=True)
         self.names = dict(sorted(self.names.items(), key=lambda pair: len(pair[0])))
+
+    def _temporary_folders(self, call: Call, is_in_container: bool) -> dict[str, str]:
+        """A backend may build in one. In a container, the packages that the build requires lie in another."""
+        folders = {self.working_folder: "."}
+        for path in call.values_of(*FOLDER_FLAGS) if is_in_container else ():
+            before, found, _ = path.partition("/site-packages/")
+            if found:
+                folders[f"{before}/site-packages"] = "site-packages"
+        return {folder: name for folder, name in folders.items() if not f"{folder}/".startswith(f"{self._base}/")}
 
     def _name_folder_of_python(self, path: str, marks: list[str]) -> None:
         """As `build/temp.linux-x86_64-cpython-312` is, or an environment's `lib/python3.12`."""
@@ -50,6 +62,7 @@ class Places:
         if not self._base:
             return []
         flags = [f"-fdebug-prefix-map={folder}={name}" for folder, name in self.names.items()]
+        flags += [f"-fmacro-prefix-map={folder}/={name}/" for folder, name in self._temporary.items()]
         return [*flags, f"-fmacro-prefix-map={self._base}={self.way_to_base}"]
 
     @property

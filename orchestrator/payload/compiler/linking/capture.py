@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import cycle
 from typing import NamedTuple
 
 from ..call import Call
@@ -28,9 +31,12 @@ _ARCHIVE, _THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"
 _SUPPORT = re.compile(r"(clang_rt\.)?crt[\w-]*\.o|lib(gcc|(c|pthread|ssp|mvec)_nonshared|clang_rt\.builtins[\w-]*)\.a")
 _TOOLCHAIN_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "TMPDIR", "HOME")
 _ENTRY_POINTS = ("PyInit_", "PyInitU_", "PyModExport_")
+_SECONDS_BETWEEN_TRIES = 0.05
 
 Recompile = Callable[[CallRecord, str], bool]
-"""Compiles a call's source again with default visibility, to the given path. Says whether it could."""
+"""Compiles a call's source again with default visibility, to the given path. Says whether it could.
+
+It gets a process of its own."""
 
 
 def link_and_keep(call: Call, asked: list[str], settings: Settings, scratch: Scratch, recompile: Recompile) -> int:
@@ -142,12 +148,39 @@ class _Capture:
             return
         files = {number: self._kept.open(link.objects[number]) for number in bindings if not objects[number].is_lto}
         shared, defined = crossing(list(files.values()), library, replaceable_in(self._module)), defined_by(library)
+        started = []
         for number in sorted(bindings):
-            digest, output = link.objects[number], self._scratch.path(".o")
+            digest, output = link.objects[number], self._scratch.path(f".{number}.o")
             # LTO has made no code yet that could show how it reaches a symbol.
             unreachable = out_of_reach(files[number], shared) if number in files else objects[number].defined & defined
-            if unreachable and digest in hidden and self._recompile(hidden[digest], output):
+            if unreachable and digest in hidden:
+                started.append((digest, output, self._start_recompiling(hidden[digest], output)))
+        for digest, output, child in started:
+            if os.waitpid(child, 0)[1] == 0:
                 yield digest, self._kept.add_object(read(output))
+
+    def _start_recompiling(self, record: CallRecord, output: str) -> int:
+        """Return the process that does it. The build waits for this link, so its cores are probably idle."""
+        if child := os.fork():
+            return child
+        has_compiled = False
+        try:
+            _wait_for_a_core(self._settings.links)
+            has_compiled = self._recompile(record, output)
+        finally:
+            os._exit(0 if has_compiled else 1)
+
+
+def _wait_for_a_core(folder: str) -> None:
+    """Each core is a file, which this process keeps locked until it ends. All links of a run share them."""
+    limit = os.environ.get("MAX_JOBS") or os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "")
+    count = max(int(limit), 1) if limit.isdecimal() else len(os.sched_getaffinity(0))
+    cores = [os.open(f"{folder}/core-{number}", os.O_CREAT | os.O_RDWR, 0o600) for number in range(count)]
+    for core in cycle(cores):
+        with suppress(BlockingIOError):
+            fcntl.flock(core, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 def _taken_in(trace: str) -> list[_Taken]:
