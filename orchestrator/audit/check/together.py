@@ -160,9 +160,9 @@ def partly_split_findings(
 
 
 def _have_two_layouts(wheels: Sequence[Wheel]) -> bool:
-    """Whether one machine would be offered both."""
+    """Whether one machine would be offered a native wheel and a thin one under the same name."""
     return any(
-        one.manifest and other.manifest and one.manifest.layout != other.manifest.layout and one.installs_beside(other)
+        {one.role, other.role} == {"native", "thin"} and one.installs_beside(other)
         for one, other in combinations(wheels, 2)
     )
 

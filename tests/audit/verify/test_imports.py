@@ -69,7 +69,7 @@ def test_a_module_that_fails_unsplit_too_is_told_apart(tmp_path, demo_files):
     report = cli_json("split", make_wheel(tmp_path, files), "--verify", "--out", tmp_path / "out")
     (finding,) = import_findings(report).values()
     assert finding["severity"] == "warning" and "fails unsplit too" in finding["message"]
-    assert report["verified"][0].endswith("except for demo._gpu")
+    assert report["verified"][0].endswith("except for demo._gpu; compared with the whole wheel")
 
     when_split = "any(name.startswith('demo_native') for name in os.listdir(__import__('site').getsitepackages()[0]))"
     files[f"demo/_broken{SUFFIX}"] = refusing(tmp_path, "_broken", when_split)

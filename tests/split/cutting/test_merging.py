@@ -76,7 +76,8 @@ def test_each_python_runs_its_own_code_beside_one_library(tmp_path, built):
     )
     (wheel,) = pair_in(tmp_path / "out")
     assert wheel.name == f"demo-1.0-cp311.cp312.cp313-cp311.cp312.cp313-{LINUX}.whl"
-    assert [line.rpartition(" ")[2] for line in report["verified"]] == ["cp311", "cp312", "cp313"]
+    endings = [line.partition(", with ")[2] for line in report["verified"]]
+    assert endings == [f"cp3{minor}; compared with the whole wheel" for minor in (11, 12, 13)]
     assert report["bytes_saved"] == sum(path.stat().st_size for path in pair_in(tmp_path / "in")) - wheel.stat().st_size
     assert (report["findings"], answers(tmp_path)) == ([], ["111", "112", "113"])
     assert contents(wheel)["demo/__init__.py"] == b"from ._C import answer"
