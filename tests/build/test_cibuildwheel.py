@@ -82,11 +82,14 @@ def test_bindings_are_compiled_again_only_for_several_pythons(tmp_path):
         "_C.c": FILES["_C.c"] + "__attribute__((weak)) int both; int *where(void) { return &both; }",
         "core.c": "int both = 1;\n" + FILES["core.c"],
     }
-    settings = {"CIBW_ENVIRONMENT": "CFLAGS='-DMORE=2 -fvisibility=hidden'"}
+    settings = {"CIBW_ENVIRONMENT": "CFLAGS='-DMORE=2 -fvisibility=hidden' MAX_JOBS=2"}
     report = cli_json(*arguments(tmp_path, files), "--no-verify", env=settings | {"CIBW_BUILD": "cp312-*"})
     assert compiled(report) == [2]
     report = cli_json(*arguments(tmp_path, files), "--no-verify", env=settings)
     assert compiled(report) == [1, 2]
+    # The second Python compiled both at once, so its link reused one.
+    assert [count["reused"] for count in report["objects"]] == [2, 2]
+    assert answer(tmp_path) == "42"
 
 
 @in_a_container

@@ -42,8 +42,10 @@ class Front:
             if settings.links and call.links_library and not settings.is_nvcc:
                 # Imported late: few calls link.
                 from .linking.capture import link_and_keep
+                from .linking.recompiling import Recompiler
 
-                return link_and_keep(call, self._asked, settings, self._scratch, self._with_default_visibility)
+                recompiler = Recompiler(settings.links, self._with_default_visibility)
+                return link_and_keep(call, self._asked, settings, self._scratch, recompiler)
             status = self._through_cache() if settings.ccache and call.compiles and call.sources else self._as_asked()
             if status == 0:
                 if settings.records_reads and record.reads is None:
@@ -140,14 +142,31 @@ class Front:
         self._record.is_reused = self._ccache(key, {}, warnings) == 0
         status = 0
         if not self._record.is_reused:
-            # A ccache of the user's, in its direct mode, could hand us a stale object to keep.
-            status = run([*self._launcher, *command], {**os.environ, "CCACHE_NODIRECT": "1"}, errors=warnings)
+            status = self._compile(command, warnings)
             if status == 0 and os.path.isfile(call.output) and not any(map(self._has_changed, text.reads)):
                 self._ccache(key, {"CCACHE_RECACHE": "1", "SPLIT_BUILD_WARNINGS": warnings}, os.devnull)
         elif call.depfile:
             call.write_depfile(text.reads)
         sys.stderr.buffer.write(read(warnings))
         return status
+
+    def _compile(self, command: list[str], warnings: str) -> int:
+        child = self._start_recompiling_early()
+        # A ccache of the user's, in its direct mode, could hand us a stale object to keep.
+        status = run([*self._launcher, *command], {**os.environ, "CCACHE_NODIRECT": "1"}, errors=warnings)
+        if child:
+            os.waitpid(child, 0)
+        return status
+
+    def _start_recompiling_early(self) -> int | None:
+        """In a container the Pythons build in turn, and leave cores idle. The link will find the object cached."""
+        settings, record = self._settings, self._record
+        if not (settings.way_in and settings.links and any(map(_hides, self._call.flags))):
+            return None
+        from .linking.recompiling import Recompiler
+
+        recompiler = Recompiler(settings.links, self._with_default_visibility)
+        return recompiler.start(record, self._scratch.path(".o")) if recompiler.can_start_early(record) else None
 
     def _ccache(self, key: str, variables: dict[str, str], errors: str) -> int:
         """ccache takes a .i file for preprocessed text, and hashes that."""

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import re
 import shutil
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import cycle
 from typing import NamedTuple
 
 from ..call import Call
-from ..settings import CallRecord, Settings, read_records
+from ..settings import Settings, read_records
 from ..tools import Scratch, read, run
 from . import LeftAloneError
 from .command import LinkCommand, real_link
 from .elf import MAGIC, OBJECT, SHARED, UNDEFINED, Elf
 from .halves import PROCESSORS, bindings_among, crossing, defined_by, out_of_reach, pays
 from .kept import BITCODE, KeptLinks, Link, replaceable_in, write
+from .recompiling import Recompiler
 
 # Given twice, GNU ld also lists the members of archives.
 _TRACE = "-Wl,-t,-t"
@@ -31,22 +29,16 @@ _ARCHIVE, _THIN_ARCHIVE = b"!<arch>\n", b"!<thin>\n"
 _SUPPORT = re.compile(r"(clang_rt\.)?crt[\w-]*\.o|lib(gcc|(c|pthread|ssp|mvec)_nonshared|clang_rt\.builtins[\w-]*)\.a")
 _TOOLCHAIN_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX", "TMPDIR", "HOME")
 _ENTRY_POINTS = ("PyInit_", "PyInitU_", "PyModExport_")
-_SECONDS_BETWEEN_TRIES = 0.05
-
-Recompile = Callable[[CallRecord, str], bool]
-"""Compiles a call's source again with default visibility, to the given path. Says whether it could.
-
-It gets a process of its own."""
 
 
-def link_and_keep(call: Call, asked: list[str], settings: Settings, scratch: Scratch, recompile: Recompile) -> int:
+def link_and_keep(call: Call, asked: list[str], settings: Settings, scratch: Scratch, recompiler: Recompiler) -> int:
     """Return the link's exit status. Nothing that goes wrong afterwards reaches the build."""
     trace, errors = scratch.path(".trace"), scratch.path(".errors")
     if run([*settings.compiler, *asked, _TRACE], output=trace, errors=errors):
         return run([*settings.compiler, *asked])
     sys.stderr.buffer.write(read(errors))
     with suppress(Exception):
-        _Capture(call, settings, scratch, recompile).keep(trace)
+        _Capture(call, settings, scratch, recompiler).keep(trace)
     return 0
 
 
@@ -63,8 +55,8 @@ class _Member(NamedTuple):
 
 
 class _Capture:
-    def __init__(self, call: Call, settings: Settings, scratch: Scratch, recompile: Recompile) -> None:
-        self._call, self._settings, self._scratch, self._recompile = call, settings, scratch, recompile
+    def __init__(self, call: Call, settings: Settings, scratch: Scratch, recompiler: Recompiler) -> None:
+        self._call, self._settings, self._scratch, self._recompiler = call, settings, scratch, recompiler
         self._kept = KeptLinks(settings.links)
         self._module = Elf(read(call.output))
 
@@ -154,33 +146,10 @@ class _Capture:
             # LTO has made no code yet that could show how it reaches a symbol.
             unreachable = out_of_reach(files[number], shared) if number in files else objects[number].defined & defined
             if unreachable and digest in hidden:
-                started.append((digest, output, self._start_recompiling(hidden[digest], output)))
+                started.append((digest, output, self._recompiler.start(hidden[digest], output)))
         for digest, output, child in started:
             if os.waitpid(child, 0)[1] == 0:
                 yield digest, self._kept.add_object(read(output))
-
-    def _start_recompiling(self, record: CallRecord, output: str) -> int:
-        """Return the process that does it. The build waits for this link, so its cores are probably idle."""
-        if child := os.fork():
-            return child
-        has_compiled = False
-        try:
-            _wait_for_a_core(self._settings.links)
-            has_compiled = self._recompile(record, output)
-        finally:
-            os._exit(0 if has_compiled else 1)
-
-
-def _wait_for_a_core(folder: str) -> None:
-    """Each core is a file, which this process keeps locked until it ends. All links of a run share them."""
-    limit = os.environ.get("MAX_JOBS") or os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL", "")
-    count = max(int(limit), 1) if limit.isdecimal() else len(os.sched_getaffinity(0))
-    cores = [os.open(f"{folder}/core-{number}", os.O_CREAT | os.O_RDWR, 0o600) for number in range(count)]
-    for core in cycle(cores):
-        with suppress(BlockingIOError):
-            fcntl.flock(core, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            return
-        time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 def _taken_in(trace: str) -> list[_Taken]:
