@@ -44,7 +44,7 @@ class Cibuildwheel:
         """Raise an error, and deliver nothing, unless every build, test and check passes."""
         package = os.path.join(".", os.path.relpath(self.project.source, self._top))
         command = [*_program(), *self._checked_arguments()]
-        extracts = self.project.recipe.split.extracts(self._may_build_several_pythons(command, package))
+        extracts = sys.platform == "linux" and self._extracts(command, package)
         engine = Engine(self.project, extracts) if sys.platform == "linux" else None
         with engine.removing_containers() if engine else nullcontext():
             wheels = self._build(command, package, engine)
@@ -66,6 +66,13 @@ class Cibuildwheel:
         """cibuildwheel copies its working folder into the container, and the package must lie in that."""
         here = Path.cwd().resolve()
         return here if self.project.source.is_relative_to(here) else self.project.top
+
+    def _extracts(self, command: list[str], package: str) -> bool:
+        """cibuildwheel is asked for its Pythons only if their number decides."""
+        rules = self.project.recipe.split
+        if rules.extracts(for_several_pythons=False):
+            return True
+        return rules.extracts(for_several_pythons=True) and self._may_build_several_pythons(command, package)
 
     def _may_build_several_pythons(self, command: list[str], package: str) -> bool:
         """Preparing an extraction can cost a compile. If cibuildwheel cannot say, the build will report why."""

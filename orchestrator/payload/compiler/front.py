@@ -44,7 +44,7 @@ class Front:
                 from .linking.capture import link_and_keep
                 from .linking.recompiling import Recompiler
 
-                recompiler = Recompiler(settings.links, self._with_default_visibility)
+                recompiler = Recompiler(settings, self._with_default_visibility)
                 return link_and_keep(call, self._asked, settings, self._scratch, recompiler)
             status = self._through_cache() if settings.ccache and call.compiles and call.sources else self._as_asked()
             if status == 0:
@@ -59,6 +59,7 @@ class Front:
 
     def _with_default_visibility(self, earlier: CallRecord, output: str) -> bool:
         """The build may have changed a source since. The object serves only if the text is the same."""
+        # This runs in a child process, so the folder need not be put back.
         os.chdir(earlier.folder)
         length = len(self._settings.compiler)
         words = Call(earlier.words[length:], self._settings.python_flags).words_without_outputs
@@ -165,7 +166,7 @@ class Front:
             return None
         from .linking.recompiling import Recompiler
 
-        recompiler = Recompiler(settings.links, self._with_default_visibility)
+        recompiler = Recompiler(settings, self._with_default_visibility)
         return recompiler.start(record, self._scratch.path(".o")) if recompiler.can_start_early(record) else None
 
     def _ccache(self, key: str, variables: dict[str, str], errors: str) -> int:

@@ -9,16 +9,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import cycle
 
-from ..settings import CallRecord
+from ..settings import CallRecord, Settings
 
 _SECONDS_BETWEEN_TRIES = 0.05
 
 
 class Recompiler:
-    def __init__(self, links: str, compile_again: Callable[[CallRecord, str], bool]) -> None:
+    def __init__(self, settings: Settings, compile_again: Callable[[CallRecord, str], bool]) -> None:
         """`compile_again` compiles a call's source to the given path, and says whether it could."""
-        self._folder, self._compile_again = links, compile_again
-        self._notes = f"{links}/recompiled"
+        self._folder, self._compile_again = settings.folder, compile_again
+        self._notes = f"{settings.links}/recompiled"
         """Has an entry for each source that a build of this run has needed again."""
 
     def start(self, record: CallRecord, output: str) -> int:
@@ -39,7 +39,7 @@ class Recompiler:
         return os.path.basename(record.source) in needed and 2 * len(needed) <= _core_count()
 
     def _wait_for_a_core(self) -> None:
-        """Each core is a file, which this process keeps locked until it ends. All links of a run share them."""
+        """Each core is a file, which this process keeps locked until it ends. All links of one build share them."""
         paths = [f"{self._folder}/core-{number}" for number in range(_core_count())]
         for core in cycle([os.open(path, os.O_CREAT | os.O_RDWR, 0o600) for path in paths]):
             with suppress(BlockingIOError):
